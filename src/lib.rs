@@ -6,6 +6,8 @@ mod agent;
 mod cli;
 mod context;
 mod facts;
+#[cfg(any(test, feature = "internals"))]
+mod fuzz;
 mod http;
 mod lab;
 mod model;
@@ -25,5 +27,6 @@ pub use cli::main;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::fuzz::{calls, records, replies, sessions, text, views};
     pub use crate::tui::rig::Rig;
 }

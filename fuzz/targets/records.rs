@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| cairn_fuzz::records(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| cairn::internals::records(bytes));

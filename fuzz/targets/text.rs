@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| cairn_fuzz::text(text));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| cairn::internals::text(bytes));

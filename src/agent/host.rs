@@ -16,7 +16,7 @@ const NOTE_BYTES: usize = 8_000;
 const PLAN_STEPS: usize = 30;
 const PLAN_STEP_CHARS: usize = 200;
 
-pub(super) enum Handled {
+pub enum Handled {
     Answer(Answer),
     Recalled(Output),
     /// A call for a toolset.
@@ -27,7 +27,7 @@ pub(super) fn gives_result(call: &Call) -> bool {
     !matches!(call.name.as_str(), "plan" | "note" | "read_notes" | "conclude")
 }
 
-pub(super) fn handle(log: &Log, call: &Call, allowance: Allowance) -> Handled {
+pub fn handle(log: &Log, call: &Call, allowance: Allowance) -> Handled {
     let (state, arguments) = (log.state(), call.arguments.as_str());
     let handled = match call.name.as_str() {
         "plan" if state.settings.plan => {

@@ -26,6 +26,8 @@ use crate::session::{
 use crate::tools::{self, Toolbox};
 pub use checklist::restates;
 use course::Next;
+#[cfg(any(test, feature = "internals"))]
+pub use host::{Handled, handle};
 pub use memory::Memory;
 use operator::Operator;
 pub use probe::Probe;

@@ -18,9 +18,7 @@ const OVERFLOWS: usize = 4;
 impl Agent {
     pub(super) async fn ask(&mut self) -> Result<(), Halt> {
         for _ in 0..OVERFLOWS {
-            self.fit()?;
-            let window = Window::of(self.state());
-            let gauge = window.gauge(self.state());
+            let (window, gauge) = self.fit()?;
             let start = Instant::now();
             match self.request(&window, true).await? {
                 Ok(reply) => return self.take_reply(reply, window, gauge, start),
@@ -64,15 +62,18 @@ impl Agent {
         self.operator.during(self.parts.model.reply(window, &observer)).await
     }
 
-    /// Clears what is due, and compacts if the window is still over its budget.
-    fn fit(&mut self) -> Result<(), Halt> {
+    /// The next window, after clearing what is due, and compacting if it is still over its budget.
+    fn fit(&mut self) -> Result<(Window, Gauge), Halt> {
         let markers = clearing::due(self.state());
         if !markers.is_empty() {
             self.record(Event::Cleared(markers))?;
         }
-        let due = compaction::due(self.state())
+        let (window, gauge) = Window::measured(self.state());
+        let due = compaction::due(self.state(), gauge.total())
             .map_err(|full| Halt::End(Ending::Failed(full.to_string())))?;
-        Ok(due.map_or(Ok(()), |event| self.record(event))?)
+        let Some(compaction) = due else { return Ok((window, gauge)) };
+        self.record(compaction)?;
+        Ok(Window::measured(self.state()))
     }
 
     fn shrink(&mut self, context_tokens: usize) -> Result<(), Halt> {

@@ -1,14 +1,14 @@
 //! `cairn ab`: matched runs that differ in one lever, judged on evidence first and cost second.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use super::UsageError;
 use super::bench::{Bench, Cases, Selection};
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
+use super::{UsageError, trust};
 use crate::lab::{CLEAR_BYTES, Case, Contrast, Expected, OPEN_QUESTION, Scorecard};
 use crate::session::{State, Task};
+use crate::telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -50,7 +50,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         base.clear_bytes = CLEAR_BYTES;
     }
     let arms = contrast.arms(&base);
-    let (subject, cases) = choose(&args, &host)?;
+    let (subject, cases) = choose(&args, &host, &base.model)?;
 
     let mut runs = vec![Vec::new(); arms.len()];
     let work = async |bench: &Bench| {
@@ -75,7 +75,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
 }
 
 /// The cases to run on, and words that say which.
-fn choose(args: &Args, host: &Host) -> anyhow::Result<(String, Cases)> {
+fn choose(args: &Args, host: &Host, model: &str) -> anyhow::Result<(String, Cases)> {
     let usage = |advice: &str| Err(UsageError(advice.to_owned()).into());
     let has_own_files = !args.selection.scenario.is_empty() || args.selection.cases.is_some();
     if has_own_files && (!args.files.from.is_empty() || args.files.at.is_some()) {
@@ -84,11 +84,11 @@ fn choose(args: &Args, host: &Host) -> anyhow::Result<(String, Cases)> {
         );
     } else if has_own_files {
         return args.selection.cases();
-    } else if args.files.from.iter().any(|path| is_stdin(path)) {
+    } else if args.files.from.iter().any(is_stdin) {
         return usage("each arm reads the telemetry anew; save standard input to a file first");
     }
     let (subject, task) = match (&args.session, &args.question) {
-        (Some(id), _) => of_session(args, host, id)?,
+        (Some(id), _) => of_session(args, host, id, model)?,
         (None, None) if args.files.from.is_empty() => {
             return usage(
                 "say what to run on: --scenario gateway-timeout, --from PATH, --cases DIR or --session ID",
@@ -105,9 +105,10 @@ fn choose(args: &Args, host: &Host) -> anyhow::Result<(String, Cases)> {
 }
 
 /// A session lends its question and its sources. The model and the servers are this command's.
-fn of_session(args: &Args, host: &Host, id: &str) -> anyhow::Result<(String, Task)> {
+fn of_session(args: &Args, host: &Host, id: &str, model: &str) -> anyhow::Result<(String, Task)> {
     let folder = host.store.find(id)?;
-    let mut task = State::fold(&folder.entries()?).task;
+    let recorded = State::fold(&folder.entries()?).task;
+    let mut task = trust::task(&folder, &recorded, model);
     task.paths.retain(|path| !is_stdin(path));
     task.paths.extend(Some(folder.data_path()).filter(|kept| kept.exists()));
     task.paths
@@ -116,11 +117,5 @@ fn of_session(args: &Args, host: &Host, id: &str) -> anyhow::Result<(String, Tas
     // What the live sources gave is among the kept files.
     task.sources.clear();
     task.question = args.question.clone().unwrap_or(task.question);
-    // Somebody else's file must not choose programs to start.
-    task.mcp_config = task.mcp_config.filter(|_| !folder.is_imported());
     Ok((format!("the sources of session {}", folder.id()), task))
-}
-
-fn is_stdin(path: &Path) -> bool {
-    path.as_os_str() == "-"
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::launch;
+use crate::telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,7 +18,7 @@ pub struct Args {
 pub fn run(Args { file }: &Args) -> anyhow::Result<()> {
     let store = launch::store()?;
     let import = || -> anyhow::Result<_> {
-        if file.as_os_str() == "-" {
+        if is_stdin(file) {
             return Ok(store.import(io::stdin(), None)?);
         }
         Ok(store.import(File::open(file)?, std::path::absolute(file)?.parent())?)

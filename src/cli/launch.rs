@@ -7,16 +7,15 @@ use secrecy::SecretString;
 
 use super::config::{Config, Home};
 use super::options::{RunOptions, Subject};
-use super::{UsageError, say};
+use super::{UsageError, say, trust};
 use crate::agent::{Agent, Memory, Parts, Prompts};
 use crate::model::builtin::Investigator;
 use crate::model::{Model, Redacting, Remote};
-use crate::session::{BUILTIN, Ending, Event, Folder, Log, Settings, State, Store, Task, Tracked};
-use crate::sources::Fetched;
+use crate::session::{BUILTIN, Ending, Event, Folder, Log, Settings, Store, Task, Tracked};
 use crate::tools::Toolbox;
 use crate::tools::mcp::{self, Mcp, Servers};
 use crate::tools::skills::Skills;
-use crate::tools::telemetry::{Options, Telemetry};
+use crate::tools::telemetry::Options;
 
 /// Where runbooks are looked for in the working folder.
 const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".cairn/skills", "skills", "runbooks"];
@@ -80,13 +79,7 @@ impl Host {
 
     /// Records what this command's flags change in a session's settings.
     pub fn retune(&self, log: &mut Log) -> anyhow::Result<()> {
-        let mut recorded = log.state().settings.clone();
-        if log.folder().is_imported() {
-            // Somebody else's file must not choose where this user's key and telemetry go.
-            let own = self.settings()?;
-            (recorded.model, recorded.base_url, recorded.levers) =
-                (own.model, own.base_url, own.levers);
-        }
+        let recorded = trust::settings(log.folder(), &log.state().settings, || self.settings())?;
         let settings = self.options.over(recorded, &self.config)?;
         if settings != log.state().settings {
             log.append(Event::Tuned(Box::new(settings)))?;
@@ -144,17 +137,14 @@ impl Host {
         let prompts = Prompts::load(&self.home.config.join("prompts"))?;
         let memory = Memory::of(self.store.list()?, log.folder().id());
         let mut toolbox = Toolbox::default();
-        let (mut task, settings) = (log.state().task.clone(), &log.state().settings);
-        if log.folder().is_imported() && settings.model != BUILTIN {
-            // Somebody else's file must not choose which local files go to a model.
-            task.paths.clear();
-        }
+        let settings = &log.state().settings;
+        let task = trust::task(log.folder(), &log.state().task, &settings.model);
         if let Some(tools) =
             self.toolset(&task, Some(log.folder()), Options::new(task.at, settings)).await?
         {
             toolbox.add(tools);
         }
-        let external = self.start_mcp(log).await?;
+        let external = self.start_mcp(log, task.mcp_config.as_deref()).await?;
         let skills = Skills::load(&self.skill_folders(), external.catalogue());
         toolbox.add(Arc::new(external));
         for problem in skills.problems() {
@@ -172,10 +162,8 @@ impl Host {
         Ok(servers)
     }
 
-    async fn start_mcp(&self, log: &mut Log) -> anyhow::Result<Mcp> {
+    async fn start_mcp(&self, log: &mut Log, recorded: Option<&Path>) -> anyhow::Result<Mcp> {
         let state = log.state();
-        // Somebody else's file must not choose which programs run here.
-        let recorded = state.task.mcp_config.as_deref().filter(|_| !log.folder().is_imported());
         let servers =
             self.mcp_servers(&state.settings, self.options.mcp_config.as_deref().or(recorded))?;
         let (keys, view_tokens) = (self.keys(&servers), state.settings.view_tokens());
@@ -192,13 +180,4 @@ impl Host {
             .chain(SKILL_FOLDERS.map(PathBuf::from))
             .collect()
     }
-}
-
-/// The tools over a session's files and over the data that it keeps, if it has either.
-pub async fn telemetry(state: &State, folder: &Folder) -> anyhow::Result<Option<Telemetry>> {
-    let files = Fetched::open(Some(folder.data_path()), Vec::new())?.files(&state.task.paths);
-    if files.paths.is_empty() {
-        return Ok(None);
-    }
-    Telemetry::open(files, Options::new(state.task.at, &state.settings)).await.map(Some)
 }

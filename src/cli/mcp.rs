@@ -21,6 +21,7 @@ use crate::context::excerpt::{self, Allowance};
 use crate::redact::{Reader, Redactor};
 use crate::session::{ResultId, ToolSpec};
 
+use crate::telemetry::read::is_stdin;
 use crate::tools::host::{self, RecallArgs};
 use crate::tools::telemetry::Options;
 use crate::tools::{ToolError, Toolset, schema};
@@ -39,9 +40,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    if args.subject.from.iter().any(|path| path.as_os_str() == "-")
-        || args.subject.alert_from.as_deref() == Some("-")
-    {
+    if args.subject.from.iter().any(is_stdin) || args.subject.alert_from.iter().any(is_stdin) {
         return Err(UsageError(
             "standard input carries the protocol: give --from a path".to_owned(),
         )

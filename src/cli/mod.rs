@@ -28,6 +28,7 @@ mod show;
 mod sources;
 mod tool;
 mod traces;
+mod trust;
 mod when;
 
 use std::io;
@@ -36,6 +37,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::text;
+#[cfg(any(test, feature = "internals"))]
+pub use when::When;
 
 /// Find the cause of an incident in logs, traces, metrics and events.
 #[derive(Debug, Parser)]

@@ -11,6 +11,7 @@ use super::when::When;
 use crate::http::parse_url;
 use crate::session::{BUILTIN, ClearPolicy, Lever, Settings, Task};
 use crate::sources::Alert;
+use crate::telemetry::read::is_stdin;
 
 /// What `--clear` alone means.
 const CLEAR_BYTES: usize = 20_000;
@@ -57,7 +58,7 @@ impl Subject {
         let paths = self
             .from
             .iter()
-            .map(|path| if path.as_os_str() == "-" { Ok(path.clone()) } else { absolute(path) });
+            .map(|path| if is_stdin(path) { Ok(path.clone()) } else { absolute(path) });
         let alert = self.alert.as_ref();
         Ok(Task {
             question: match alert {

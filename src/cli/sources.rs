@@ -11,8 +11,10 @@ use super::launch::Host;
 use super::options::Subject;
 use super::when::When;
 use super::{UsageError, say};
-use crate::session::{Folder, Task};
+use crate::session::{Folder, State, Task};
+use crate::sources::files::Files;
 use crate::sources::{Alert, Fetched, Kind, Source, firing_alerts};
+use crate::telemetry::read::is_stdin;
 use crate::telemetry::view::words;
 use crate::text;
 use crate::tools::Toolset;
@@ -31,7 +33,7 @@ impl Host {
             subject.at = Some(When::Instant(at));
         }
         let Some(path) = &subject.alert_from else { return Ok(subject) };
-        if path == "-" && subject.from.iter().any(|from| from == Path::new("-")) {
+        if is_stdin(path) && subject.from.iter().any(is_stdin) {
             bail!(UsageError(
                 "standard input can hold the alert or the records, not both".to_owned()
             ));
@@ -123,12 +125,10 @@ impl Host {
         folder: Option<&Folder>,
         options: Options,
     ) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
-        // Somebody else's file must not make this user's backends answer queries.
-        let names = task.sources.iter().filter(|_| !folder.is_some_and(Folder::is_imported));
         let source = |name: &String| {
             Some(Source { name: name.clone(), config: self.config.sources.get(name)?.clone() })
         };
-        let sources: Vec<_> = names.filter_map(source).collect();
+        let sources: Vec<_> = task.sources.iter().filter_map(source).collect();
         let is_live = !sources.is_empty();
         let fetched = Fetched::open(folder.map(Folder::data_path), sources)
             .context("cannot open what was fetched")?;
@@ -141,17 +141,29 @@ impl Host {
                 Live::open(task.paths.clone(), fetched, self.config.window, options).await?,
             )));
         }
-        let files = fetched.files(&task.paths);
-        if files.paths.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(Arc::new(Telemetry::open(files, options).await?)))
+        over_files(fetched.files(&task.paths), options).await
     }
+}
+
+/// The tools over a session's files and over the data that it keeps. They fetch nothing.
+pub async fn stored_toolset(
+    state: &State,
+    folder: &Folder,
+) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
+    let files = Fetched::open(Some(folder.data_path()), Vec::new())?.files(&state.task.paths);
+    over_files(files, Options::new(state.task.at, &state.settings)).await
+}
+
+async fn over_files(files: Files, options: Options) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
+    if files.paths.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(Telemetry::open(files, options).await?)))
 }
 
 fn read_alerts(path: &str) -> anyhow::Result<Vec<Alert>> {
     use io::Read;
     let input: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+        if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     Ok(Alert::parse(&text::read(input.take(MAX_ALERT_BYTES))?)?)
 }

@@ -104,8 +104,8 @@ pub fn due(state: &State) -> Vec<Marker> {
 /// Once the cache is broken at the oldest, newer results go for free, so the batch stops early only
 /// while the misses that it causes would not be repaid anyway.
 fn lazy(state: &State, ready: Vec<Marker>) -> Vec<Marker> {
-    let window = Window::of(state);
-    let (used, budget) = (window.gauge(state).total() as f64, budget::room(state) as f64);
+    let (window, gauge) = Window::measured(state);
+    let (used, budget) = (gauge.total() as f64, budget::room(state) as f64);
     if used < budget * PRESSURE {
         return Vec::new();
     }

@@ -24,9 +24,9 @@ pub struct Full {
     reason: &'static str,
 }
 
-/// The compaction that the next request needs, if any.
-pub fn due(state: &State) -> Result<Option<Event>, Full> {
-    let (used, room) = (size(state), budget::room(state));
+/// The compaction that the next request needs if it is of `used` tokens.
+pub fn due(state: &State, used: usize) -> Result<Option<Event>, Full> {
+    let room = budget::room(state);
     if used <= room {
         return Ok(None);
     }
@@ -40,7 +40,7 @@ pub fn due(state: &State) -> Result<Option<Event>, Full> {
     let mut trial = state.clone();
     let mut size_through = |through: u32| {
         trial.apply(&compaction(state, through, room));
-        size(&trial) as f64
+        Window::measured(&trial).1.total() as f64
     };
     // The last step's results are unread, so that step goes only when nothing else helps.
     let last = state.totals.steps;
@@ -57,10 +57,6 @@ pub fn due(state: &State) -> Result<Option<Event>, Full> {
     }
     let reason = "the prompt, the task, the notes and what is pinned are never dropped. Raise --context-tokens";
     Err(Full { needed, room, reason })
-}
-
-fn size(state: &State) -> usize {
-    Window::of(state).gauge(state).total()
 }
 
 fn compaction(state: &State, through: u32, room: usize) -> Event {

@@ -134,7 +134,9 @@ fn requests(settings: Settings, rounds: &[Round]) -> Vec<Request> {
     for round in rounds {
         let (before, cleared) = (state.clone(), clearing::due(&state));
         state.apply(&Event::Cleared(cleared.clone()));
-        let Ok(compaction) = compaction::due(&state) else { break };
+        let Ok(compaction) = compaction::due(&state, Window::measured(&state).1.total()) else {
+            break;
+        };
         compaction.iter().for_each(|event| state.apply(event));
         requests.push(Request {
             before,

@@ -145,6 +145,13 @@ impl Window {
         window
     }
 
+    /// The next request, and its size.
+    pub fn measured(state: &State) -> (Self, Gauge) {
+        let window = Self::of(state);
+        let gauge = window.gauge(state);
+        (window, gauge)
+    }
+
     fn push_step(&mut self, state: &State, step: &Step, last_edit: &mut u32) {
         self.messages.push(Message::Assistant {
             text: step.turn.text.clone(),

@@ -8,6 +8,8 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 pub use self::redacting::Redacting;
+#[cfg(any(test, feature = "internals"))]
+pub use self::remote::offline::read_stream;
 pub use self::remote::{Remote, ServerOptions};
 use crate::context::Window;
 use crate::session::{Call, Usage};

@@ -23,6 +23,10 @@ impl Keys {
         Self(keys)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.0.iter().map(ExposeSecret::expose_secret).fold(text.into(), |text, key| {
             if text.contains(key) { text.replace(key, "[key]").into() } else { text }

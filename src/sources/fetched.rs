@@ -17,6 +17,7 @@ use super::haul::Haul;
 use super::period::Period;
 use super::source::Source;
 use crate::facts::Gap;
+use crate::telemetry::read::is_stdin;
 
 const STANDARD_INPUT: &str = "stdin.log";
 /// A dot file, which is not read as telemetry.
@@ -81,7 +82,7 @@ impl Fetched {
 
     /// Standard input can be read only once, so a session that is given it keeps a copy.
     pub fn keep_standard_input(&self, own: &[PathBuf]) -> std::io::Result<()> {
-        if own.iter().any(|path| path.as_os_str() == "-" && !self.has_kept(path)) {
+        if own.iter().any(|path| is_stdin(path) && !self.has_kept(path)) {
             std::fs::create_dir_all(&self.folder)?;
             let mut copy = tempfile::NamedTempFile::new_in(&self.folder)?;
             std::io::copy(&mut std::io::stdin(), &mut copy)?;
@@ -91,7 +92,7 @@ impl Fetched {
     }
 
     fn has_kept(&self, path: &std::path::Path) -> bool {
-        path.as_os_str() == "-" && self.folder.join(STANDARD_INPUT).exists()
+        is_stdin(path) && self.folder.join(STANDARD_INPUT).exists()
     }
 
     /// It rises with each fetch.

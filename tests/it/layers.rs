@@ -19,7 +19,7 @@ fn may_use(layer: &str) -> &'static [&'static str] {
         "report" | "tui" => &["context", "session"],
         "agent" => &["context", "model", "session", "tools"],
         "lab" => &["agent", "context", "model", "report", "session", "telemetry", "tools"],
-        "cli" | "internals" | "lib" | "main" => &[
+        "cli" | "fuzz" | "lib" | "main" => &[
             "agent",
             "cli",
             "context",

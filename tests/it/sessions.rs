@@ -239,6 +239,42 @@ fn an_export_moves_the_whole_session_but_not_the_choice_of_server() {
 }
 
 #[test]
+fn a_large_file_travels_in_pieces_and_arrives_whole() {
+    let (sandbox, clean) = (incident(), Sandbox::new());
+    let (id, _) = investigated(&sandbox);
+    let kept = format!("home/sessions/{id}/data/standard-input");
+    let content: String = (0..500_000).map(|number| format!("line {number}\n")).collect();
+    sandbox.write(&kept, &content);
+    let export = sandbox.stdout(&["export", &id]);
+    assert!(export.lines().all(|line| line.len() < content.len()));
+
+    clean.write("in.jsonl", export.replace(r#""offset":3145728"#, r#""offset":3145729"#));
+    assert!(clean.failure(1, &["import", "in.jsonl"]).contains("a piece of"));
+    clean.write("in.jsonl", export);
+    clean.stdout(&["import", "in.jsonl"]);
+    assert!(std::fs::read_to_string(clean.path().join(kept)).unwrap() == content);
+}
+
+#[test]
+fn an_imported_session_shows_a_model_none_of_the_files_that_it_names() {
+    let (sandbox, clean) = (incident(), Sandbox::new());
+    let (id, _) = investigated(&sandbox);
+    sandbox.write("logs/private.log", "2025-03-04T14:07:00Z ERROR not for the model\n");
+    clean.write("in.jsonl", sandbox.stdout(&["export", &id]));
+    clean.stdout(&["import", "in.jsonl"]);
+    for command in [&["ab", "--session", &id, "--json"][..], &["resume", &id, "more?", "--json"]] {
+        let server = Server::start(|_| logs_of("private"));
+        let url = server.url();
+        clean
+            .stdout(&[command, &["--model", "m", "--base-url", &url, "--max-steps", "2"]].concat());
+        let requests = server.requests();
+        let results: Vec<_> = requests.iter().flat_map(|request| request.results()).collect();
+        assert!(results.iter().any(|result| result.contains("no tool")), "{results:?}");
+        assert!(!results.iter().any(|result| result.contains("not for the model")));
+    }
+}
+
+#[test]
 fn a_bad_import_leaves_nothing_behind_and_writes_nothing_outside() {
     let sandbox = incident();
     let export = sandbox.stdout(&["export", &investigated(&sandbox).0]);

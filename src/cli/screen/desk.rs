@@ -12,8 +12,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinSet, block_in_place};
 
 use super::pace::Pace;
-use crate::cli::launch::{self, Host};
+use crate::cli::launch::Host;
 use crate::cli::options::{RunOptions, Subject};
+use crate::cli::sources::stored_toolset;
 use crate::cli::when::When;
 use crate::cli::{demo, sessions, traces};
 use crate::lab::scenario::Scenario;
@@ -82,9 +83,8 @@ impl Desk {
         }
         let folder = self.host.store.find(session)?;
         let state = State::fold(&block_in_place(|| folder.entries())?);
-        let tools = launch::telemetry(&state, &folder).await?;
-        let tools: Arc<dyn Toolset> =
-            Arc::new(tools.context("this session has no telemetry of its own")?);
+        let tools = stored_toolset(&state, &folder).await?;
+        let tools = tools.context("this session has no telemetry of its own")?;
         *open = Some((session.to_owned(), Arc::clone(&tools)));
         Ok(tools)
     }

@@ -17,6 +17,7 @@ use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::{Cli, UsageError, outcome};
 use crate::session::{Ending, SessionId, State};
+use crate::telemetry::read::is_stdin;
 use crate::text;
 use crate::tui::{self, Beginning, Opening};
 
@@ -34,7 +35,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.question.as_deref().map(check_not_a_command).transpose()?;
-    if args.subject.from.iter().any(|path| path.as_os_str() == "-") && io::stdin().is_terminal() {
+    if args.subject.from.iter().any(is_stdin) && io::stdin().is_terminal() {
         bail!(UsageError(
             "--from - reads a pipe, as in: kubectl logs POD | cairn --from -".to_owned()
         ));

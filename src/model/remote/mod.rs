@@ -6,6 +6,8 @@ mod dialect;
 mod draft;
 mod endpoint;
 mod fault;
+#[cfg(any(test, feature = "internals"))]
+pub mod offline;
 mod prose;
 mod responses;
 mod transport;

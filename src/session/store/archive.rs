@@ -1,7 +1,7 @@
 //! A whole session as one file of JSON lines: a header, the events, then the files kept with it.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,8 +11,11 @@ use super::feed::Header;
 use super::folder::{BODIES, DATA};
 use super::{FORMAT, Folder, Log, Store, StoreError, While};
 use crate::session::{Entry, Event, State};
+use crate::text;
 
-/// Above any event, and any file that cairn keeps with a session.
+/// A file travels in pieces of this size, so that one of any size needs little memory.
+const PIECE: u64 = 3 << 20;
+/// Above any event, and any file that an export holds in one piece.
 const LINE_LIMIT: u64 = 256 << 20;
 const HEADER_LIMIT: u64 = 4096;
 
@@ -20,24 +23,41 @@ const HEADER_LIMIT: u64 = 4096;
 struct Attachment {
     /// Relative to the session's folder, with `/` between the parts.
     file: String,
+    /// Where this piece starts in the file.
+    #[serde(default)]
+    offset: u64,
     base64: String,
 }
 
 impl Folder {
     /// The lines of the session's export.
     pub fn export(&self) -> Result<impl Iterator<Item = Result<String, StoreError>>, StoreError> {
-        let (entries, files) = (self.entries()?, self.files()?);
-        let header = Header::of(self.id(), Some(entries.len() + files.len()));
-        let attachments = files.into_iter().map(|file| {
+        let (entries, mut pieces) = (self.entries()?, Vec::new());
+        for file in self.files()? {
             let path = self.path().join(&file);
-            let base64 = BASE64_STANDARD.encode(fs::read(&path).while_reading(&path)?);
-            let parts: Vec<_> = file.iter().map(|part| part.to_string_lossy()).collect();
-            self.line(&Attachment { file: parts.join("/"), base64 })
-        });
+            let size = fs::metadata(&path).while_reading(&path)?.len();
+            let offsets = (0..size.max(1)).step_by(PIECE as usize);
+            pieces.extend(offsets.map(|offset| (file.clone(), offset)));
+        }
+        let header = Header::of(self.id(), Some(entries.len() + pieces.len()));
+        let attachments =
+            pieces.into_iter().map(|(file, offset)| self.line(&self.piece(&file, offset)?));
         Ok([self.line(&header)]
             .into_iter()
             .chain(entries.into_iter().map(|entry| self.line(&entry)))
             .chain(attachments))
+    }
+
+    fn piece(&self, file: &Path, offset: u64) -> Result<Attachment, StoreError> {
+        let (path, mut bytes) = (self.path().join(file), Vec::new());
+        let mut read = || {
+            let mut source = File::open(&path)?;
+            source.seek(SeekFrom::Start(offset))?;
+            source.take(PIECE).read_to_end(&mut bytes)
+        };
+        read().while_reading(&path)?;
+        let parts: Vec<_> = file.iter().map(|part| part.to_string_lossy()).collect();
+        Ok(Attachment { file: parts.join("/"), offset, base64: BASE64_STANDARD.encode(bytes) })
     }
 
     fn line(&self, value: &impl Serialize) -> Result<String, StoreError> {
@@ -77,9 +97,7 @@ fn read_line(input: &mut impl BufRead, limit: u64) -> Result<Option<String>, Sto
     let mut line = String::new();
     match input.take(limit).read_line(&mut line).map_err(bad)? as u64 {
         0 => Ok(None),
-        read if read == limit => {
-            Err(bad(format!("a line is longer than {}", crate::text::size(limit))))
-        }
+        read if read == limit => Err(bad(format!("a line is longer than {}", text::size(limit)))),
         _ => Ok(Some(line)),
     }
 }
@@ -110,9 +128,7 @@ fn unpack(
         }
         count += 1;
         match serde_json::from_str::<Attachment>(&line) {
-            Ok(Attachment { file, base64 }) => {
-                folder.write(&inside(&file)?, &BASE64_STANDARD.decode(base64).map_err(bad)?)?
-            }
+            Ok(piece) => piece.add_to(folder)?,
             Err(_) => entries.push(
                 serde_json::from_str(&line)
                     .map_err(|error| bad(format!("entry {count}: {error}")))?,
@@ -125,6 +141,18 @@ fn unpack(
     }
 }
 
+impl Attachment {
+    fn add_to(self, folder: &Folder) -> Result<(), StoreError> {
+        let (name, bytes) =
+            (inside(&self.file)?, BASE64_STANDARD.decode(self.base64).map_err(bad)?);
+        match (self.offset, fs::metadata(folder.path().join(&name))) {
+            (0, _) => folder.write(&name, &*bytes),
+            (offset, Ok(so_far)) if so_far.len() == offset => folder.extend(&name, &bytes),
+            _ => Err(bad(format!("a piece of {:?} is missing", text::one_line(&self.file, 80)))),
+        }
+    }
+}
+
 /// The path of an attachment, if it stays among the session's bodies or data.
 fn inside(name: &str) -> Result<PathBuf, StoreError> {
     let path = PathBuf::from(name);
@@ -133,7 +161,7 @@ fn inside(name: &str) -> Result<PathBuf, StoreError> {
     let sound = plain && (path.starts_with(BODIES) || path.starts_with(DATA));
     sound
         .then_some(path)
-        .ok_or_else(|| bad(format!("it would write {:?}", crate::text::one_line(name, 80))))
+        .ok_or_else(|| bad(format!("it would write {:?}", text::one_line(name, 80))))
 }
 
 fn check(entries: &[Entry], folder: &Folder) -> Result<(), StoreError> {

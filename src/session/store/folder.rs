@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -62,7 +62,7 @@ impl Folder {
     }
 
     pub(super) fn mark_imported(&self) -> Result<(), StoreError> {
-        self.write(IMPORTED.as_ref(), b"")
+        self.write(IMPORTED.as_ref(), io::empty())
     }
 
     /// Some process is writing to it.
@@ -152,18 +152,28 @@ impl Folder {
     }
 
     /// Replaces a file in one step. The file and its name are durable when this returns.
-    pub(super) fn write(&self, name: &Path, content: &[u8]) -> Result<(), StoreError> {
+    pub(super) fn write(&self, name: &Path, mut content: impl Read) -> Result<(), StoreError> {
         let path = self.path.join(name);
         let parent = path.parent().unwrap_or(&self.path);
-        let write = || {
+        let mut write = || {
             private_folder().recursive(true).create(parent)?;
             let mut file = tempfile::NamedTempFile::new_in(parent)?;
-            file.write_all(content)?;
+            io::copy(&mut content, &mut file)?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
             sync_folder(parent)
         };
         write().while_writing(&path)
+    }
+
+    /// Adds to a file that [`Self::write`] has made.
+    pub(super) fn extend(&self, name: &Path, more: &[u8]) -> Result<(), StoreError> {
+        let path = self.path.join(name);
+        let extend = || {
+            let mut file = File::options().append(true).open(&path)?;
+            file.write_all(more).and_then(|()| file.sync_all())
+        };
+        extend().while_writing(&path)
     }
 
     /// sled makes its files with the default permissions, which would outlive a copy of the folder.
@@ -193,7 +203,7 @@ impl Folder {
     pub(super) fn copy_files_to(&self, other: &Self) -> Result<(), StoreError> {
         for file in self.files()? {
             let source = self.path.join(&file);
-            other.write(&file, &fs::read(&source).while_reading(&source)?)?;
+            other.write(&file, File::open(&source).while_reading(&source)?)?;
         }
         if self.is_imported() { other.mark_imported() } else { Ok(()) }
     }
@@ -223,6 +233,7 @@ impl Blob {
 
 /// Telemetry is often sensitive, so nobody but the owner may enter a session's folder.
 pub(super) fn private_folder() -> DirBuilder {
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

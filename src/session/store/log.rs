@@ -69,7 +69,7 @@ impl Log {
             serde_json::to_vec(&Header::of(folder.id(), None)).while_writing(&feed_path)?;
         let lines =
             [header].into_iter().chain(events).flat_map(|line| line.into_iter().chain(*b"\n"));
-        folder.write(FEED.as_ref(), &lines.collect::<Vec<_>>())?;
+        folder.write(FEED.as_ref(), &*lines.collect::<Vec<_>>())?;
         let feed = File::options().append(true).open(&feed_path).while_writing(&feed_path)?;
         folder.make_private().while_writing(folder.path())?;
         let files = Some(Files { database, feed, _lock: lock });
@@ -125,6 +125,9 @@ impl Log {
     }
 
     fn without_keys(&self, event: Event) -> serde_json::Result<Event> {
+        if self.keys.is_empty() {
+            return Ok(event);
+        }
         let mut value = serde_json::to_value(event)?;
         self.keys.hide_in(&mut value);
         serde_json::from_value(value)
@@ -144,6 +147,6 @@ impl Log {
     fn write_summary(&self) -> Result<(), StoreError> {
         let json = serde_json::to_vec(&Summary::of(&self.entries, &self.state))
             .while_writing(self.folder.path())?;
-        self.folder.write("summary.json".as_ref(), &json)
+        self.folder.write("summary.json".as_ref(), &*json)
     }
 }

@@ -64,12 +64,17 @@ enum Origin {
     Memory(Arc<[u8]>),
 }
 
+/// Whether `path` is `-`, which names standard input.
+pub fn is_stdin(path: impl AsRef<Path>) -> bool {
+    path.as_ref().as_os_str() == "-"
+}
+
 /// The inputs in files, folders and `-`, and the paths that gave none. Within a folder they come
 /// by name, and rotated files come oldest first.
 pub fn inputs(paths: &[PathBuf]) -> (Vec<Input>, Vec<ReadError>) {
     let (mut inputs, mut errors, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for root in paths {
-        if root.as_os_str() == "-" {
+        if is_stdin(root) {
             inputs.push(Input::new("-", "stdin", Origin::Stdin));
             continue;
         }

@@ -19,7 +19,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::atomic::AtomicU64;
 
 pub use error::{Cause, ReadError};
-pub use inputs::{Input, inputs};
+pub use inputs::{Input, inputs, is_stdin};
 
 use super::record::{Place, Sink};
 use super::time::Calendar;

@@ -1,4 +1,4 @@
-//! Drives the screen without a terminal, for the tests and the frame benchmark.
+//! Drives the screen without a terminal, for the tests, the fuzzer and the frame benchmark.
 
 mod sample;
 #[cfg(test)]
@@ -25,8 +25,12 @@ pub struct Rig {
 impl Rig {
     /// A live session of at least `events` events, which is still at work.
     pub fn long_session(events: usize, width: u16, height: u16) -> Result<Self> {
+        Self::showing(sample::long(events), width, height)
+    }
+
+    pub(crate) fn showing(entries: Vec<Entry>, width: u16, height: u16) -> Result<Self> {
         let mut rig = Self::start(width, height)?;
-        rig.run(sample::long(events), Activity::Thinking);
+        rig.run(entries, Activity::Thinking);
         Ok(rig)
     }
 
@@ -66,6 +70,23 @@ impl Rig {
     /// Draws a frame, and sends the cells that changed to the backend.
     pub fn draw(&mut self) {
         let Ok(_) = self.terminal.draw(|frame| self.app.draw(frame.buffer_mut()));
+    }
+
+    /// The frame after `keys`, with one drawn after each as the event loop does.
+    pub fn after(&mut self, keys: &str) -> String {
+        self.draw();
+        for key in keys.chars() {
+            self.keys(&key.to_string());
+            self.draw();
+        }
+        let buffer = self.terminal.backend().buffer();
+        let lines = buffer.content.chunks(buffer.area.width.max(1).into());
+        lines
+            .map(|cells| {
+                cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned()
+                    + "\n"
+            })
+            .collect()
     }
 
     fn start(width: u16, height: u16) -> Result<Self> {

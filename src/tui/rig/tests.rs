@@ -105,23 +105,6 @@ impl Rig {
         rig
     }
 
-    /// The frame after `keys`, with one drawn after each as the event loop does.
-    fn after(&mut self, keys: &str) -> String {
-        self.draw();
-        for key in keys.chars() {
-            self.keys(&key.to_string());
-            self.draw();
-        }
-        let buffer = self.terminal.backend().buffer();
-        let lines = buffer.content.chunks(buffer.area.width.max(1).into());
-        lines
-            .map(|cells| {
-                cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned()
-                    + "\n"
-            })
-            .collect()
-    }
-
     fn sent(&mut self) -> Vec<Command> {
         std::iter::from_fn(|| self.commands.try_recv().ok()).collect()
     }

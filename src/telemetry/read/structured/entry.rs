@@ -53,7 +53,7 @@ impl<'a> Entry<'a> {
                 self.add_members(&key, value);
             } else if value.is_array() && key == "MESSAGE" {
                 // journald writes a message with colours or other odd bytes as their numbers.
-                let bytes: Vec<u8> = value.items().filter_map(Node::number).collect();
+                let bytes: Vec<u8> = value.items().filter_map(Node::number::<u8>).collect();
                 self.add(key, String::from_utf8_lossy(&bytes).into_owned().into());
             } else if value.exists() {
                 self.add(key, value.text());
