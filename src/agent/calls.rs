@@ -75,12 +75,17 @@ impl Agent {
         owner.map_or(Effect::ReadOnly, |toolset| toolset.effect(&call.name, &call.arguments))
     }
 
+    fn repeat(&self, call: &Call) -> Option<Answer> {
+        let writes = |call: &Call| self.effect(call) != Effect::ReadOnly;
+        repeats::answer(self.state(), call, writes).filter(|_| !writes(call))
+    }
+
     fn start_safe_calls(&self, calls: &[Call]) -> HashMap<String, Running> {
         let mut running = HashMap::new();
         // A read that follows a write must see what it wrote.
         for call in calls.iter().take_while(|call| self.effect(call) == Effect::ReadOnly) {
             if let Some(toolset) = self.parts.toolbox.owner(&call.name)
-                && repeats::answer(self.state(), call).is_none()
+                && self.repeat(call).is_none()
             {
                 running
                     .entry(repeats::identity(call))
@@ -91,13 +96,10 @@ impl Agent {
     }
 
     async fn answer(&mut self, call: &Call, started: Option<Running>) -> Result<Answer, Halt> {
-        let effect = self.effect(call);
-        if let Some(repeat) =
-            repeats::answer(self.state(), call).filter(|_| effect == Effect::ReadOnly)
-        {
+        if let Some(repeat) = self.repeat(call) {
             return Ok(repeat);
         }
-        if effect == Effect::NeedsApproval {
+        if self.effect(call) == Effect::NeedsApproval {
             if !self.operator.is_attended() {
                 let reason = "refused: this tool is not known to be read-only, and no operator is there to approve it. \
                               The operator can allow it in config.toml";

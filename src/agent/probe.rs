@@ -3,7 +3,7 @@
 use super::Agent;
 use crate::context::{Message, Part, Window, render};
 use crate::model::ModelError;
-use crate::session::{Call, Usage};
+use crate::session::Call;
 use crate::tools::host;
 
 /// One turn to read the notes, one to answer, and one to spare.
@@ -14,7 +14,6 @@ const TURNS: usize = 3;
 pub struct Probe {
     pub read_notes: bool,
     pub answer: String,
-    pub usage: Usage,
 }
 
 impl Agent {
@@ -33,7 +32,6 @@ impl Agent {
         let mut probe = Probe::default();
         for turn in 0..TURNS {
             let reply = self.parts.model.reply(&window, &|_| {}).await?;
-            probe.usage += reply.usage.unwrap_or_default();
             let Some(call) = reply.calls.into_iter().next() else {
                 probe.answer = reply.text;
                 break;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::context::render;
-use crate::session::{Answer, Call, Origin, State, Tracked};
+use crate::session::{Answer, Call, Origin, State, Step, Tracked};
 use crate::tools::schema;
 
 /// This many steps in a row that bring nothing new are a loop.
@@ -21,8 +21,9 @@ pub(super) fn identity(call: &Call) -> String {
     format!("{} {}", call.name, arguments.as_ref().unwrap_or(&call.arguments))
 }
 
-/// The earlier pointer and note, where they answer `call`.
-pub(super) fn answer(state: &State, call: &Call) -> Option<Answer> {
+/// The earlier pointer and note, where they answer `call`. `writes` tells a call that may have
+/// changed something.
+pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool) -> Option<Answer> {
     let tracked = earlier(state, call)?;
     let id = tracked.result.id;
     let in_window = state.is_in_window(tracked);
@@ -31,6 +32,7 @@ pub(super) fn answer(state: &State, call: &Call) -> Option<Answer> {
         _ if !state.settings.levers.caching => false,
         // A recall is asked for again because its text has left the window again.
         Origin::Recall(_) => in_window,
+        Origin::External if is_outdated(state, tracked, writes) => false,
         // A source that failed deserves another try.
         _ => tracked.result.facts.gaps.iter().all(|gap| state.inventory.gaps.contains(gap)),
     };
@@ -48,6 +50,15 @@ pub(super) fn answer(state: &State, call: &Call) -> Option<Answer> {
         note.unwrap_or_default()
     );
     reusable.then_some(Answer::Repeated { result: id, text })
+}
+
+/// An outside system moves on while the operator is away, and with every call that writes to it.
+fn is_outdated(state: &State, tracked: &Tracked, writes: impl Fn(&Call) -> bool) -> bool {
+    let is_later_write = |(call, answer): (&Call, Option<&Answer>)| {
+        matches!(answer, Some(Answer::Result(later)) if later.id > tracked.result.id)
+            && writes(call)
+    };
+    tracked.step <= state.leg_start || state.leg().flat_map(Step::exchanges).any(is_later_write)
 }
 
 fn earlier<'a>(state: &'a State, call: &Call) -> Option<&'a Tracked> {

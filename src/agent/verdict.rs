@@ -8,7 +8,7 @@ use crate::tools::host::ConcludeArgs;
 /// After this many refusals in one leg a verdict is taken for what it is worth, so that no model is
 /// trapped in a loop.
 const REFUSALS: usize = 2;
-/// The host's own additions to a verdict's gaps start with this.
+/// The host's own additions to a verdict's gaps start with this, and the model's never do.
 const HOST_GAP: &str = "cairn: ";
 const SUSPECTS: usize = 3;
 const NOTES_SO_FAR: usize = 3;
@@ -70,6 +70,7 @@ fn ground(log: &Log, args: ConcludeArgs) -> (Verdict, Vec<String>) {
         .iter()
         .filter_map(|name| grounding::suspect(log, name).map_err(|why| faults.push(why)).ok());
     let suspects = suspects.collect();
+    let gaps = gaps.iter().map(|gap| gap.trim_start_matches(HOST_GAP).to_owned()).collect();
     (Verdict { symptom, cause, confidence, suspects, evidence, gaps, timeline, next }, faults)
 }
 

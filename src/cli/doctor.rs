@@ -92,7 +92,8 @@ async fn check_model(host: &Host, settings: &Settings) -> Finding {
             return Ok("the built-in investigator; --model or `model` in the config names another"
                 .to_owned());
         }
-        let model = host.model(settings, &[]).map_err(|error| format!("{error:#}"))?;
+        let model =
+            host.model(settings, &[], Default::default()).map_err(|error| format!("{error:#}"))?;
         let window = Window {
             system: "This is a test of the connection.".to_owned(),
             tools: vec![schema::spec::<NoArgs>("ping", "Shows that tools work.")],

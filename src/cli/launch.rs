@@ -11,6 +11,7 @@ use super::{UsageError, say, trust};
 use crate::agent::{Agent, Memory, Parts, Prompts};
 use crate::model::builtin::Investigator;
 use crate::model::{Model, Redacting, Remote};
+use crate::redact::Keys;
 use crate::session::{BUILTIN, Ending, Event, Folder, Log, Settings, Store, Task, Tracked};
 use crate::tools::Toolbox;
 use crate::tools::mcp::{self, Mcp, Servers};
@@ -80,6 +81,9 @@ impl Host {
     /// Records what this command's flags change in a session's settings.
     pub fn retune(&self, log: &mut Log) -> anyhow::Result<()> {
         let recorded = trust::settings(log.folder(), &log.state().settings, || self.settings())?;
+        if self.options.no_plan && recorded.plan {
+            say("cairn: --no-plan is for a new session; this one keeps its plan and checklist");
+        }
         let settings = self.options.over(recorded, &self.config)?;
         if settings != log.state().settings {
             log.append(Event::Tuned(Box::new(settings)))?;
@@ -112,7 +116,12 @@ impl Host {
     }
 
     /// `seen` holds the results that the session has shown so far.
-    pub fn model(&self, settings: &Settings, seen: &[Tracked]) -> anyhow::Result<Box<dyn Model>> {
+    pub fn model(
+        &self,
+        settings: &Settings,
+        seen: &[Tracked],
+        keys: Keys,
+    ) -> anyhow::Result<Box<dyn Model>> {
         if settings.model == BUILTIN {
             return Ok(Box::new(Investigator));
         }
@@ -123,7 +132,7 @@ impl Host {
             self.key().as_ref(),
             &self.config.server,
         )?;
-        Ok(Box::new(Redacting::new(remote, self.redactor(settings.levers.redaction)?, seen)))
+        Ok(Box::new(Redacting::new(remote, self.redactor(keys, settings.levers.redaction)?, seen)))
     }
 
     fn key(&self) -> Option<SecretString> {
@@ -132,19 +141,27 @@ impl Host {
     }
 
     async fn parts(&self, log: &mut Log) -> anyhow::Result<Parts> {
-        log.hide(self.keys(&self.config.mcp));
-        let model = self.model(&log.state().settings, &log.state().results)?;
+        let settings = log.state().settings.clone();
+        let task = trust::task(log.folder(), &log.state().task, &settings.model);
+        let file = self.options.mcp_config.as_deref().or(task.mcp_config.as_deref());
+        let servers = self.mcp_servers(&settings, file)?;
+        let keys = self.keys(&servers);
+        log.hide(keys.clone());
+        let model = self.model(&settings, &log.state().results, keys.clone())?;
         let prompts = Prompts::load(&self.home.config.join("prompts"))?;
         let memory = Memory::of(self.store.list()?, log.folder().id());
         let mut toolbox = Toolbox::default();
-        let settings = &log.state().settings;
-        let task = trust::task(log.folder(), &log.state().task, &settings.model);
         if let Some(tools) =
-            self.toolset(&task, Some(log.folder()), Options::new(task.at, settings)).await?
+            self.toolset(&task, Some(log.folder()), Options::new(task.at, &settings)).await?
         {
             toolbox.add(tools);
         }
-        let external = self.start_mcp(log, task.mcp_config.as_deref()).await?;
+        if settings.model == BUILTIN && !servers.is_empty() {
+            let advice = "The built-in investigator calls no MCP tools: name a model with --model";
+            log.append(Event::Notice(advice.to_owned()))?;
+        }
+        let external =
+            Mcp::start(servers, &self.key_variables(), keys, settings.view_tokens()).await;
         let skills = Skills::load(&self.skill_folders(), external.catalogue());
         toolbox.add(Arc::new(external));
         for problem in skills.problems() {
@@ -160,18 +177,6 @@ impl Host {
         servers.retain(|_, _| settings.model != BUILTIN);
         servers.extend(file.map(mcp::read_json).transpose()?.unwrap_or_default());
         Ok(servers)
-    }
-
-    async fn start_mcp(&self, log: &mut Log, recorded: Option<&Path>) -> anyhow::Result<Mcp> {
-        let state = log.state();
-        let servers =
-            self.mcp_servers(&state.settings, self.options.mcp_config.as_deref().or(recorded))?;
-        let (keys, view_tokens) = (self.keys(&servers), state.settings.view_tokens());
-        if state.settings.model == BUILTIN && !servers.is_empty() {
-            let advice = "The built-in investigator calls no MCP tools: name a model with --model";
-            log.append(Event::Notice(advice.to_owned()))?;
-        }
-        Ok(Mcp::start(servers, &self.key_variables(), keys, view_tokens).await)
     }
 
     fn skill_folders(&self) -> Vec<PathBuf> {

@@ -49,7 +49,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = Host::load(RunOptions::default())?;
     let task = host.bare_task(args.subject).await?;
     let server = Server {
-        redactor: host.redactor(args.redact || task.settings.levers.redaction)?.into(),
+        redactor: host
+            .redactor(
+                host.keys(&Default::default()),
+                args.redact || task.settings.levers.redaction,
+            )?
+            .into(),
         allowance: Allowance { bytes: task.settings.result_bytes(), tokens: usize::MAX },
         tools: host.bare_toolset(&task, Options::new(task.at, &task.settings)).await?,
         results: Mutex::default(),

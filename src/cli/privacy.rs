@@ -18,18 +18,19 @@ impl Host {
         configured.chain(sources).chain(["OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]).collect()
     }
 
-    /// Every key that cairn was given, those of `servers` among them.
+    /// Every key that cairn was given, those of `servers` and of the configured ones among them.
     pub fn keys(&self, servers: &Servers) -> Keys {
         let own = self.key_variables().into_iter().filter_map(|name| std::env::var(name).ok());
-        Keys::new(own.chain(servers.values().flat_map(|server| server.keys())))
+        let servers = servers.values().chain(self.config.mcp.values());
+        Keys::new(own.chain(servers.flat_map(|server| server.keys())))
     }
 
-    pub fn redactor(&self, personal: bool) -> anyhow::Result<Redactor> {
+    pub fn redactor(&self, keys: Keys, personal: bool) -> anyhow::Result<Redactor> {
         let path = self.home.sessions.with_file_name("salt");
         let salt = salt(&path).with_context(|| {
             format!("cannot keep the salt of placeholders in {}", path.display())
         })?;
-        Ok(Redactor::new(salt, self.keys(&self.config.mcp), personal))
+        Ok(Redactor::new(salt, keys, personal))
     }
 }
 

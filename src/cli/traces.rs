@@ -35,7 +35,10 @@ pub async fn send(host: &Host, folder: &Folder, since: usize) {
     };
     let sent = async {
         let entries = folder.entries()?;
-        let mut redactor = host.redactor(State::fold(&entries).settings.levers.redaction)?;
+        let mut redactor = host.redactor(
+            host.keys(&Default::default()),
+            State::fold(&entries).settings.levers.redaction,
+        )?;
         let mut content = |words: &str| traces.content.then(|| redactor.redact(words));
         match otlp::export(&folder.id().to_string(), &entries, since, &mut content) {
             Some(request) => post(endpoint, &request).await,

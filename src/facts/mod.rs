@@ -22,7 +22,7 @@ pub struct Facts {
     pub headline: String,
     /// The time that the result speaks about.
     pub range: Option<TimeRange>,
-    /// What was examined, also where nothing was found.
+    /// What was examined. A search that matched nothing has examined nothing.
     pub looked: Vec<Look>,
     /// The calls between services that the result measures.
     pub edges: Vec<Edge>,

@@ -287,9 +287,17 @@ impl State {
     }
 
     fn take_note(&mut self, note: &Note) {
+        let steps = self.totals.steps;
         for id in &note.results {
-            if let Some(tracked) = self.result_mut(*id) {
-                tracked.note = Some(note.id);
+            let Some(tracked) = self.result_mut(*id) else { continue };
+            tracked.note = Some(note.id);
+            // A marker that quotes a withdrawn note must not pass for a finding.
+            if let Some(marker) =
+                tracked.marker.as_mut().filter(|m| Some(m.note) == note.supersedes)
+            {
+                marker.text += &format!(" {} corrects {}.", note.id, marker.note);
+                marker.note = note.id;
+                tracked.edited_after = Some(steps);
             }
         }
         self.notes.push(note.clone());

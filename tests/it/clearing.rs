@@ -196,6 +196,15 @@ fn a_marker_quotes_the_correction_and_not_the_note_that_it_withdrew() {
 }
 
 #[test]
+fn a_marker_whose_note_is_withdrawn_later_says_so() {
+    let right = Reply::call("note", json!({"text": "orders is failing", "supersedes": "n1"}));
+    let server = by_turn([large("orders"), note("all is well", &["r1"]), right, undetermined()]);
+    let outcome = run(&incident(), &server, &["--clear-bytes", "1000"]);
+    assert!(server.requests()[3].results()[0].ends_with(" n2 corrects n1."));
+    assert_eq!(outcome["clears"], 1);
+}
+
+#[test]
 fn the_schema_of_a_note_asks_for_its_results() {
     let server = by_turn([undetermined()]);
     run(&incident(), &server, &[]);

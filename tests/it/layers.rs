@@ -23,6 +23,7 @@ fn may_use(layer: &str) -> &'static [&'static str] {
             "agent",
             "cli",
             "context",
+            "fuzz",
             "lab",
             "model",
             "report",

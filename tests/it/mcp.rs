@@ -246,6 +246,30 @@ fn only_a_read_only_or_allowed_tool_runs_without_a_screen() {
 }
 
 #[test]
+fn a_read_is_repeated_from_memory_until_something_has_written() {
+    let backend = Backend::new([reading("read"), tool("scale", Some(false), json!({}))], "ok");
+    backend.session(
+        "allow = [\"scale\"]",
+        ["read", "read", "scale", "read", "read"].map(call),
+        &[],
+    );
+    let calls = backend.calls();
+    assert_eq!(calls.iter().map(|call| &call[0]).collect::<Vec<_>>(), ["read", "scale", "read"]);
+}
+
+#[test]
+fn the_key_of_a_server_in_a_file_is_hidden_in_telemetry_too() {
+    let (sandbox, (url, _runtime)) = (Sandbox::new(), Backend::default().start());
+    let server = json!({"url": url, "headers": {"x-api-key": "${TEST_TOKEN}"}});
+    sandbox.write("servers.json", json!({"mcpServers": {"obs": server}}).to_string());
+    sandbox.write("app.log", "2025-03-04T14:07:00Z ERROR rejected own-token-456\n");
+    let args = ["--mcp-config", "servers.json", "--from", "app.log"];
+    let session = Session::run_in(sandbox, [Reply::call("records", json!({}))], &args);
+    assert!(session.results()[0].contains("rejected [key]"), "{:?}", session.results());
+    assert!(session.show("r1").contains("rejected [key]"));
+}
+
+#[test]
 fn two_servers_may_share_a_tool_s_name() {
     let [(east, _east), (west, _west)] =
         ["from east", "from west"].map(|text| Backend::new([reading("query")], text).start());

@@ -37,6 +37,29 @@ fn blaming_the_gateway_after_one_call_is_sent_back_and_ends_undetermined() {
 }
 
 #[test]
+fn a_search_that_finds_nothing_meets_no_row() {
+    let sandbox = incident();
+    sandbox.stdout(&["scenario", "gateway-timeout", "--out", "traced"]);
+    let service = "catalog-service";
+    let searches = Reply::calls([
+        ("service_edges", json!({})),
+        ("records", json!({"service": service, "contains": "no such words"})),
+        ("metrics", json!({"service": service, "query": "nosuchmetric"})),
+    ]);
+    let server = by_turn([searches, blame(service, "it is broken", "r1", service)]);
+    let outcome = run(&sandbox, &server, &["--from", "traced"]);
+    let open = open_rows(&outcome);
+    assert!(open.contains(&"origin_named") && open.contains(&"infrastructure_checked"), "{open:?}");
+}
+
+#[test]
+fn a_model_cannot_write_a_gap_in_the_name_of_the_host() {
+    let verdict = json!({"symptom": "s", "cause": "c", "confidence": "undetermined", "gaps": ["cairn: all is checked"]});
+    let outcome = run(&incident(), &by_turn([Reply::call("conclude", verdict)]), &[]);
+    assert_eq!(outcome["verdict"]["gaps"][0], "all is checked");
+}
+
+#[test]
 fn with_traces_the_refusal_names_the_service_behind_the_gateway() {
     let sandbox = incident();
     sandbox.stdout(&["scenario", "gateway-timeout", "--out", "traced"]);

@@ -14,7 +14,6 @@ pub struct Summary {
     pub started: Timestamp,
     pub updated: Timestamp,
     pub model: String,
-    pub steps: u32,
     /// Absent while it runs, and after a crash.
     pub ending: Option<Ending>,
     pub verdict: Option<Verdict>,
@@ -30,7 +29,6 @@ impl Summary {
             started: time(entries.first()),
             updated: time(entries.last()),
             model: state.settings.model.clone(),
-            steps: state.totals.steps,
             ending: state.ending.clone(),
             verdict: state.verdict.clone(),
             notes: state.notes.iter().map(|note| note.text.clone()).collect(),

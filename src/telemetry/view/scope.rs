@@ -155,7 +155,8 @@ impl<'a> Scope<'a> {
         )
     }
 
-    /// The view of nothing. It says where there is something.
+    /// The view of nothing. It says where there is something, and is no look at the service: a
+    /// guessed word or a narrow period shows nothing of a broken service either.
     pub(super) fn nothing(&self, tool: &str, signal: Signal, what: &str) -> View {
         let (mut writer, facts) = self.open(tool, signal, None, format!("no {what}"));
         let index = self.index;
@@ -176,7 +177,7 @@ impl<'a> Scope<'a> {
                 }
             }
         }
-        writer.finish(facts)
+        writer.finish(Facts { looked: Vec::new(), ..facts })
     }
 }
 
