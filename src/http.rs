@@ -35,6 +35,8 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn retry_after_is_read_in_each_of_its_forms() {
@@ -49,6 +51,25 @@ mod tests {
         assert_eq!(wait("retry-after", "Wed, 31 Dec 2025 00:00:00 GMT"), Some(0));
         for nonsense in ["soon", "-1", "NaN", "1e400"] {
             assert_eq!(wait("retry-after", nonsense), None);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_form_of_one_wait_reads_the_same(seconds in 0..1_000_000_i64, now in 0..4_000_000_000_i64) {
+            let then = Timestamp::from_second(now + seconds).unwrap();
+            let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&then);
+            for (name, value) in [
+                ("retry-after", seconds.to_string()),
+                ("retry-after", date.unwrap()),
+                ("retry-after-ms", format!("{seconds}000")),
+            ] {
+                let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+                let wait = retry_after(&headers, Timestamp::from_second(now).unwrap());
+                prop_assert_eq!(wait, Some(Duration::from_secs(seconds as u64)));
+            }
         }
     }
 }

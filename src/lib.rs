@@ -11,6 +11,7 @@ mod fuzz;
 mod http;
 mod lab;
 mod model;
+mod platform;
 mod redact;
 mod report;
 mod session;

@@ -33,12 +33,18 @@ mod when;
 
 use std::io;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
+use crate::signals;
 use crate::text;
 #[cfg(any(test, feature = "internals"))]
 pub use when::When;
+
+/// For the tasks that are left to be dropped, which ends their children. An interrupted tool that
+/// still reads files holds up the exit no longer than this.
+const DROP_WAIT: Duration = Duration::from_millis(300);
 
 /// Find the cause of an incident in logs, traces, metrics and events.
 #[derive(Debug, Parser)]
@@ -132,14 +138,14 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Run(args)) => block_on(run::run(args)),
         Some(Command::Resume(args)) => block_on(resume::run(args)),
-        Some(Command::Tool(args)) => block_on(tool::run(args)),
+        Some(Command::Tool(args)) => block_on(until_ended(tool::run(args))),
         Some(Command::Sessions(args)) => sessions::run(&args),
         Some(Command::Show(args)) => show::run(&args),
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::Import(args)) => import::run(&args),
-        Some(Command::Mcp(args)) => block_on(mcp::run(args)),
+        Some(Command::Mcp(args)) => block_on(until_ended(mcp::run(args))),
         Some(Command::Init(args)) => init::run(&args),
-        Some(Command::Doctor(args)) => block_on(doctor::run(args)),
+        Some(Command::Doctor(args)) => block_on(until_ended(doctor::run(args))),
         Some(Command::Completions { shell }) => manual::completions(shell),
         Some(Command::Man { out }) => manual::man(out.as_deref()),
         Some(Command::Scenario(args)) => scenario::run(&args),
@@ -160,9 +166,17 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
     let _ = rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
-    // An interrupted tool may still be reading files; it must not hold up the exit.
-    runtime.shutdown_background();
+    runtime.shutdown_timeout(DROP_WAIT);
     outcome
+}
+
+/// A signal drops the command, which ends its children and deletes what it has fetched.
+async fn until_ended(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let termination = signals::termination()?;
+    tokio::select! {
+        outcome = command => outcome,
+        () = termination => anyhow::bail!("interrupted"),
+    }
 }
 
 /// Writes a line of progress or a complaint. A terminal that is gone is no reason to panic.

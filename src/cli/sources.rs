@@ -43,7 +43,9 @@ impl Host {
             match live.and_then(|rest| rest.strip_prefix(':').or(rest.is_empty().then_some(""))) {
                 Some(name) => self.firing(name).await?,
                 None => {
-                    read_alerts(path).with_context(|| format!("cannot read the alert in {path}"))?
+                    let own = path.clone();
+                    let alerts = tokio::task::spawn_blocking(move || read_alerts(&own)).await?;
+                    alerts.with_context(|| format!("cannot read the alert in {path}"))?
                 }
             };
         if let [first, _, ..] = &alerts[..] {

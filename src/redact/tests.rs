@@ -193,4 +193,18 @@ proptest! {
         prop_assert!(again.matches("x1y2z3").count() <= redacted.matches("x1y2z3").count());
         prop_assert!(text.is_char_boundary(safe_start(&text, offset)));
     }
+
+    #[test]
+    fn a_named_secret_is_hidden_among_any_lines_and_comes_back_whole(
+        form in prop::sample::select(NAMED.to_vec()),
+        secret in "[a-z]{3}[0-9][A-Za-z0-9]{6,24}",
+        before in "[a-z0-9 .,é]{0,20}",
+        after in "[a-z0-9 .,é]{0,20}",
+    ) {
+        let text = format!("{before}\n{}\n{after}", form.replace('$', &secret));
+        let mut redactor = redactor(false);
+        let redacted = redactor.redact(&text);
+        prop_assert!(!redacted.contains(&secret), "{}", redacted);
+        prop_assert_eq!(redactor.restore(&redacted, Reader::Local), text);
+    }
 }

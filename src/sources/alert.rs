@@ -18,7 +18,8 @@ pub struct Alert {
     pub service: Option<String>,
     pub severity: Option<String>,
     pub started: Option<Timestamp>,
-    pub resolved: bool,
+    /// It is over, or has yet to fire.
+    pub quiet: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +50,7 @@ impl Alert {
         let one =
             |item| labelled(item).or_else(|| pagerduty(item)).or_else(|| legacy_grafana(item));
         let mut alerts: Vec<_> = items.iter().filter_map(one).collect();
-        alerts.sort_by_key(|alert| (alert.resolved, alert.urgency(), alert.started));
+        alerts.sort_by_key(|alert| (alert.quiet, alert.urgency(), alert.started));
         alerts
     }
 
@@ -99,7 +100,7 @@ fn labelled(item: &Value) -> Option<Alert> {
         service: service(labels),
         severity: line(&labels["severity"]),
         started: time(&item["startsAt"]).or(time(&item["activeAt"])),
-        resolved: item["status"] == "resolved",
+        quiet: item["status"] == "resolved" || item["state"] == "pending",
     })
 }
 
@@ -127,7 +128,7 @@ fn pagerduty(item: &Value) -> Option<Alert> {
         started: [&incident["created_at"], &incident["timestamp"], &item["event"]["occurred_at"]]
             .into_iter()
             .find_map(time),
-        resolved: incident["status"] == "resolved",
+        quiet: incident["status"] == "resolved",
     })
 }
 
@@ -139,7 +140,7 @@ fn legacy_grafana(item: &Value) -> Option<Alert> {
         service: service(&item["tags"]).or_else(|| service(&item["evalMatches"][0]["tags"])),
         severity: line(&item["tags"]["severity"]),
         started: None,
-        resolved: item["state"] == "ok",
+        quiet: item["state"] == "ok",
     })
 }
 
@@ -155,6 +156,8 @@ pub(super) async fn firing(http: &Http) -> Result<Vec<Alert>, Failure> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -207,6 +210,28 @@ mod tests {
     fn other_json_is_no_alert() {
         for payload in ["{\"title\": \"a book\"}", "[]", "7", "<html>"] {
             assert!(Alert::parse(payload).is_err(), "{payload}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_alert_is_lost_and_the_first_fires_if_any_does(
+            alerts in prop::collection::vec(
+                ("A(?s:.){0,12}", "firing|resolved|pending", "critical|warning|info|", "\\PC{0,6}|2024-05-0[1-9]T00:00:00Z"),
+                1..6,
+            ),
+        ) {
+            let alert = |(name, state, severity, time): &(String, String, String, String)| {
+                let key = if state == "pending" { "state" } else { "status" };
+                json!({key: state, "labels": {"alertname": name, "severity": severity}, "startsAt": time})
+            };
+            let payload = json!({"alerts": alerts.iter().map(alert).collect::<Value>()});
+            let parsed = Alert::parse(&payload.to_string()).unwrap();
+            prop_assert_eq!(parsed.len(), alerts.len());
+            prop_assert_eq!(!parsed[0].quiet, alerts.iter().any(|alert| alert.1 == "firing"));
+            prop_assert!(parsed.iter().all(|alert| !alert.question().contains(char::is_control)));
         }
     }
 }

@@ -18,6 +18,7 @@ use super::period::Period;
 use super::source::Source;
 use crate::facts::Gap;
 use crate::telemetry::read::is_stdin;
+use crate::platform::sync_folder;
 
 const STANDARD_INPUT: &str = "stdin.log";
 /// A dot file, which is not read as telemetry.
@@ -39,7 +40,7 @@ struct Ledger {
 pub struct Fetched {
     folder: PathBuf,
     /// Holds `folder` where there is no session to keep it in.
-    _scratch: Option<TempDir>,
+    scratch: Option<TempDir>,
     sources: Vec<Source>,
     ledger: Ledger,
 }
@@ -51,9 +52,8 @@ impl Fetched {
                 Some(path) => serde_json::from_slice(&std::fs::read(path)?)?,
                 None => Ledger::default(),
             };
-        let _scratch = (kept.is_none() && !sources.is_empty()).then(TempDir::new).transpose()?;
-        let folder =
-            kept.or_else(|| Some(_scratch.as_ref()?.path().to_owned())).unwrap_or_default();
+        let scratch = (kept.is_none() && !sources.is_empty()).then(TempDir::new).transpose()?;
+        let folder = kept.or_else(|| Some(scratch.as_ref()?.path().to_owned())).unwrap_or_default();
         // A log store has the logs of the pods already.
         let has_logs = sources
             .iter()
@@ -61,7 +61,7 @@ impl Fetched {
         for source in &mut sources {
             source.config.logs.get_or_insert(!has_logs);
         }
-        Ok(Self { folder, _scratch, sources, ledger })
+        Ok(Self { folder, scratch, sources, ledger })
     }
 
     /// The period that was fetched first.
@@ -87,6 +87,7 @@ impl Fetched {
             let mut copy = tempfile::NamedTempFile::new_in(&self.folder)?;
             std::io::copy(&mut std::io::stdin(), &mut copy)?;
             copy.persist(self.folder.join(STANDARD_INPUT))?.sync_all()?;
+            self.sync_names()?;
         }
         Ok(())
     }
@@ -184,7 +185,15 @@ impl Fetched {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         file.write_all(&serde_json::to_vec(&self.ledger)?)?;
         file.as_file().sync_all()?;
+        // The ledger must never outlive a file that it vouches for.
+        self.sync_names()?;
         file.persist(self.folder.join(LEDGER))?;
-        Ok(())
+        sync_folder(&self.folder)
+    }
+
+    /// Makes the names of the files durable, and that of the folder in a session's own.
+    fn sync_names(&self) -> io::Result<()> {
+        sync_folder(&self.folder)?;
+        self.folder.parent().filter(|_| self.scratch.is_none()).map_or(Ok(()), sync_folder)
     }
 }

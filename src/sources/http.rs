@@ -42,6 +42,11 @@ impl Failure {
     pub fn status(&self) -> Option<StatusCode> {
         if let Self::Refused { status, .. } = self { Some(*status) } else { None }
     }
+
+    /// Whether the server refused with these words.
+    pub fn says(&self, words: &str) -> bool {
+        matches!(self, Self::Refused { said, .. } if said.contains(words))
+    }
 }
 
 fn reach_advice(cause: &str) -> &'static str {
@@ -66,23 +71,29 @@ fn status_advice(status: StatusCode) -> &'static str {
 }
 
 /// Where a server is and how to be let in, before the options of a source are applied.
+#[derive(Default)]
 pub struct Access {
     pub url: String,
     pub builder: ClientBuilder,
     pub token: Option<String>,
+    /// Sent with each request. Unlike a client's own headers, one may have several values.
+    pub headers: HeaderMap,
 }
 
 /// A connection to one backend.
 pub struct Http {
     client: reqwest::Client,
     base: Url,
+    headers: HeaderMap,
+    /// Grafana's proxy refuses to POST a search to Elasticsearch, which takes a GET's body too.
+    search_method: Method,
     /// Hidden in whatever the server says back.
     secrets: Vec<String>,
 }
 
 impl Http {
     pub fn new(config: &SourceConfig, access: Access) -> Result<Self, Failure> {
-        let Access { url, mut builder, token } = access;
+        let Access { url, mut builder, token, headers: own } = access;
         let mut base = parse_url(&url);
         if let (Some(base), Some(uid)) = (&mut base, &config.grafana_uid) {
             extend(base, &["api", "datasources", "proxy", "uid", uid]);
@@ -103,14 +114,15 @@ impl Http {
             .redirect(redirect::Policy::none())
             .build()
             .map_err(|error| setup(root_cause(&error)))?;
-        Ok(Self { client, base, secrets })
+        let search_method = if config.grafana_uid.is_some() { Method::GET } else { Method::POST };
+        Ok(Self { client, base, headers: own, search_method, secrets })
     }
 
     /// Each part of `path` is one segment, whatever characters it has.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         extend(&mut url, path);
-        self.client.request(method, url)
+        self.client.request(method, url).headers(self.headers.clone())
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -128,7 +140,7 @@ impl Http {
         query: &[(&str, &str)],
         body: &Value,
     ) -> Result<T, Failure> {
-        self.json(self.request(Method::POST, path).query(query).json(body)).await
+        self.json(self.request(self.search_method.clone(), path).query(query).json(body)).await
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
@@ -175,7 +187,8 @@ impl Http {
     /// The gist of a reply, safe to show.
     fn said(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let places = ["/error/root_cause/0/reason", "/error", "/errors/0/msg", "/message"];
+        let places =
+            ["/error/root_cause/0/reason", "/error/message", "/error", "/errors/0/msg", "/message"];
         let gist = places.iter().find_map(|place| json.pointer(place)?.as_str());
         let text = gist.map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned);
         let hidden =
@@ -242,6 +255,11 @@ fn extend(url: &mut Url, path: &[&str]) {
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(path);
     }
+}
+
+/// The items of a list in a reply, or none where it is absent or null.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 pub fn setup(reason: impl Into<String>) -> Failure {

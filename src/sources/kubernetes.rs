@@ -9,7 +9,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::haul::Haul;
-use super::http::{Failure, Http};
+use super::http::{Failure, Http, items};
 use super::logs::ERROR_WORDS;
 use super::period::Period;
 use crate::text;
@@ -201,15 +201,11 @@ fn without_bulk(mut object: Value) -> Value {
     object
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// What an object says about the period, if anything: what happened in it, and what is wrong still.
 fn essence(object: &Value, kind: &str, period: Period) -> Option<Value> {
     let in_period = |time: &Value| {
         let time = time.as_str().and_then(|time| time.parse::<Timestamp>().ok());
-        time.is_some_and(|time| (period.from..period.to).contains(&time.as_second()))
+        time.is_some_and(|time| period.holds(time.as_second()))
     };
     let mut kept = object.clone();
     kept["kind"] = kind.into();
@@ -246,9 +242,11 @@ fn essence(object: &Value, kind: &str, period: Period) -> Option<Value> {
 /// The runs of a pod's containers that have a log: the current one, and the one before a restart.
 fn containers(pod: &Value) -> impl Iterator<Item = Log> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let failed_inits =
-        items(&pod["status"]["initContainerStatuses"]).filter(|status| status["ready"] != true);
-    failed_inits.chain(items(&pod["status"]["containerStatuses"])).flat_map(move |status| {
+    // An init container that is ready and still runs is a sidecar.
+    let is_unfinished =
+        |status: &&Value| status["ready"] != true || status["state"]["running"].is_object();
+    let inits = items(&pod["status"]["initContainerStatuses"]).filter(is_unfinished);
+    inits.chain(items(&pod["status"]["containerStatuses"])).flat_map(move |status| {
         let restarted = status["lastState"]["terminated"].is_object();
         let runs =
             [restarted.then_some(true), status["state"]["waiting"].is_null().then_some(false)];
@@ -279,8 +277,7 @@ fn keep_log(
         time = stamp;
         (stamp, line)
     });
-    let lines: Vec<_> =
-        timed.filter(|(time, _)| (period.from..period.to).contains(&time.as_second())).collect();
+    let lines: Vec<_> = timed.filter(|(time, _)| period.holds(time.as_second())).collect();
     let origin = json!({"pod_name": log.pod, "container_name": log.container});
     let mut out = String::new();
     for (time, line) in choose(&lines, room) {
@@ -321,5 +318,14 @@ mod tests {
         let lines: Vec<_> = (0..100).map(|n| (n, if n == 97 { "FATAL x" } else { "ok" })).collect();
         let chosen: Vec<_> = choose(&lines, 4).into_iter().map(|(n, _)| n).collect();
         assert_eq!(chosen, [0, 33, 66, 97]);
+    }
+
+    #[test]
+    fn a_sidecar_has_a_log_to_read_and_a_finished_init_container_has_none() {
+        let status =
+            |name: &str, state: &str| json!({"name": name, "ready": true, "state": {state: {}}});
+        let inits = [status("migrate", "terminated"), status("proxy", "running")];
+        let pod = json!({"status": {"initContainerStatuses": inits}});
+        assert_eq!(containers(&pod).map(|log| log.container).collect::<Vec<_>>(), ["proxy"]);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::form_urlencoded::byte_serialize;
 
 use super::config::SourceConfig;
 use super::haul::Haul;
@@ -17,11 +18,21 @@ use crate::text;
 
 /// Loki's default for `max_entries_limit_per_query`.
 const PAGE_LINES: u64 = 5_000;
+/// Half of the 4 MiB that Loki's parts pass to each other by default. A query for more fails or hangs.
+const PAGE_BYTES: u64 = 2 << 20;
+/// The length of a line until a page has shown it.
+const ASSUMED_LINE_BYTES: u64 = 2 << 10;
+/// Of the patterns in one query, as a URL spells them. Loki 2 parses no more than 5,120 bytes, and
+/// the nginx before Loki takes no URL above 8 KiB.
+const MAX_FILTER_BYTES: usize = 4_000;
 /// Loki cannot draw at random, so a sample is the start of each of this many slices.
 const SAMPLE_SLICES: i64 = 180;
 const PROBE_SLICES: i64 = 10;
 const SERVICE_LABELS: [&str; 6] =
     ["service_name", "service", "app", "container", "job", "namespace"];
+/// No selector matches every stream. These labels come nearest: Loki 3 gives each stream the first,
+/// and the usual agents set the others.
+const WIDEST_LABELS: [&str; 3] = ["service_name", "job", "namespace"];
 const NANOS: i128 = 1_000_000_000;
 
 pub struct Loki<'a> {
@@ -29,7 +40,9 @@ pub struct Loki<'a> {
     selector: String,
     service_label: String,
     /// Shrinks to what the server allows.
-    page_lines: AtomicU64,
+    max_lines: AtomicU64,
+    /// The mean in the last page.
+    line_bytes: AtomicU64,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -56,8 +69,8 @@ impl<'a> Loki<'a> {
         let range =
             [("start", nanos(period.from).to_string()), ("end", nanos(period.to).to_string())];
         let labels = http.get::<Labelled>(&["loki", "api", "v1", "labels"], &range).await?.names();
-        let usual =
-            SERVICE_LABELS.into_iter().find(|usual| labels.iter().any(|label| label == usual));
+        let is_known = |name: &&str| labels.iter().any(|label| label == name);
+        let usual = SERVICE_LABELS.into_iter().find(is_known);
         let any = labels.iter().map(String::as_str).find(|label| !label.starts_with("__"));
         let service_label = config.service_label.as_deref().or(usual).or(any);
         let service_label = service_label
@@ -65,19 +78,16 @@ impl<'a> Loki<'a> {
             .to_owned();
         let mut matchers = matchers::of(config, &service_label);
         if matchers.is_empty() {
-            matchers.push(format!("{service_label}=~\".+\""));
+            let widest = WIDEST_LABELS.into_iter().find(is_known).unwrap_or(&service_label);
+            matchers.push(format!("{widest}=~\".+\""));
         }
         let selector = format!("{{{}}}", matchers.join(", "));
-        Ok(Self { http, selector, service_label, page_lines: PAGE_LINES.into() })
+        let (max_lines, line_bytes) = (PAGE_LINES.into(), ASSUMED_LINE_BYTES.into());
+        Ok(Self { http, selector, service_label, max_lines, line_bytes })
     }
 
     fn query(&self, class: Class<'_>) -> String {
         let errors = quoted(&format!("(?i){}", ERROR_WORDS.join("|")));
-        let any_of = |patterns: &[Pattern]| {
-            let words =
-                |pattern: &Pattern| pattern.iter().map(|w| regex::escape(w)).collect::<Vec<_>>();
-            quoted(&patterns.iter().map(|p| words(p).join(".*")).collect::<Vec<_>>().join("|"))
-        };
         let selector = &self.selector;
         match class {
             Class::All => selector.clone(),
@@ -88,16 +98,20 @@ impl<'a> Loki<'a> {
         }
     }
 
-    /// The first lines from `start` up to `end`, which does not belong.
+    fn page_lines(&self) -> u64 {
+        (PAGE_BYTES / self.line_bytes.load(Relaxed).max(1)).clamp(1, self.max_lines.load(Relaxed))
+    }
+
+    /// The first lines from `start` up to `end`, which does not belong, and how many it asked for.
     async fn lines(
         &self,
         query: &str,
         start: i128,
         end: i128,
         limit: u64,
-    ) -> Result<Vec<Stream>, Failure> {
+    ) -> Result<(Vec<Stream>, u64), Failure> {
         loop {
-            let limit = limit.min(self.page_lines.load(Relaxed));
+            let limit = limit.min(self.page_lines());
             let parameters = [
                 ("query", query.to_owned()),
                 ("start", start.to_string()),
@@ -105,20 +119,53 @@ impl<'a> Loki<'a> {
                 ("limit", limit.to_string()),
                 ("direction", "forward".to_owned()),
             ];
-            match self
-                .http
-                .get::<Reply<Stream>>(&["loki", "api", "v1", "query_range"], &parameters)
-                .await
-            {
-                Err(Failure::Refused { said, .. })
-                    if let Some(allowed) = allowed_lines(&said).filter(|&n| 0 < n && n < limit) =>
-                {
-                    self.page_lines.store(allowed, Relaxed);
+            let path = ["loki", "api", "v1", "query_range"];
+            match self.http.get::<Reply<Stream>>(&path, &parameters).await {
+                Ok(Reply { data, .. }) => {
+                    if let Some(mean) = mean_line_bytes(&data.result) {
+                        self.line_bytes.store(mean, Relaxed);
+                    }
+                    return Ok((data.result, limit));
                 }
-                reply => return reply.map(|reply| reply.data.result),
+                Err(failure) => {
+                    let fewer = fewer_lines(&failure, limit).ok_or(failure)?;
+                    self.max_lines.store(fewer, Relaxed);
+                }
             }
         }
     }
+}
+
+/// A literal that matches the patterns, or as many of the first ones as a query has room for.
+fn any_of(patterns: &[Pattern]) -> String {
+    let words = |pattern: &Pattern| pattern.iter().map(|w| regex::escape(w)).collect::<Vec<_>>();
+    let mut bytes = 0;
+    let fitting = patterns.iter().map(|pattern| words(pattern).join(".*")).filter(|expression| {
+        let spelled: usize = byte_serialize(quoted(expression).as_bytes()).map(str::len).sum();
+        let fits = bytes + spelled <= MAX_FILTER_BYTES;
+        bytes += if fits { spelled } else { 0 };
+        fits
+    });
+    quoted(&fitting.collect::<Vec<_>>().join("|"))
+}
+
+/// Labels count too: with structured metadata, each line may come as a stream of its own.
+fn mean_line_bytes(streams: &[Stream]) -> Option<u64> {
+    let labels = streams.iter().flat_map(|stream| &stream.stream).map(|(k, v)| k.len() + v.len());
+    let entries = streams.iter().flat_map(|stream| &stream.values);
+    let texts = entries.clone().flatten().filter_map(Value::as_str).map(str::len);
+    labels.chain(texts).sum::<usize>().checked_div(entries.count()).map(|mean| mean as u64)
+}
+
+/// The size of a page that may pass, where one of `limit` lines was too much.
+fn fewer_lines(failure: &Failure, limit: u64) -> Option<u64> {
+    let fewer = match failure {
+        Failure::TooLarge => limit / 2,
+        _ if failure.says("larger than") => limit / 2,
+        Failure::Refused { said, .. } => allowed_lines(said)?,
+        _ => return None,
+    };
+    (1..limit).contains(&fewer).then_some(fewer)
 }
 
 /// The 1000 in `max entries limit per query exceeded, limit > max_entries_limit (5000 > 1000)`.
@@ -159,15 +206,18 @@ impl LogStore for Loki<'_> {
         let (mut start, end) = (nanos(period.from), nanos(period.to));
         while haul.records < goal && start < end {
             let wanted = goal - haul.records;
-            let mut streams = self.lines(&query, start, end, wanted).await?;
+            let (mut streams, asked) = self.lines(&query, start, end, wanted).await?;
             let times =
                 || streams.iter().flat_map(|stream| &stream.values).map(|entry| time(entry));
             let (Some(first), Some(last)) = (times().min(), times().max()) else { break };
             let count = times().count() as u64;
+            let is_crowded = first == last && (asked..wanted).contains(&count);
             if first < start {
                 return Err(Failure::Unexpected("lines from before the range".to_owned()));
+            } else if is_crowded && asked < self.page_lines() {
+                continue;
             } else if first == last || count >= wanted {
-                if first == last && count >= self.page_lines.load(Relaxed) {
+                if is_crowded {
                     let page = text::count(count);
                     haul.gap(format!("more lines share one instant than the {page} of a page"));
                 }
@@ -204,7 +254,8 @@ impl LogStore for Loki<'_> {
         let (query, limit) = (self.query(Class::Rare(&[])), PROBE_LINES / PROBE_SLICES as u64);
         let mut lines = Vec::new();
         for slice in period.slices(PROBE_SLICES) {
-            let streams = self.lines(&query, nanos(slice.from), nanos(slice.to), limit).await?;
+            let (streams, _) =
+                self.lines(&query, nanos(slice.from), nanos(slice.to), limit).await?;
             let entries = streams.iter().flat_map(|stream| &stream.values);
             lines.extend(entries.filter_map(|entry| Some(entry.get(1)?.as_str()?.to_owned())));
         }
@@ -213,22 +264,46 @@ impl LogStore for Loki<'_> {
 
     async fn volumes(&self, period: Period, haul: &mut Haul) -> Result<(), Failure> {
         let (label, step) = (&self.service_label, period.step());
+        // Loki moves the points of a query to multiples of its step.
+        let period =
+            Period { from: (period.from + step - 1) / step * step, to: period.to / step * step };
+        if period.seconds() <= 0 {
+            return Ok(());
+        }
         for (name, class) in [("log_lines", Class::All), ("log_errors", Class::Errors)] {
             let parameters = [
                 (
                     "query",
                     format!("sum by ({label}) (count_over_time({} [{step}s]))", self.query(class)),
                 ),
-                ("start", nanos((period.from + step).min(period.to)).to_string()),
+                ("start", nanos(period.from + step).to_string()),
                 ("end", nanos(period.to).to_string()),
                 ("step", step.to_string()),
             ];
             let path = ["loki", "api", "v1", "query_range"];
             for series in self.http.get::<Reply<Series>>(&path, &parameters).await?.data.result {
                 let service = series.metric.get(label).cloned().unwrap_or_default();
-                haul.write("counts", &Series::counts(name, service, period, series.points()))?;
+                haul.write(
+                    "counts",
+                    &Series::counts(name, service, period, step, series.points()),
+                )?;
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_patterns_are_left_out_until_the_query_fits() {
+        let pattern = |word: &str| vec![word.to_owned(); 40];
+        let mut patterns = vec![pattern("[переподключение]"), pattern("reconnecting")];
+        patterns.extend(vec![pattern("acknowledged"); 28]);
+        let filter = any_of(&patterns);
+        assert!(filter.starts_with("\"reconnecting.*") && filter.contains("|acknowledged"));
+        assert!(byte_serialize(filter.as_bytes()).collect::<String>().len() <= MAX_FILTER_BYTES);
     }
 }

@@ -20,6 +20,8 @@ pub fn of(config: &SourceConfig, service_label: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn a_name_with_quotes_and_braces_stays_text() {
@@ -30,5 +32,22 @@ mod tests {
         );
         let matchers = of(&config.unwrap(), "app");
         assert_eq!(matchers, [r#"env="prod""#, r#"app=~"a\"\\} or \\{b=\\~\"\\.\\*|c""#]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_matcher_is_one_literal_that_matches_the_name_and_no_more(name in r#"[a"\\`{}|.*+?()\[\]^$~\n\x00é-]{1,8}"#) {
+            let mut config: SourceConfig = toml::from_str("type = 'loki'").unwrap();
+            config.services = vec![name.clone()];
+            let matcher = of(&config, "app").concat();
+            let literal: String = serde_json::from_str(matcher.strip_prefix("app=~").unwrap()).unwrap();
+            let whole = regex::Regex::new(&format!("^(?:{literal})$")).unwrap();
+            prop_assert!(whole.is_match(&name));
+            for other in [String::new(), name.repeat(2), "z".repeat(name.chars().count())] {
+                prop_assert!(!whole.is_match(&other));
+            }
+        }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::config::SourceConfig;
 use super::haul::Haul;
-use super::http::{Failure, Http, setup};
+use super::http::{Failure, Http, items, setup};
 use super::logs::{Class, ERROR_WORDS, LogStore, PROBE_LINES, Pattern};
 use super::period::Period;
 use super::prometheus::Series;
@@ -262,7 +262,7 @@ impl LogStore for OpenSearch<'_> {
                     Some((bucket["key"].as_i64()? / 1000 + step, bucket["doc_count"].as_f64()?))
                 });
                 let service = service["key"].as_str().unwrap_or_default().to_owned();
-                haul.write("counts", &Series::counts(name, service, period, points))?;
+                haul.write("counts", &Series::counts(name, service, period, step, points))?;
             }
         }
         Ok(())
@@ -270,5 +270,5 @@ impl LogStore for OpenSearch<'_> {
 }
 
 fn buckets(aggregation: &Value) -> impl Iterator<Item = &Value> {
-    aggregation["buckets"].as_array().into_iter().flatten()
+    items(&aggregation["buckets"])
 }

@@ -23,6 +23,10 @@ impl Period {
         self.to - self.from
     }
 
+    pub fn holds(self, second: i64) -> bool {
+        (self.from..self.to).contains(&second)
+    }
+
     pub fn start(self) -> Timestamp {
         Timestamp::from_second(self.from).unwrap_or_default()
     }

@@ -69,6 +69,9 @@ pub struct Reply<T> {
     pub data: Data<T>,
     #[serde(default)]
     warnings: Vec<String>,
+    /// How a VictoriaMetrics cluster says that a node did not answer.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -91,13 +94,22 @@ impl Labelled {
     }
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Series {
     pub metric: BTreeMap<String, String>,
     #[serde(default)]
     values: Vec<(f64, String)>,
     #[serde(skip_serializing)]
     value: Option<(f64, String)>,
+    #[serde(default, skip_serializing)]
+    histograms: Vec<(f64, Histogram)>,
+}
+
+/// A sample of a native histogram, without its buckets.
+#[derive(Deserialize)]
+struct Histogram {
+    count: String,
+    sum: String,
 }
 
 impl Series {
@@ -106,9 +118,9 @@ impl Series {
         name: &str,
         service: String,
         period: Period,
+        step: i64,
         points: impl Iterator<Item = (i64, f64)>,
     ) -> Self {
-        let step = period.step();
         let mut counts = vec![0.0; (period.seconds() / step) as usize];
         for (end, count) in points {
             let index = usize::try_from((end - period.from - 1).div_euclid(step)).ok();
@@ -120,7 +132,22 @@ impl Series {
             .zip(counts)
             .map(|(n, count)| ((period.from + n * step) as f64, count.to_string()));
         let metric = [("__name__".to_owned(), name.to_owned()), ("service".to_owned(), service)];
-        Self { metric: metric.into(), values: values.collect(), value: None }
+        Self { metric: metric.into(), values: values.collect(), ..Self::default() }
+    }
+
+    /// A native histogram becomes the `_count` and the `_sum` that a classic one has.
+    fn into_plain(self) -> Vec<Self> {
+        if self.histograms.is_empty() {
+            return vec![self];
+        }
+        let part = |suffix: &str, value: fn(&Histogram) -> &String| {
+            let mut metric = self.metric.clone();
+            metric.entry("__name__".to_owned()).or_default().push_str(suffix);
+            let values =
+                self.histograms.iter().map(|(time, sample)| (*time, value(sample).clone()));
+            Self { metric, values: values.collect(), ..Self::default() }
+        };
+        vec![part("_count", |sample| &sample.count), part("_sum", |sample| &sample.sum)]
     }
 
     pub fn points(&self) -> impl Iterator<Item = (i64, f64)> {
@@ -152,10 +179,10 @@ impl Prometheus<'_> {
     pub async fn names(&self, period: Period) -> Result<Vec<String>, Failure> {
         let mut parameters =
             vec![("start", period.from.to_string()), ("end", period.to.to_string())];
-        let matchers = self.matchers();
-        parameters.extend(
-            (!matchers.is_empty()).then(|| ("match[]", format!("{{{}}}", matchers.join(", ")))),
-        );
+        let matchers = self.matchers().join(", ");
+        // A selector that only excludes, such as `env!="dev"`, is refused on its own.
+        let selector = format!("{{__name__!=\"\", {matchers}}}");
+        parameters.extend((!matchers.is_empty()).then_some(("match[]", selector)));
         let path = ["api", "v1", "label", "__name__", "values"];
         Ok(self.http.get::<Labelled>(&path, &parameters).await?.names())
     }
@@ -260,7 +287,10 @@ impl Prometheus<'_> {
         for warning in reply.warnings {
             haul.gap(format!("the server warns: {}", text::one_line(&warning, 200)));
         }
-        let mut all = reply.data.result;
+        if reply.is_partial {
+            haul.gap("a part of its storage did not answer, and series may be missing");
+        }
+        let mut all: Vec<_> = reply.data.result.into_iter().flat_map(Series::into_plain).collect();
         let room =
             (self.config.cap().saturating_sub(haul.records) as usize).min(MAX_SERIES_OF_METRIC);
         if all.len() > room {
@@ -320,7 +350,8 @@ mod tests {
     #[test]
     fn a_step_without_lines_counts_as_zero() {
         let period = Period { from: 100, to: 150 };
-        let series = Series::counts("log_errors", "cart".into(), period, [(130, 7.0)].into_iter());
+        let series =
+            Series::counts("log_errors", "cart".into(), period, 15, [(130, 7.0)].into_iter());
         assert_eq!(series.points().collect::<Vec<_>>(), [(115, 0.0), (130, 7.0), (145, 0.0)]);
     }
 }

@@ -33,10 +33,7 @@ impl Source {
     async fn connect(&self) -> Result<(Http, Vec<String>), Failure> {
         let config = &self.config;
         let (access, namespace) = match &config.url {
-            Some(url) => (
-                Access { url: url.clone(), builder: reqwest::Client::builder(), token: None },
-                None,
-            ),
+            Some(url) => (Access { url: url.clone(), ..Access::default() }, None),
             None if config.kind == Kind::Kubernetes => kubeconfig::access(config).await?,
             None => return Err(setup("set `url`")),
         };
@@ -83,7 +80,7 @@ impl Source {
             Kind::OpenSearch => {
                 logs::fetch(&OpenSearch::open(http, config).await?, period, cap, haul).await
             }
-            Kind::Jaeger => Jaeger(http).fetch(config, period, haul).await,
+            Kind::Jaeger => Jaeger::open(http).await?.fetch(config, period, haul).await,
             Kind::Tempo => Tempo(http).fetch(config, period, haul).await,
             Kind::Kubernetes => {
                 Kubernetes { http, namespaces }
@@ -125,7 +122,7 @@ impl Source {
                     OpenSearch::open(http, config).await?.count(Class::All, period).await?,
                     "recent record",
                 ),
-                Kind::Jaeger => (Jaeger(http).services().await?.len() as u64, "service"),
+                Kind::Jaeger => (Jaeger::open(http).await?.services.len() as u64, "service"),
                 Kind::Tempo => {
                     let search = Search { service: None, failed_only: false, period, limit: 20 };
                     (Tempo(http).find(search).await?.len() as u64, "recent trace")

@@ -13,6 +13,9 @@ use super::period::Period;
 use super::traces::{self, Found, Search, TraceStore};
 
 const PARALLEL_TRACES: usize = 8;
+/// Without a range, Tempo looks for an id in every block that it retains. Blocks go by the time of
+/// arrival, so the range leaves room for long traces and late spans.
+const LOOKUP_SECONDS: i64 = 3600;
 
 pub struct Tempo<'a>(pub &'a Http);
 
@@ -64,22 +67,33 @@ impl Tempo<'_> {
         ];
         let reply: Reply = self.0.get(&["api", "search"], &parameters).await?;
         let found = reply.traces.into_iter().map(|Summary { id, start }| {
-            let nanos = start.and_then(|start| start.parse::<i64>().ok());
-            Found { id, start: nanos.map_or(search.period.from, |n| n / 1_000_000_000), body: () }
+            let start = start.as_deref().and_then(traces::second).unwrap_or(search.period.from);
+            Found { id, start, body: () }
         });
         Ok(found.collect())
     }
 
-    async fn trace(&self, id: String) -> Result<Box<RawValue>, Failure> {
-        self.0.get(&["api", "traces", &id], &[]).await
+    async fn trace(&self, Found { id, start, .. }: Found<()>) -> Result<Box<RawValue>, Failure> {
+        let range = [
+            ("start", (start - LOOKUP_SECONDS).max(1).to_string()),
+            ("end", (start + LOOKUP_SECONDS).to_string()),
+        ];
+        self.0.get(&["api", "traces", &id], &range).await
     }
 }
 
 impl TraceStore for Tempo<'_> {
     type Body = ();
 
-    async fn search(&self, search: Search<'_>, _: &mut Haul) -> Result<Vec<Found<()>>, Failure> {
-        self.find(search).await
+    async fn search(&self, search: Search<'_>, haul: &mut Haul) -> Result<Vec<Found<()>>, Failure> {
+        match self.find(search).await {
+            // Tempo moves the end back from the present, by 30 s unless it is set otherwise.
+            Err(failure) if failure.says("start must be before end") => {
+                haul.gap("the newest traces cannot be searched yet (its query_end_cutoff)");
+                Ok(Vec::new())
+            }
+            found => found,
+        }
     }
 
     async fn keep(
@@ -89,7 +103,7 @@ impl TraceStore for Tempo<'_> {
         haul: &mut Haul,
     ) -> Result<usize, Failure> {
         let mut replies =
-            stream::iter(traces).map(|found| self.trace(found.id)).buffered(PARALLEL_TRACES);
+            stream::iter(traces).map(|found| self.trace(found)).buffered(PARALLEL_TRACES);
         let mut kept = 0;
         while haul.records < goal
             && let Some(reply) = replies.next().await
@@ -101,6 +115,9 @@ impl TraceStore for Tempo<'_> {
                 }
                 Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {
                     haul.gap("some traces that a search found could not be fetched");
+                }
+                Err(failure) if failure.status() == Some(StatusCode::UNPROCESSABLE_ENTITY) => {
+                    haul.gap("some traces are larger than its max_bytes_per_trace");
                 }
                 Err(Failure::TooLarge) => haul.gap("a trace is larger than 64 MiB"),
                 Err(failure) => return Err(failure),

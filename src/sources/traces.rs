@@ -34,6 +34,11 @@ pub struct Found<T> {
     pub body: T,
 }
 
+/// The second of one of OTLP's times.
+pub fn second(nanos: &str) -> Option<i64> {
+    Some(nanos.parse::<i64>().ok()? / 1_000_000_000)
+}
+
 pub trait TraceStore: Sync {
     type Body: Send;
 
@@ -76,10 +81,17 @@ pub async fn fetch(
                 is_whole = false;
                 break;
             }
-            let mut found = store.search(search, haul).await?;
+            let mut found = match store.search(search, haul).await {
+                // A server may be set to allow less than the larger limit.
+                Err(Failure::Refused { .. }) if search.limit == SECOND_TRACES => {
+                    is_whole = false;
+                    continue;
+                }
+                found => found?,
+            };
             let is_full = found.len() >= search.limit;
             // A trace belongs to the period in which it starts, so no two fetches both have it.
-            found.retain(|trace| trace.start >= period.from && !seen.contains(&trace.id));
+            found.retain(|trace| period.holds(trace.start) && !seen.contains(&trace.id));
             // Leave room for the searches that wait.
             let share = haul.records + (goal - haul.records).div_ceil(queue.len() as u64 + 1);
             let ids: Vec<_> = found.iter().map(|trace| trace.id.clone()).collect();

@@ -7,6 +7,8 @@ use axum::{Json, Router, routing::get};
 use serde_json::{Value, json};
 
 use crate::support::Sandbox;
+use crate::support::backend::{Backend, loki, ok};
+use crate::support::pane::Pane;
 use crate::support::server::{Reply, Server, listen};
 
 const LOG: &str = "2024-05-06T07:00:00Z INFO started\n2024-05-06T07:08:09Z ERROR no stock\n";
@@ -74,6 +76,26 @@ fn a_firing_alert_is_picked_from_alertmanager() {
     assert!(task(&sandbox, &["--alert", "firing:disk"], "").contains("Why did DiskFills fire"));
     let error = sandbox.failure(1, &["run", "--alert", "firing:memory", "--from", "cart.log"]);
     assert!(error.contains("Down, DiskFills"), "{error}");
+}
+
+#[test]
+fn the_start_screen_lists_a_firing_alert_and_investigates_it_over_live_sources() {
+    let alerts = Backend::start(|_| ok(json!([alert("HighErrorRate", "critical")])));
+    let logs = Backend::start(loki(vec![(0, "cart", "ERROR no stock".into())], 5000));
+    let sandbox = Sandbox::new();
+    let source =
+        |kind: &str, url: &str| format!("[sources.{kind}]\ntype = '{kind}'\nurl = '{url}'\n");
+    sandbox.write(
+        "home/config.toml",
+        source("alertmanager", &alerts.url) + &source("loki", &logs.url),
+    );
+    let Some(pane) = Pane::start(&sandbox.command(&[]), "$CAIRN", (120, 36)) else { return };
+    pane.wait_for("HighErrorRate");
+    pane.keys(&["Enter"]);
+    pane.wait_for("Why did HighErrorRate fire on cart");
+    pane.wait_for("Ask a follow-up");
+    // Half an hour before the alert began.
+    assert_eq!(logs.asked()[0].query["start"], "1714977480000000000");
 }
 
 #[test]

@@ -113,6 +113,8 @@ fn check_metrics(kind: &str, url: &str, onset: i64) {
     );
     let odd = configured(kind, url, &format!("services = ['{ODD_NAME}']"));
     assert_has(&metrics(&odd, json!({})), &["all 1 series", "queue_depth"]);
+    let excluding = configured(kind, url, r#"selector = 'job!="kubelet"'"#);
+    assert_has(&metrics(&excluding, json!({})), &["all 3 series"]);
     assert_has(&sandbox.stdout(&["doctor"]), &["Prometheus shows"]);
 }
 
@@ -306,7 +308,7 @@ fn kubernetes_gives_a_crash_and_its_rollout_and_is_only_read() {
 
     let kubeconfig = server.1.write("kubeconfig", format!(
         "current-context: c\ncontexts:\n- name: c\n  context: {{cluster: k, user: u, namespace: shop}}\n\
-         clusters:\n- name: k\n  cluster:\n    server: {URL}\n    certificate-authority: certs/apiserver.crt\n\
+         clusters:\n- name: k\n  cluster:\n    server: {URL}\n    tls-server-name: kubernetes.default.svc\n    certificate-authority: certs/apiserver.crt\n\
          users:\n- name: u\n  user: {{client-certificate: on-call.crt, client-key: on-call.key}}\n"));
     let sandbox = Sandbox::new();
     sandbox.write(

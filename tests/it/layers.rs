@@ -6,7 +6,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// Every layer may use these, and they use only each other.
-const LEAVES: [&str; 5] = ["facts", "http", "redact", "signals", "text"];
+const LEAVES: [&str; 6] = ["facts", "http", "platform", "redact", "signals", "text"];
 
 fn may_use(layer: &str) -> &'static [&'static str] {
     match layer {

@@ -1,12 +1,17 @@
 //! cairn as a client of MCP servers: over HTTP against the SDK's own server, over stdio against a
 //! script that misbehaves, and against Grafana's real one.
 
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -24,11 +29,22 @@ struct Backend {
     text: String,
     /// The name, the arguments and the `dd-api-key` header of each call.
     calls: Arc<Mutex<Vec<Value>>>,
+    /// It speaks only the protocol of 2026, which has no `initialize`.
+    is_modern: bool,
+    /// The POSTs, counted from 0, that get a 429, each with its `Retry-After`.
+    refused: Vec<(usize, &'static str)>,
 }
 
 impl ServerHandler for Backend {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        match self.is_modern {
+            true => vec![ProtocolVersion::V_2026_07_28].into(),
+            false => ProtocolVersion::KNOWN_VERSIONS.into(),
+        }
     }
 
     async fn list_tools(
@@ -70,7 +86,22 @@ impl Backend {
             sessions,
             StreamableHttpServerConfig::default(),
         );
-        let (port, runtime) = listen(axum::Router::new().nest_service("/mcp", service));
+        let (refused, posts) = (self.refused.clone(), Arc::new(AtomicUsize::new(0)));
+        let limiter = from_fn(move |request: axum::extract::Request, next: Next| {
+            let number =
+                (request.method() == Method::POST).then(|| posts.fetch_add(1, Ordering::Relaxed));
+            let refusal = refused.iter().find(|(nth, _)| Some(*nth) == number).copied();
+            async move {
+                match refusal {
+                    Some((_, wait)) => {
+                        (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)]).into_response()
+                    }
+                    None => next.run(request).await,
+                }
+            }
+        });
+        let (port, runtime) =
+            listen(axum::Router::new().nest_service("/mcp", service).layer(limiter));
         (format!("http://127.0.0.1:{port}/mcp"), runtime)
     }
 
@@ -297,6 +328,23 @@ fn a_failed_call_is_a_gap_and_wrong_arguments_are_only_an_error() {
 }
 
 #[test]
+fn a_429_is_waited_out_at_the_start_and_in_a_call_unless_the_wait_is_long() {
+    // A start takes three POSTs: the greeting, its confirmation and the list of tools.
+    let refused = vec![(0, "0"), (3, "0"), (5, "0"), (6, "0"), (8, "3600")];
+    let backend = Backend { refused, ..Backend::new(["first", "second"].map(reading), "found") };
+    let session = backend.session("", ["first", "second"].map(call), &[]);
+    assert_eq!((session.results()[0], backend.calls().len()), ("[r1] found", 1));
+    assert!(session.gaps().contains("second failed: HTTP 429"), "{}", session.gaps());
+}
+
+#[test]
+fn a_server_that_has_no_initialize_is_called_too() {
+    let backend = Backend { is_modern: true, ..Backend::new([reading("query")], "found") };
+    let session = backend.session("", [call("query")], &[]);
+    assert_eq!(session.results()[0], "[r1] found", "{}", session.gaps());
+}
+
+#[test]
 fn a_2_mb_result_is_stored_whole_shown_in_part_and_cleared() {
     let panels: Vec<_> =
         (0..20_000).map(|n| json!({"panel": n, "layout": "x".repeat(80)})).collect();
@@ -393,6 +441,8 @@ mod children {
     use std::process::{Command, Stdio};
 
     use super::*;
+    use crate::sources::use_cluster;
+    use crate::support::pane::Pane;
 
     /// In seconds. The children would sleep for 60.
     const SOON: u64 = 20;
@@ -433,24 +483,70 @@ mod children {
         assert_all_ended(&session.sandbox, 2);
     }
 
+    /// Starts a child of its own, as `npx` does, and never answers.
+    const LAUNCHER: [&str; 2] = ["-c", "echo $$ >pids; sleep 60 & echo $! >>pids; wait"];
+
+    /// Waits until a child and its child run.
+    fn has_started(sandbox: &Sandbox) -> bool {
+        let pids = || std::fs::read_to_string(sandbox.path().join("pids")).unwrap_or_default();
+        within(SOON, || pids().lines().count() == 2)
+    }
+
+    #[track_caller]
+    fn assert_ends_cleanly(sandbox: &Sandbox, args: &[&str], signal: &str) {
+        let mut cairn = sandbox.command(args);
+        let mut cairn = cairn.env("TEST_TOKEN", "").stderr(Stdio::null()).spawn().unwrap();
+        assert!(has_started(sandbox));
+        Command::new("kill").args([signal, &cairn.id().to_string()]).status().unwrap();
+        assert_eq!(cairn.wait().unwrap().code(), Some(1));
+        assert_all_ended(sandbox, 2);
+    }
+
     #[test]
-    fn sigterm_in_a_call_or_at_the_start_leaves_no_child_behind() {
-        let mute = "[mcp.mute]\ncommand = \"sh\"\nargs = [\"-c\", \"echo $$ >pids; sleep 60 & echo $! >>pids; wait\"]";
-        for config in [CONFIG, mute] {
-            let (sandbox, model) = (Sandbox::new(), Server::replying([call("hang")]));
+    fn a_signal_in_a_call_or_at_the_start_leaves_no_child_behind() {
+        let mute = format!("[mcp.mute]\ncommand = 'sh'\nargs = {LAUNCHER:?}");
+        let model = Server::start(|_| call("hang"));
+        let (run, doctor) = (model.run_args(&[]), vec!["doctor"]);
+        for (config, args, signal) in
+            [(CONFIG, &run, "-HUP"), (&mute, &run, "-TERM"), (&mute, &doctor, "-HUP")]
+        {
+            let sandbox = Sandbox::new();
             sandbox.write("home/config.toml", config);
             sandbox.write("server.sh", include_str!("fixtures/mcp-server.sh"));
-            let mut cairn = sandbox.command(&model.run_args(&[]));
-            let mut cairn = cairn.env("TEST_TOKEN", "").stderr(Stdio::null()).spawn().unwrap();
-            let started = || {
-                std::fs::read_to_string(sandbox.path().join("pids"))
-                    .is_ok_and(|pids| pids.lines().count() == 2)
-            };
-            assert!(within(SOON, started));
-            Command::new("kill").arg(cairn.id().to_string()).status().unwrap();
-            assert_eq!(cairn.wait().unwrap().code(), Some(1));
-            assert_all_ended(&sandbox, 2);
+            assert_ends_cleanly(&sandbox, args, signal);
         }
+    }
+
+    #[test]
+    fn a_signal_during_a_cluster_s_login_leaves_no_child_behind() {
+        let cluster = Server::replying([Reply::error(401, "who?")]);
+        for (args, signal) in
+            [(&["run", "Why?"][..], "-HUP"), (&["tool", "events"], "-TERM"), (&["mcp"], "-TERM")]
+        {
+            let sandbox = Sandbox::new();
+            use_cluster(
+                &sandbox,
+                &cluster.url(),
+                json!({"exec": {"command": "sh", "args": LAUNCHER}}),
+            );
+            assert_ends_cleanly(&sandbox, args, signal);
+        }
+    }
+
+    #[test]
+    fn losing_the_terminal_during_a_call_leaves_no_child_behind() {
+        let (sandbox, model) = (Sandbox::new(), Server::start(|_| call("hang")));
+        sandbox.write("home/config.toml", CONFIG.replace("${TEST_TOKEN}", ""));
+        // Its child outlives both the end of its input and SIGTERM.
+        sandbox.write(
+            "server.sh",
+            format!("trap '' TERM\n{}", include_str!("fixtures/mcp-server.sh")),
+        );
+        let line = format!("$CAIRN Why? --model m --base-url {}", model.url());
+        let Some(pane) = Pane::start(&sandbox.command(&[]), &line, (120, 36)) else { return };
+        assert!(has_started(&sandbox));
+        drop(pane);
+        assert_all_ended(&sandbox, 2);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::Sandbox;
+use crate::support::backend::{AT, Backend, SECOND, configured, loki};
 
 const LOG: &str = "2026-01-05T14:06:11Z ERROR login of ann@example.com failed password=hunter2xyz\n\
                    2026-01-05T14:06:12Z INFO cache warm\n";
@@ -13,17 +14,22 @@ const LOG: &str = "2026-01-05T14:06:11Z ERROR login of ann@example.com failed pa
 struct Client {
     child: Child,
     replies: BufReader<ChildStdout>,
-    _sandbox: Sandbox,
+    sandbox: Sandbox,
 }
 
 impl Client {
     fn start(args: &[&str]) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("auth.log", LOG);
-        let mut command = sandbox.command(&[&["mcp", "--from", "auth.log"], args].concat());
+        Self::start_in(sandbox, &[&["--from", "auth.log"], args].concat())
+    }
+
+    fn start_in(sandbox: Sandbox, args: &[&str]) -> Self {
+        let mut command = sandbox.command(&[&["mcp"], args].concat());
+        command.env("TMPDIR", sandbox.path());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
-        let mut client = Self { child, replies, _sandbox: sandbox };
+        let mut client = Self { child, replies, sandbox };
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
         assert_eq!(client.ask("initialize", hello)["serverInfo"]["name"], "cairn");
         client.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
@@ -122,6 +128,29 @@ fn a_wrong_call_is_an_error_and_the_server_goes_on() {
     );
     assert!(client.call("overview", json!({})).unwrap().starts_with("[r1] overview"));
     client.finish();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_live_source_is_served_and_what_was_fetched_is_deleted_on_sigterm() {
+    let lines =
+        vec![(0, "cart", "ERROR no stock".into()), (-7200 * SECOND, "cart", "WARN old".into())];
+    let loki = Backend::start(loki(lines, 5000));
+    let mut client = Client::start_in(configured("loki", &loki.url, ""), &["--at", AT]);
+    assert!(client.call("records", json!({})).unwrap().contains("no stock"));
+    assert!(
+        client
+            .call("records", json!({"from": "04:50", "to": "05:10"}))
+            .unwrap()
+            .contains("WARN old")
+    );
+    let entries = || std::fs::read_dir(client.sandbox.path()).unwrap().count();
+    let while_serving = entries();
+    // Waiting would close its input, which ends it too.
+    let _input = client.child.stdin.take();
+    std::process::Command::new("kill").arg(client.child.id().to_string()).status().unwrap();
+    client.child.wait().unwrap();
+    assert_eq!(entries(), while_serving - 1);
 }
 
 #[test]

@@ -73,6 +73,68 @@ fn past_the_cap_errors_and_rare_lines_come_first_and_loki_counts_the_rest() {
 }
 
 #[test]
+fn pages_follow_the_length_of_the_lines() {
+    let lines = |bytes: usize, count: i64, gap: i64| {
+        (0..count).map(|n| (n * gap, "cart", format!("INFO {}", "x".repeat(bytes)))).collect()
+    };
+    let wide = Backend::start(loki(lines(5_000, 900, 1), 5000));
+    assert_has(&tool(&configured("loki", &wide.url, ""), "overview", "{}"), &["all 900 records"]);
+    let crowded = Backend::start(loki(lines(1, 1_500, 0), 5000));
+    let overview = tool(&configured("loki", &crowded.url, ""), "overview", "{}");
+    assert!(
+        overview.contains("all 1,500 records") && !overview.contains("Gap: loki"),
+        "{overview}"
+    );
+}
+
+#[test]
+fn loki_is_asked_by_its_widest_label_and_counts_at_multiples_of_the_step() {
+    let counting = Backend::start(loki(routine(900), 5000));
+    let sandbox = configured("loki", &counting.url, "max_records = 10");
+    sandbox.stdout(&["tool", "overview", "--at", "2024-05-06T07:00:07Z"]);
+    let counts = counting.asked().pop().unwrap();
+    assert_eq!(["start", "end"].map(|key| counts.number(key) % (15 * SECOND)), [0, 0]);
+
+    let labelled = Backend::start(|_| ok(json!({"status": "success", "data": ["app", "job"]})));
+    tool(&configured("loki", &labelled.url, ""), "overview", "{}");
+    assert_has(&labelled.asked()[1].query["query"], &[r#"{job=~".+"}"#]);
+}
+
+#[test]
+fn a_native_histogram_gives_its_count_and_its_sum_and_a_partial_reply_is_a_gap() {
+    let server = Backend::start(|asked| {
+        if asked.path.ends_with("/values") {
+            return ok(json!({"status": "success", "data": ["wait_seconds"]}));
+        }
+        let sample = |n: i64| json!([AT_SECONDS + n * 15, {"count": n.to_string(), "sum": "2.5"}]);
+        let series = json!({"metric": {"__name__": "wait_seconds", "job": "cart"},
+                            "histograms": (0..9).map(sample).collect::<Value>()});
+        ok(json!({"isPartial": true, "data": {"result": [series]}}))
+    });
+    let sandbox = configured("prometheus", &server.url, "");
+    assert_has(
+        &tool(&sandbox, "metrics", r#"{"query": "wait"}"#),
+        &["wait_seconds_count", "wait_seconds_sum"],
+    );
+    assert_has(&tool(&sandbox, "overview", "{}"), &["did not answer"]);
+}
+
+#[test]
+fn elasticsearch_is_searched_through_grafana_which_lets_only_a_get_through() {
+    let grafana = Backend::start(|asked| {
+        if asked.method != "GET" {
+            return refuse(403, "posts not allowed on proxied Elasticsearch datasource");
+        }
+        let hit = json!({"_source": {"@timestamp": AT, "message": "no stock"}});
+        ok(
+            json!({"fields": {"@timestamp": {"date": {}}}, "hits": {"total": {"value": 1}, "hits": [hit]}}),
+        )
+    });
+    let sandbox = configured("elasticsearch", &grafana.url, "grafana_uid = 'es'\nindex = 'logs'");
+    assert_has(&tool(&sandbox, "records", "{}"), &["no stock"]);
+}
+
+#[test]
 fn a_busy_server_is_asked_again_when_it_says() {
     let (mut answer, mut refused_at) = (loki(routine(5), 5000), None);
     let loki = Backend::start(move |asked| match refused_at {
@@ -190,10 +252,29 @@ fn requests_go_through_a_proxy_with_basic_auth_and_follow_no_redirect() {
 }
 
 #[test]
-fn tempo_is_searched_in_halves_until_every_trace_is_in() {
-    let tempo = Backend::start(tempo((0..260).map(|n| (n / 2, n == 259)).collect()));
-    let view = tool(&configured("tempo", &tempo.url, ""), "service_edges", "{}");
-    assert_has(&view, &["web → cart", "260 calls", "1 failed"]);
+fn a_trace_store_is_searched_in_halves_until_every_trace_is_in() {
+    let traces: Vec<_> = (0..260).map(|n| (n / 2, n == 259)).collect();
+    let stores = [
+        ("tempo", Backend::start(tempo(traces.clone()))),
+        ("jaeger", Backend::start(jaeger(traces))),
+    ];
+    for (kind, store) in stores {
+        let view = tool(&configured(kind, &store.url, ""), "service_edges", "{}");
+        assert_has(&view, &["web → cart", "260 calls", "1 failed"]);
+    }
+}
+
+#[test]
+fn what_tempo_refuses_is_a_gap_and_the_other_traces_still_come() {
+    let mut answer = tempo((0..150).map(|n| (850 + n / 10, false)).collect());
+    let tempo = Backend::start(move |asked| match &*asked.path {
+        "/api/traces/1" => refuse(422, "trace exceeds max size"),
+        _ => answer(asked),
+    });
+    assert_has(
+        &tool(&configured("tempo", &tempo.url, ""), "overview", "{}"),
+        &["298 spans", "max_bytes_per_trace", "query_end_cutoff"],
+    );
 }
 
 #[test]
@@ -288,6 +369,18 @@ fn files_without_a_time_are_read_alone_and_flags_choose_sources() {
     assert_has(&sandbox.failure(2, &["tool", "overview", "--source", "lokki"]), &["lokki", "loki"]);
 }
 
+pub fn use_cluster(sandbox: &Sandbox, url: &str, user: Value) {
+    let kubeconfig = json!({"current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u", "namespace": "shop"}}],
+        "clusters": [{"name": "k", "cluster": {"server": url}}],
+        "users": [{"name": "u", "user": user}]});
+    sandbox.write("kubeconfig", kubeconfig.to_string());
+    sandbox.write(
+        "home/config.toml",
+        "[sources.cluster]\ntype = 'kubernetes'\nkubeconfig = 'kubeconfig'",
+    );
+}
+
 fn crashed_pod() -> Value {
     let status = json!({"name": "app", "restartCount": 1, "ready": true,
         "state": {"running": {"startedAt": "2024-05-06T07:00:20Z"}},
@@ -311,14 +404,11 @@ fn kubernetes_gives_current_and_previous_logs_with_a_login_program() {
     let sandbox = Sandbox::new();
     // No shell sees the argument, so the token arrives as it is written.
     let credential = json!({"status": {"token": "a'b$(c);{d}"}}).to_string();
-    let kubeconfig = json!({"current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u", "namespace": "shop"}}],
-        "clusters": [{"name": "k", "cluster": {"server": cluster.url}}],
-        "users": [{"name": "u", "user": {"exec": {"command": "echo", "args": [credential]}}}]});
-    sandbox.write("kubeconfig", kubeconfig.to_string());
-    sandbox.write(
-        "home/config.toml",
-        "[sources.cluster]\ntype = 'kubernetes'\nkubeconfig = 'kubeconfig'",
+    let exec = json!({"command": "echo", "args": [credential]});
+    use_cluster(
+        &sandbox,
+        &cluster.url,
+        json!({"exec": exec, "as": "ann", "as-groups": ["a", "b"]}),
     );
     assert_has(
         &tool(&sandbox, "log_patterns", "{}"),
@@ -328,7 +418,10 @@ fn kubernetes_gives_current_and_previous_logs_with_a_login_program() {
         &tool(&sandbox, "overview", "{}"),
         &["cart: 2 logs", "2 events", "Gap: cluster: HTTP 403 Forbidden: events is forbidden"],
     );
-    assert_eq!(cluster.asked()[0].headers["authorization"], "Bearer a'b$(c);{d}");
+    let headers = &cluster.asked()[0].headers;
+    assert_eq!(headers["authorization"], "Bearer a'b$(c);{d}");
+    assert_eq!(headers["impersonate-user"], "ann");
+    assert_eq!(Vec::from_iter(headers.get_all("impersonate-group")), ["a", "b"]);
 }
 
 #[test]

@@ -5,14 +5,16 @@
 
 use serde_json::{Map, Value, json};
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Required};
 use super::draft::{Draft, Finish, arguments_text, is_object, replayed};
 use super::fault::{Fault, Refusal};
 use crate::context::{Message, Window};
 use crate::session::{Call, ToolSpec, Usage};
 
-/// Fields of a turn that Gemini, OpenRouter and DeepSeek want back as they sent them.
-const OPAQUE: [&str; 3] = ["extra_content", "reasoning_details", "reasoning_content"];
+/// Fields of a turn that Gemini, OpenRouter, DeepSeek, and Ollama and vLLM want back as they sent them.
+const OPAQUE: [&str; 4] = ["extra_content", "reasoning_details", "reasoning_content", "reasoning"];
+/// What Gemini documents for a call that it did not make itself.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// There is no `tool_choice`: its default is right, and Ollama does not know it.
 pub fn request(window: &Window, dialect: Dialect) -> Value {
@@ -52,21 +54,44 @@ fn message(message: &Message, dialect: Dialect) -> Value {
             let content = Some(text).filter(|text| calls.is_empty() || !text.trim().is_empty());
             let mut turn = json!({"role": "assistant", "content": content});
             if !calls.is_empty() {
-                turn["tool_calls"] = calls.iter().map(call).collect();
+                turn["tool_calls"] = calls.iter().map(|each| call(each, dialect)).collect();
             }
-            if *stale && dialect.binds_reasoning { turn } else { with_opaque(turn, opaque) }
+            if dialect.asks_reasoning && !(*stale && dialect.binds_reasoning) {
+                turn = with_opaque(turn, opaque);
+            }
+            with_required(turn, dialect.requires)
         }
     }
 }
 
-fn call(call: &Call) -> Value {
+fn call(call: &Call, dialect: Dialect) -> Value {
     let (name, arguments) = replayed(call);
     let function = json!({"name": name, "arguments": arguments});
-    with_opaque(json!({"id": call.id, "type": "function", "function": function}), &call.opaque)
+    let plain = json!({"id": call.id, "type": "function", "function": function});
+    if dialect.asks_reasoning { with_opaque(plain, &call.opaque) } else { plain }
+}
+
+fn with_required(mut turn: Value, required: Option<Required>) -> Value {
+    let (field, stand_in) = match required {
+        // An empty text counts as none.
+        Some(Required::Reasoning) => (&mut turn["reasoning_content"], json!(" ")),
+        Some(Required::Signature) if turn["tool_calls"].is_array() => (
+            &mut turn["tool_calls"][0]["extra_content"],
+            json!({"google": {"thought_signature": NO_SIGNATURE}}),
+        ),
+        _ => return turn,
+    };
+    if field.is_null() || *field == "" {
+        *field = stand_in;
+    }
+    turn
 }
 
 fn with_opaque(mut object: Value, opaque: &Map<String, Value>) -> Value {
-    for (key, value) in opaque.iter().filter(|(key, _)| OPAQUE.contains(&key.as_str())) {
+    // OpenRouter sends its reasoning in both forms.
+    let is_repeated = |key: &str| key == "reasoning" && opaque.contains_key("reasoning_details");
+    let is_wanted = |key: &str| OPAQUE.contains(&key) && !is_repeated(key);
+    for (key, value) in opaque.iter().filter(|(key, _)| is_wanted(key)) {
         object[key] = value.clone();
     }
     object
@@ -92,9 +117,12 @@ pub fn absorb(draft: &mut Draft, chunk: &Value) -> Result<(), Fault> {
     }
     draft.finish = match choice["finish_reason"].as_str() {
         None | Some("") => draft.finish,
-        Some("error") => return Err(Fault::Cut("its finish reason is an error".to_owned())),
+        Some(reason @ ("error" | "abort" | "aborted" | "insufficient_system_resource")) => {
+            return Err(Fault::Cut(format!("its finish reason is {reason}")));
+        }
         Some("length" | "max_tokens") => Some(Finish::OutOfTokens),
-        Some("content_filter") => Some(Finish::Filtered),
+        // Gemini adds its own reason after a colon.
+        Some(reason) if reason.starts_with("content_filter") => Some(Finish::Filtered),
         Some(_) => Some(Finish::Complete),
     };
     Ok(())
@@ -183,6 +211,8 @@ mod tests {
     use crate::context::Part;
     use crate::model::ServerOptions;
     use crate::model::remote::endpoint::Endpoint;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn only_claude_on_openrouter_gets_a_cache_mark_and_not_on_the_reminder() {
@@ -197,5 +227,46 @@ mod tests {
         assert_eq!(marked("https://openrouter.ai/api/v1", "anthropic/claude"), [true, false]);
         assert_eq!(marked("https://openrouter.ai/api/v1", "qwen/qwen"), [false, false]);
         assert_eq!(marked("https://api.anthropic.com/v1", "claude"), [false, false]);
+    }
+
+    #[test]
+    fn a_reply_that_the_server_gave_up_on_or_filtered_is_not_complete() {
+        let finish = |reason: &str| {
+            let mut draft = Draft::default();
+            absorb(&mut draft, &json!({"choices": [{"finish_reason": reason}]}))
+                .map(|()| draft.finish)
+        };
+        assert_eq!(finish("content_filter: PROHIBITED_CONTENT"), Ok(Some(Finish::Filtered)));
+        for reason in ["abort", "insufficient_system_resource"] {
+            assert!(matches!(finish(reason), Err(Fault::Cut(_))), "{reason}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+        #[test]
+        fn calls_come_out_whole_however_they_are_cut_and_marked(
+            calls in prop::collection::vec(("[ab]{1,2}", r#"[a{}"\\é ]{0,9}"#), 1..5),
+            piece in 1..12_usize,
+            (has_index, has_id, repeats_head) in any::<(bool, bool, bool)>(),
+        ) {
+            let sent: Vec<_> =
+                calls.into_iter().map(|(name, text)| (name, json!({"text": text}).to_string())).collect();
+            let mut draft = Draft::default();
+            for (index, (name, arguments)) in sent.iter().enumerate() {
+                for (nth, part) in Vec::from_iter(arguments.chars()).chunks(piece).enumerate() {
+                    let has_head = nth == 0 || repeats_head;
+                    let fragment = json!({
+                        "index": has_index.then_some(index),
+                        "id": (has_id && has_head).then(|| format!("call_{index}")),
+                        "function": {"name": has_head.then_some(name), "arguments": String::from_iter(part)},
+                    });
+                    absorb(&mut draft, &json!({"choices": [{"delta": {"tool_calls": [fragment]}}]})).unwrap();
+                }
+            }
+            let received = draft.reply.calls.into_iter().map(|call| (call.name, call.arguments));
+            prop_assert_eq!(received.collect::<Vec<_>>(), sent);
+        }
     }
 }

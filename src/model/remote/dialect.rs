@@ -20,12 +20,23 @@ pub struct Dialect {
     /// The name of the reply's limit in Chat Completions.
     pub limit_field: &'static str,
     pub asks_usage: bool,
-    /// In Responses, the reasoning comes encrypted, since nothing is stored at the server.
+    /// Reasoning goes back with its turn. In Responses it is asked for, encrypted, since nothing is
+    /// stored at the server.
     pub asks_reasoning: bool,
     /// Reasoning is signed together with everything before it, and is refused after an edit.
     pub binds_reasoning: bool,
     /// The prompt is cached only up to a mark in the request.
     pub marks_cache: bool,
+    /// What the server wants on every turn, also on one that another model wrote.
+    pub requires: Option<Required>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Required {
+    /// DeepSeek's `reasoning_content`.
+    Reasoning,
+    /// Gemini's, on a turn's first call.
+    Signature,
 }
 
 const OLD_LIMIT: &str = "max_tokens";
@@ -45,6 +56,7 @@ impl Dialect {
             asks_reasoning: true,
             binds_reasoning: is_claude,
             marks_cache: is_claude && endpoint.is_openrouter(),
+            requires: None,
         }
     }
 
@@ -68,6 +80,19 @@ impl Dialect {
         {
             self.asks_reasoning = false;
             Some("no encrypted reasoning")
+        } else if chat && self.requires.is_none() && says("must be passed back") {
+            self.requires = Some(Required::Reasoning);
+            Some("blank reasoning where a turn has none")
+        } else if chat && self.requires.is_none() && says("missing") && says("thought_signature") {
+            self.requires = Some(Required::Signature);
+            Some("a stand-in where a turn has no signature")
+        } else if chat
+            && self.asks_reasoning
+            && (says("reasoning") || says("extra_content"))
+            && ["is unsupported", "not permitted", "unknown name"].into_iter().any(says)
+        {
+            self.asks_reasoning = false;
+            Some("no reasoning from earlier turns")
         } else if !self.binds_reasoning
             && says("thinking")
             && (says("signature") || says("modified"))

@@ -14,6 +14,7 @@ use crate::text;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// In an incident, a longer wait is the operator's decision.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const WRONG_KEY: &str = "Check that the key is for this server and may use this model";
 
 /// Why one attempt gave no reply. The text completes "The model's server …".
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -88,12 +89,17 @@ impl Refusal {
     pub fn new(status: Option<StatusCode>, body: String, retry_after: Option<Duration>) -> Self {
         let json: Value = serde_json::from_str(&body).unwrap_or_default();
         let message = message(&json).map_or_else(|| plain_message(&body), str::to_owned);
+        let retry_after = retry_after.or_else(|| wait_in(&body));
         Self { status, body, message, retry_after }
     }
 
     /// An error that came as an event, after the status 200 had been sent.
     pub fn in_stream(error: &Value) -> Self {
-        let code = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let code = match error["code"].as_str() {
+            Some("rate_limit_exceeded" | "too_many_requests") => Some(429),
+            Some("invalid_prompt" | "invalid_encrypted_content") => Some(400),
+            _ => error["code"].as_u64().and_then(|code| u16::try_from(code).ok()),
+        };
         Self::new(code.and_then(|code| StatusCode::from_u16(code).ok()), error.to_string(), None)
     }
 
@@ -107,7 +113,8 @@ impl Refusal {
     }
 
     fn is_out_of_credit(&self) -> bool {
-        self.code() == Some(402) || self.body.contains("insufficient_quota")
+        let says = |words| self.body.contains(words);
+        self.code() == Some(402) || says("insufficient_quota") || says("credit balance is too low")
     }
 
     fn tries(&self) -> u32 {
@@ -123,9 +130,10 @@ impl Refusal {
     fn next_step(&self, has_key: bool) -> &'static str {
         match self.code() {
             _ if self.is_out_of_credit() => "Add credit to the account, or choose another --model",
-            Some(401 | 403) if has_key => {
-                "Check that the key is for this server and may use this model"
-            }
+            // Gemini answers a wrong key with 400, and Azure a filtered prompt.
+            Some(400) if self.body.contains("API key") => WRONG_KEY,
+            Some(400) if self.body.contains("content_filter") => Fault::Filtered.next_step(has_key),
+            Some(401 | 403) if has_key => WRONG_KEY,
             Some(401 | 403) => "No key was sent: set OPENAI_API_KEY",
             Some(200..=399 | 405 | 407) => "Check --base-url and any proxy before the server",
             Some(404) => {
@@ -145,8 +153,13 @@ impl Refusal {
             let found = pattern.captures(&self.body)?;
             found.iter().skip(1).flatten().next()?.as_str().parse().ok()
         };
-        let says_so = TOO_LONG.is_match(&self.body);
-        (self.code() == Some(413) || (says_so && self.code() != Some(429)))
+        let is_too_long = match self.code() {
+            Some(413) => true,
+            // One request above OpenAI's tokens for a minute is refused after any wait.
+            Some(429) => self.body.contains("Request too large") && self.body.contains("(TPM)"),
+            _ => TOO_LONG.is_match(&self.body),
+        };
+        is_too_long
             .then(|| ModelError::Overflow { window: figure(&WINDOW), request: figure(&REQUEST) })
     }
 }
@@ -173,17 +186,30 @@ impl std::fmt::Display for Refusal {
 static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
     let words = "context_length_exceeded|exceed_context_size|maximum (context|prompt|model) length\
         |prompt (is )?too long|input is too long|exceeds? (the )?(available )?context\
-        |exceeds the maximum number of tokens|reduce the length|context length of only";
+        |exceeds the maximum number of tokens|reduce the length|context length of only\
+        |context size has been exceeded";
     text::pattern(&format!("(?i){words}"))
 });
 static WINDOW: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r#""n_ctx": ?(\d+)|length (?:is|of)(?: only)? (\d+)|> (\d+) maximum|allowed \(?(\d+)|limit of (\d+)"#;
+    let forms = r#""n_ctx": ?(\d+)|length (?:is|of)(?: only)? (\d+)|> (\d+) maximum|allowed \(?(\d+)|limit of (\d+)|\(TPM\): Limit (\d+)"#;
     text::pattern(forms)
 });
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
     let forms = r#""n_prompt_tokens": ?(\d+)|(?:resulted in|request has|too long:) (\d+)|token count \((\d+)|(\d+) (?:in the messages|of text input)"#;
     text::pattern(forms)
 });
+
+/// The wait that Gemini names in its error, and OpenAI in one inside a stream, where no header can.
+fn wait_in(body: &str) -> Option<Duration> {
+    static WAIT: LazyLock<Regex> = LazyLock::new(|| {
+        text::pattern(
+            r#"(?i)(?:"retryDelay": ?"|(?:try again|retry) (?:in|after) )([\d.]+) ?(ms|s)"#,
+        )
+    });
+    let (_, [count, unit]) = WAIT.captures(body)?.extract();
+    let per_second = if unit == "ms" { 1e3 } else { 1.0 };
+    Duration::try_from_secs_f64(count.parse::<f64>().ok()? / per_second).ok()
+}
 
 /// The sentence in a JSON error. Gemini wraps its error in an array, and FastAPI calls it `detail`.
 fn message(error: &Value) -> Option<&str> {
@@ -258,6 +284,7 @@ mod tests {
                 Some(8192),
                 Some(9000),
             ),
+            (said("Context size has been exceeded."), None, None),
             (said("Your input exceeds the context window of this model."), None, None),
             (json!({"error": {"code": "context_length_exceeded"}}), None, None),
         ];
@@ -292,5 +319,39 @@ mod tests {
         assert_eq!(pauses, [500, 1000, 2000, 4000].map(Duration::from_millis));
         let broke = refusal(429, json!({"error": {"code": "insufficient_quota"}}));
         assert_eq!(Fault::Refused(broke).pause(1), None);
+    }
+
+    #[test]
+    fn a_request_above_the_tokens_of_a_minute_is_an_overflow() {
+        let message =
+            "Request too large for m on tokens per min (TPM): Limit 30000, Requested 31756.";
+        let found = refusal(429, json!({"error": {"message": message}})).overflow();
+        assert_eq!(found, Some(ModelError::Overflow { window: Some(30_000), request: None }));
+    }
+
+    #[test]
+    fn a_wait_that_only_the_body_names_is_kept() {
+        let in_stream = |message: &str| {
+            Refusal::in_stream(&json!({"code": "rate_limit_exceeded", "message": message}))
+        };
+        for (refusal, millis) in [
+            (refusal(429, json!([{"error": {"details": [{"retryDelay": "41s"}]}}])), 41_000),
+            (in_stream("Rate limit reached. Please try again in 11.5s."), 11_500),
+            (in_stream("Please try again in 250ms."), 250),
+            (in_stream("Please retry after 35 seconds."), 35_000),
+        ] {
+            assert_eq!(Fault::Refused(refusal).pause(6), Some(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
+    fn a_400_that_is_about_the_account_or_a_filter_says_so() {
+        for (error, advice) in [
+            (json!({"message": "API key not valid. Please pass a valid API key."}), "the key"),
+            (json!({"message": "Your credit balance is too low to access the API."}), "Add credit"),
+            (json!({"code": "content_filter"}), "relax the filter"),
+        ] {
+            assert!(refusal(400, json!({"error": error})).next_step(true).contains(advice));
+        }
     }
 }

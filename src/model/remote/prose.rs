@@ -84,6 +84,8 @@ mod tests {
     use crate::context::Message;
     use crate::session::ResultId;
     use crate::tools::host;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     const CALL: &str = r#"{"name": "note", "arguments": {"text": "x"}}"#;
 
@@ -137,5 +139,29 @@ mod tests {
             calls(&format!("{OPEN}{broken}{CLOSE}"), &window()),
             [("note".into(), broken.into())]
         );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+        #[test]
+        fn written_calls_are_made_whole_and_one_that_is_cut_off_is_never_made(
+            texts in prop::collection::vec(r#"[a{}"\\\né ]{0,9}"#, 1..4),
+            prose in "[a-z .\n]{0,12}",
+            cut in any::<prop::sample::Index>(),
+        ) {
+            let arguments = |text| serde_json::json!({"text": text}).to_string();
+            let sent: Vec<_> = texts.iter().map(|text| ("note".to_owned(), arguments(text))).collect();
+            let tag = |(_, arguments): &(String, String)| {
+                format!(r#"{prose}{OPEN}{{"name": "note", "arguments": {arguments}}}{CLOSE}"#)
+            };
+            let (reply, window) = (sent.iter().map(tag).collect::<String>(), window());
+            prop_assert_eq!(&calls(&reply, &window), &sent);
+
+            let start = &reply[..reply.floor_char_boundary(cut.index(reply.len()))];
+            let (_, made) = recover(start, &window, Finish::OutOfTokens);
+            let named = made.iter().filter(|call| !call.name.is_empty()).count();
+            prop_assert_eq!(named, start.matches(CLOSE).count());
+        }
     }
 }

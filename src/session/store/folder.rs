@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::database::Database;
 use super::{FORMAT, Follower, SessionId, StoreError, Summary, While};
+use crate::platform::sync_folder;
 use crate::session::{Blob, Entry, Event, State, ToolResult};
 use crate::text;
 
@@ -238,11 +239,6 @@ pub(super) fn private_folder() -> DirBuilder {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder
-}
-
-/// Makes the names in a folder durable. Only Unix lets a folder be opened for that.
-pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn files_under(root: &Path) -> Result<Vec<PathBuf>, StoreError> {

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::database::Database;
 use super::feed::Header;
-use super::folder::{FEED, sync_folder};
+use super::folder::FEED;
 use super::{FORMAT, Folder, StoreError, Summary, While};
+use crate::platform::sync_folder;
 use crate::redact::Keys;
 use crate::session::{Answer, Blob, Entry, Event, State};
 

@@ -1,38 +1,39 @@
 //! One MCP server: starting it, calling it, starting it again when it has died, and closing it.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use reqwest::header::{HeaderName, HeaderValue};
+use jiff::Timestamp;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ErrorCode,
-    Implementation, Tool,
+    Implementation, ProtocolVersion, Tool,
 };
 use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
-use rmcp::{Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value};
-use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStderr, Command};
-use tokio::sync::{Mutex, watch};
+use tokio::process::Command;
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::child::{Child, LastWords};
 use super::config::{ServerConfig, expand};
+use crate::http::retry_after;
 
 /// Enough for `npx` or `uvx` to fetch a server, and for a wide query.
 const TIMEOUT_SECONDS: u64 = 60;
-/// A server that has died this often would only die again.
+/// A program that has died this often would only die again.
 const MAX_STARTS: u32 = 4;
-/// What is kept of a child's standard error, to say why it died.
-const STDERR_BYTES: usize = 2_048;
+/// The pauses after a 429 that names no wait. Together they outlast Datadog's window of ten seconds.
+const PAUSE_SECONDS: [u64; 4] = [1, 2, 4, 8];
+/// A longer wait is the operator's decision.
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// The library gives a child three seconds after its input closes, and three more after SIGTERM.
 const CLOSE_WAIT: Duration = Duration::from_secs(8);
-/// Standard error is a pipe of its own, so a child's last words can arrive after its death is seen.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(200);
 
 type Client = RunningService<RoleClient, ClientConfig>;
 
@@ -48,8 +49,13 @@ pub struct Connection {
 struct Link {
     client: Option<Client>,
     starts: u32,
-    stderr: Option<watch::Receiver<Vec<u8>>>,
+    last_words: Option<LastWords>,
 }
+
+/// A 429. The server has not run the request, so it is safe to send again.
+#[derive(Debug, thiserror::Error)]
+#[error("HTTP 429 Too Many Requests; try again later")]
+struct Busy(Option<Duration>);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -66,7 +72,7 @@ impl Connection {
 
     /// Starts the server and lists its tools, or says why not.
     pub async fn tools(&self) -> Result<Vec<Tool>, String> {
-        self.in_time(async { self.peer().await?.list_all_tools().await.map_err(explain) }).await
+        self.in_time(|| async { self.peer().await?.list_all_tools().await.map_err(explain) }).await
     }
 
     pub async fn call(
@@ -75,8 +81,8 @@ impl Connection {
         arguments: Map<String, Value>,
     ) -> Result<CallToolResult, Failure> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let call = async {
-            match self.peer().await?.call_tool(request).await {
+        let call = || async {
+            match self.peer().await?.call_tool(request.clone()).await {
                 Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => {
                     Ok(Err(Failure::Rejected(error.message.into_owned())))
                 }
@@ -93,9 +99,12 @@ impl Connection {
         }
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T, String> {
+    async fn in_time<T, F>(&self, work: impl Fn() -> F) -> Result<T, String>
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
         let seconds = self.config.timeout_seconds.unwrap_or(TIMEOUT_SECONDS);
-        match timeout(Duration::from_secs(seconds), work).await {
+        match timeout(Duration::from_secs(seconds), patiently(work)).await {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(error)) => {
                 Err(format!("{error:#}{}", self.last_words().await.unwrap_or_default()))
@@ -112,23 +121,41 @@ impl Connection {
         if link.starts == MAX_STARTS {
             bail!("the server has died {MAX_STARTS} times and is not started again");
         }
-        link.starts += 1;
-        let identity = Implementation::new("cairn", env!("CARGO_PKG_VERSION"));
-        let us = ClientConfig::new(ClientCapabilities::default(), identity);
-        let started = match (&self.config.command, &self.config.url) {
-            (Some(command), None) => {
-                let (child, stderr) = self.spawn(command)?;
-                link.stderr = stderr.map(drain);
-                let mut starting = Starting(child.id());
-                us.serve(child).await.inspect(|_| starting.0 = None)
+        link.starts += u32::from(self.config.command.is_some());
+        // The protocol of 2026 has no `initialize`. Most servers speak both, and an older one may
+        // meet the new opening with silence, so that comes second.
+        let started = match self.start(&mut link, ClientLifecycleMode::Initialize).await? {
+            Err(refusal @ ClientInitializeError::JsonRpcError(_)) => {
+                let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+                let opening = ClientLifecycleMode::Discover { preferred_versions };
+                self.start(&mut link, opening).await?.map_err(|_| refusal)
             }
-            (None, Some(url)) => us.serve(self.http(url)?).await,
-            _ => bail!("it needs either a command or a url"),
+            started => started,
         };
         Ok(link.client.insert(started.map_err(explain_start)?).peer().clone())
     }
 
-    fn spawn(&self, program: &str) -> anyhow::Result<(TokioChildProcess, Option<ChildStderr>)> {
+    /// The outer error is in the configuration, and the inner one is the server's.
+    async fn start(
+        &self,
+        link: &mut Link,
+        opening: ClientLifecycleMode,
+    ) -> anyhow::Result<Result<Client, ClientInitializeError>> {
+        let identity = Implementation::new("cairn", env!("CARGO_PKG_VERSION"));
+        let us = ClientConfig::new(ClientCapabilities::default(), identity);
+        Ok(match (&self.config.command, &self.config.url) {
+            (Some(program), None) => {
+                let (child, last_words) = Child::spawn(self.command(program)?)
+                    .with_context(|| format!("cannot run {program}"))?;
+                link.last_words = last_words;
+                us.serve_with_lifecycle(child, opening).await
+            }
+            (None, Some(url)) => us.serve_with_lifecycle(self.http(url)?, opening).await,
+            _ => bail!("it needs either a command or a url"),
+        })
+    }
+
+    fn command(&self, program: &str) -> anyhow::Result<Command> {
         let mut command = Command::new(expand(program)?);
         for argument in &self.config.args {
             command.arg(expand(argument)?);
@@ -142,10 +169,7 @@ impl Connection {
         if let Some(folder) = &self.config.cwd {
             command.current_dir(folder);
         }
-        command.kill_on_drop(true);
-        // An inherited standard error would draw over the screen.
-        let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
-        spawned.with_context(|| format!("cannot run {program}"))
+        Ok(command)
     }
 
     fn http(&self, url: &str) -> anyhow::Result<StreamableHttpClientTransport<reqwest::Client>> {
@@ -160,43 +184,28 @@ impl Connection {
         Ok(StreamableHttpClientTransport::from_config(config))
     }
 
-    /// The last line that a child wrote to its standard error, if it has ended.
     async fn last_words(&self) -> Option<String> {
-        let mut stderr = self.link.try_lock().ok()?.stderr.clone()?;
-        timeout(LAST_WORDS_WAIT, async { while stderr.changed().await.is_ok() {} }).await.ok()?;
-        let tail = String::from_utf8_lossy(&stderr.borrow()).into_owned();
-        let line = tail.lines().rfind(|line| line.contains(char::is_alphabetic))?;
-        Some(format!(". Its last words: {line}"))
+        let last_words = self.link.try_lock().ok()?.last_words.clone()?;
+        Some(format!(". Its last words: {}", last_words.line().await?))
     }
 }
 
-/// Kills the process group of a child whose start fails or is abandoned. The library would do so in
-/// a task of its own, which never runs if cairn is on its way out. On Windows a job object does it.
-struct Starting(Option<u32>);
-
-#[cfg(unix)]
-impl Drop for Starting {
-    fn drop(&mut self) {
-        use nix::sys::signal::{Signal, killpg};
-        if let Some(leader) = self.0.and_then(|id| i32::try_from(id).ok()) {
-            let _ = killpg(nix::unistd::Pid::from_raw(leader), Signal::SIGKILL);
-        }
+/// Does the work again for as long as the server is [`Busy`] and the pauses last.
+async fn patiently<T, F>(work: impl Fn() -> F) -> anyhow::Result<T>
+where
+    F: Future<Output = anyhow::Result<T>>,
+{
+    for pause in PAUSE_SECONDS.map(Duration::from_secs) {
+        let wait = match work().await {
+            Err(error) => match error.downcast_ref::<Busy>().map(|busy| busy.0.unwrap_or(pause)) {
+                Some(wait) if wait <= MAX_WAIT => wait,
+                _ => return Err(error),
+            },
+            done => return done,
+        };
+        tokio::time::sleep(wait).await;
     }
-}
-
-/// Reads a child's standard error to its end, since a full pipe would block the child.
-fn drain(mut stderr: ChildStderr) -> watch::Receiver<Vec<u8>> {
-    let (sender, receiver) = watch::channel(Vec::new());
-    tokio::spawn(async move {
-        let mut buffer = vec![0; 8 << 10];
-        while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
-            sender.send_modify(|tail| {
-                tail.extend(&buffer[..read]);
-                tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
-            });
-        }
-    });
-    receiver
+    work().await
 }
 
 fn explain(error: ServiceError) -> anyhow::Error {
@@ -221,6 +230,11 @@ fn explain_start(error: ClientInitializeError) -> anyhow::Error {
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
     let error = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(inner)) => inner,
+        Some(StreamableHttpError::HttpStatus(refusal)) if refusal.status == 429 => {
+            let asked = refusal.retry_after.iter().filter_map(|text| text.parse().ok());
+            let headers: HeaderMap = asked.map(|value| (RETRY_AFTER, value)).collect();
+            return Busy(retry_after(&headers, Timestamp::now())).into();
+        }
         _ => error,
     };
     anyhow::Error::msg(crate::http::root_cause(error))

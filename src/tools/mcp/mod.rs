@@ -3,6 +3,7 @@
 //! One server's catalogue can fill a small model's whole window, so it stays out of the fixed tool
 //! list: `discover_skills` finds a tool, and `call_tool` calls it.
 
+mod child;
 mod config;
 mod connection;
 mod result;

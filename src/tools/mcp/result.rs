@@ -79,14 +79,19 @@ pub fn failure(server: &str, tool: &str, reason: &str) -> Output {
 
 /// Structured content usually repeats the text, and is added only where it says much more.
 pub fn body(answer: CallToolResult) -> Result<String, Failure> {
+    // The protocol has wrong arguments reported like any failure. These are the SDKs' words for them.
+    static WRONG_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| {
+        text::pattern(
+            r"^(MCP error -32602|Input validation error|.*validation errors? for \w+Arguments)",
+        )
+    });
     let mut parts: Vec<_> = answer.content.iter().map(block_text).collect();
     let written: usize = parts.iter().map(String::len).sum();
     let structured = answer.structured_content.as_ref().map(ToString::to_string);
     parts.extend(structured.filter(|json| json.len() > 2 * written));
     let body = parts.join("\n");
     match answer.is_error {
-        // The TypeScript SDK reports wrong arguments as a result, with the protocol's code in its text.
-        Some(true) if body.starts_with("MCP error -32602") => Err(Failure::Rejected(body)),
+        Some(true) if WRONG_ARGUMENTS.is_match(&body) => Err(Failure::Rejected(body)),
         Some(true) => Err(Failure::Down(body)),
         _ if body.trim().is_empty() => Ok("The tool returned nothing.".to_owned()),
         _ => Ok(body),
@@ -129,7 +134,13 @@ mod tests {
 
     #[test]
     fn wrong_arguments_reported_as_a_result_are_no_gap() {
-        let answer = json!({"content": [{"type": "text", "text": "MCP error -32602: no query"}], "isError": true});
-        assert!(matches!(read(answer), Err(Failure::Rejected(_))));
+        for text in [
+            "MCP error -32602: no query",
+            "Input validation error: 'query' is a required property",
+            "Error executing tool search: 1 validation error for searchArguments\nquery",
+        ] {
+            let answer = json!({"content": [{"type": "text", "text": text}], "isError": true});
+            assert!(matches!(read(answer), Err(Failure::Rejected(_))), "{text}");
+        }
     }
 }

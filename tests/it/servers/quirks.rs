@@ -70,6 +70,35 @@ fn opaque_fields_go_back_whole_with_their_turn() {
 }
 
 #[test]
+fn plain_reasoning_goes_back_until_the_server_refuses_it() {
+    let call = Reply::deltas([json!({"reasoning": "hm"}), note(Some(0), Some("a"), "one")], "stop");
+    let refusal = Reply::error(400, "'messages.2': property 'reasoning' is unsupported");
+    let run = completed("", [call, refusal]);
+    assert_eq!(run.requests[1].messages()[2]["reasoning"], "hm");
+    assert_eq!(run.first_turn().get("reasoning"), None);
+}
+
+#[test]
+fn a_turn_without_the_reasoning_that_the_server_requires_gets_a_stand_in() {
+    for (refusal, place, stand_in) in [
+        (
+            "The `reasoning_content` in the thinking mode must be passed back to the API.",
+            "/reasoning_content",
+            " ",
+        ),
+        (
+            "Function call is missing a thought_signature in functionCall parts.",
+            "/tool_calls/0/extra_content/google/thought_signature",
+            "skip_thought_signature_validator",
+        ),
+    ] {
+        let call = Reply::call("note", json!({"text": "one"}));
+        let run = completed("", [call, Reply::error(400, refusal)]);
+        assert_eq!(run.first_turn().pointer(place), Some(&json!(stand_in)));
+    }
+}
+
+#[test]
 fn a_call_written_as_text_is_made() {
     let text = "Noting.\n<tool_call>\n{\"name\": \"note\", \"arguments\": {\"text\": \"one\"}}\n</tool_call>";
     let run = completed("", [Reply::text(text)]);

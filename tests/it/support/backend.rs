@@ -1,11 +1,11 @@
-//! Local servers that follow the documented HTTP APIs of Loki, Tempo, Grafana's proxy and the log
-//! endpoint of Kubernetes, none of which can be installed here.
+//! Local servers that behave as the source of Loki, Tempo and Jaeger 2 says, with their default
+//! limits. None of these can be installed here.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Query, Request};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use regex::Regex;
@@ -21,6 +21,7 @@ pub const SECOND: i64 = 1_000_000_000;
 
 #[derive(Debug, Clone)]
 pub struct Asked {
+    pub method: Method,
     pub path: String,
     pub query: HashMap<String, String>,
     pub headers: HeaderMap,
@@ -45,6 +46,7 @@ impl Backend {
         let (port, _runtime) = listen(Router::new().fallback(move |request: Request| async move {
             let Query(query) = Query::try_from_uri(request.uri()).unwrap();
             let asked = Asked {
+                method: request.method().clone(),
                 path: request.uri().path().to_owned(),
                 query,
                 headers: request.headers().clone(),
@@ -85,6 +87,11 @@ pub fn refuse(status: u16, text: &str) -> Response {
     (StatusCode::from_u16(status).unwrap(), text.to_owned()).into_response()
 }
 
+/// The most that Loki's parts pass to each other.
+const GRPC_BYTES: usize = 4 << 20;
+/// The longest query that Loki 2 parses.
+const QUERY_BYTES: usize = 5_120;
+
 /// A line in Loki: its time in nanoseconds from `AT`, its `app` label and its text.
 pub type Line = (i64, &'static str, String);
 
@@ -106,7 +113,9 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
         if asked.path.ends_with("/loki/api/v1/labels") {
             return ok(json!({"status": "success", "data": ["app", "region"]}));
         }
-        let Some(query) = grammar.captures(&asked.query["query"]) else {
+        let Some(query) =
+            grammar.captures(&asked.query["query"]).filter(|query| query[0].len() < QUERY_BYTES)
+        else {
             return refuse(400, "parse error");
         };
         let chosen = matches.entry([&query[1], &query[2]].concat()).or_insert_with(|| {
@@ -133,9 +142,10 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
                 reply("vector", vec![json!({"metric": {}, "value": [time / SECOND, count]})])
             }
             Some(range) => {
-                for time in (asked.number("start")..=asked.number("end"))
-                    .step_by((asked.number("step") * SECOND) as usize)
-                {
+                // The start is rounded down to a multiple of the step, and the end up.
+                let step = asked.number("step") * SECOND;
+                let steps = asked.number("start") / step..=(asked.number("end") + step - 1) / step;
+                for time in steps.map(|nth| nth * step) {
                     let mut counts = BTreeMap::<&str, u64>::new();
                     between(time - range + 1, time + 1)
                         .iter()
@@ -163,9 +173,17 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
                     );
                 }
                 assert_eq!(asked.query["direction"], "forward");
-                for (time, app, text) in
-                    between(asked.number("start"), asked.number("end")).iter().take(limit)
-                {
+                let found = between(asked.number("start"), asked.number("end")).iter().take(limit);
+                let bytes: usize = found.clone().map(|line| line.2.len()).sum();
+                if bytes > GRPC_BYTES {
+                    return refuse(
+                        500,
+                        &format!(
+                            "rpc error: code = ResourceExhausted desc = grpc: received message larger than max ({bytes} vs. {GRPC_BYTES})"
+                        ),
+                    );
+                }
+                for (time, app, text) in found {
                     by_app.entry(app).or_default().push(json!([time.to_string(), text]));
                 }
                 let stream = |(app, values)| json!({"stream": {"app": app, "region": "north-by-northwest"}, "values": values});
@@ -175,32 +193,82 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
     }
 }
 
-/// Tempo, with a trace of two spans at each of these seconds from `AT`, failed or not.
-pub fn tempo(traces: Vec<(i64, bool)>) -> impl FnMut(&Asked) -> Response + Send {
-    move |asked| {
-        let nanos = |second: i64| ((AT_SECONDS + second) * SECOND).to_string();
-        if asked.path.ends_with("/api/search") {
-            let failed_only = asked.query["q"].contains("status = error");
-            let range = asked.number("start") - AT_SECONDS..=asked.number("end") - AT_SECONDS;
-            let found = (1..).zip(&traces).filter(|(_, (second, failed))| {
-                range.contains(second) && (*failed || !failed_only)
-            });
-            let summary = |(id, (second, _)): (u32, &(i64, bool))| json!({"traceID": format!("{id:x}"), "startTimeUnixNano": nanos(*second)});
-            let found: Vec<_> = found.take(asked.number("limit") as usize).map(summary).collect();
-            return ok(json!({"traces": found, "metrics": {}}));
-        }
-        let id =
-            usize::from_str_radix(asked.path.rsplit_once("/api/traces/").unwrap().1, 16).unwrap();
+/// A trace of two spans: its second from `AT`, and whether it failed. Its id is its place from 1.
+pub type Trace = (i64, bool);
+
+fn nanos(second: i64) -> String {
+    ((AT_SECONDS + second) * SECOND).to_string()
+}
+
+/// The ids of up to `limit` traces that start within these seconds since the epoch.
+fn search(traces: &[Trace], from: i64, to: i64, failed_only: bool, limit: i64) -> Vec<usize> {
+    let matches = |id: &usize| {
         let (second, failed) = traces[id - 1];
-        let batch = |service: &str, span: &str, parent: &str| {
-            let name = json!({"key": "service.name", "value": {"stringValue": service}});
-            json!({"resource": {"attributes": [name]}, "scopeSpans": [{"spans": [{
-                "traceId": format!("{id:032x}"), "spanId": span, "parentSpanId": parent, "name": "GET /cart",
-                "kind": "SPAN_KIND_SERVER", "startTimeUnixNano": nanos(second), "endTimeUnixNano": nanos(second + 1),
-                "status": if failed { json!({"code": "STATUS_CODE_ERROR"}) } else { json!({}) }}]}]})
-        };
-        ok(
-            json!({"batches": [batch("web", "AAAAAAAAAAE=", ""), batch("cart", "AAAAAAAAAAI=", "AAAAAAAAAAE=")]}),
-        )
+        (from..=to).contains(&(AT_SECONDS + second)) && (failed || !failed_only)
+    };
+    (1..=traces.len()).filter(matches).take(limit as usize).collect()
+}
+
+/// The spans of a trace in OTLP, one resource each.
+fn batches(traces: &[Trace], id: usize) -> [Value; 2] {
+    let (second, failed) = traces[id - 1];
+    let batch = |service: &str, span: &str, parent: &str| {
+        let name = json!({"key": "service.name", "value": {"stringValue": service}});
+        json!({"resource": {"attributes": [name]}, "scopeSpans": [{"spans": [{
+            "traceId": format!("{id:032x}"), "spanId": span, "parentSpanId": parent, "name": "GET /cart",
+            "kind": "SPAN_KIND_SERVER", "startTimeUnixNano": nanos(second), "endTimeUnixNano": nanos(second + 1),
+            "status": if failed { json!({"code": "STATUS_CODE_ERROR"}) } else { json!({}) }}]}]})
+    };
+    [batch("web", "AAAAAAAAAAE=", ""), batch("cart", "AAAAAAAAAAI=", "AAAAAAAAAAE=")]
+}
+
+/// Tempo, at a quarter of an hour after `AT`. It searches nothing in the last 30 seconds.
+pub fn tempo(traces: Vec<Trace>) -> impl FnMut(&Asked) -> Response + Send {
+    move |asked| {
+        let (start, end) = (asked.number("start"), asked.number("end"));
+        if let Some((_, id)) = asked.path.rsplit_once("/api/traces/") {
+            let id = usize::from_str_radix(id, 16).unwrap();
+            assert!((start..end).contains(&(AT_SECONDS + traces[id - 1].0)));
+            return ok(json!({"batches": batches(&traces, id)}));
+        }
+        let end = end.min(AT_SECONDS + 870);
+        if end <= start {
+            return refuse(
+                400,
+                &format!(
+                    "http parameter start must be before end. received start={start} end={end}"
+                ),
+            );
+        }
+        // A trace matches if it overlaps the range, and these last a second.
+        let failed_only = asked.query["q"].contains("status = error");
+        let found = search(&traces, start - 1, end, failed_only, asked.number("limit"));
+        let summary = |id: &usize| json!({"traceID": format!("{id:x}"), "startTimeUnixNano": nanos(traces[id - 1].0)});
+        match found[..] {
+            [] => ok(json!({"metrics": {}})),
+            _ => ok(json!({"traces": found.iter().map(summary).collect::<Value>(), "metrics": {}})),
+        }
+    }
+}
+
+/// Jaeger from 2.21 on, which has only `/api/v3`.
+pub fn jaeger(traces: Vec<Trace>) -> impl FnMut(&Asked) -> Response + Send {
+    move |asked| match &*asked.path {
+        "/api/v3/services" => ok(json!({"services": ["cart", "jaeger", "web"]})),
+        "/api/v3/traces" => {
+            let [from, to] = ["query.startTimeMin", "query.startTimeMax"]
+                .map(|key| asked.query[key].parse::<jiff::Timestamp>().unwrap().as_second());
+            let failed_only = asked
+                .query
+                .get("query.attributes")
+                .is_some_and(|json| json == r#"{"error":"true"}"#);
+            let found = search(&traces, from, to, failed_only, asked.number("query.searchDepth"));
+            if found.is_empty() {
+                return refuse(404, r#"{"error":{"httpCode":404,"message":"No traces found"}}"#);
+            }
+            let all: Value = found.iter().flat_map(|&id| batches(&traces, id)).collect();
+            ok(json!({"result": {"resourceSpans": all}}))
+        }
+        _ => refuse(404, "404 page not found"),
     }
 }

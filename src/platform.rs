@@ -1,0 +1,36 @@
+//! What only Unix can do, behind calls that do nothing elsewhere: syncing a folder, and ending a
+//! child together with its own children.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+/// Makes the names in a folder durable.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Kills the process group that a child leads, when it is dropped. A launcher such as `npx` or a
+/// shell script leaves the work to a child of its own, which killing the launcher does not reach.
+pub struct ProcessGroup(Option<u32>);
+
+impl ProcessGroup {
+    pub fn led_by(child: Option<u32>) -> Self {
+        Self(child)
+    }
+
+    /// Lets what is left of the group live on.
+    pub fn release(mut self) {
+        self.0 = None;
+    }
+}
+
+#[cfg(unix)]
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        use nix::sys::signal::{Signal, killpg};
+        if let Some(leader) = self.0.and_then(|id| i32::try_from(id).ok()) {
+            let _ = killpg(nix::unistd::Pid::from_raw(leader), Signal::SIGKILL);
+        }
+    }
+}
