@@ -1,14 +1,27 @@
-//! What every HTTP client here needs: an address, when a busy server wants to be asked again, and
+//! What every HTTP client here needs: a set-up, an address, when a busy server wants to be asked again, and
 //! why a request failed.
 
 use std::error::Error;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{ClientBuilder, redirect};
 use url::Url;
 
 pub const USER_AGENT: &str = concat!("cairn/", env!("CARGO_PKG_VERSION"));
+
+/// It follows no redirect, which would carry a key in a header to wherever it points.
+pub fn client() -> ClientBuilder {
+    reqwest::Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none())
+}
+
+/// A header whose value no debug output shows, if HTTP allows its characters.
+pub fn secret_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    let mut value = HeaderValue::from_str(value.trim()).ok()?;
+    value.set_sensitive(true);
+    Some((HeaderName::try_from(name.trim()).ok()?, value))
+}
 
 /// The address, if it is an http or https one.
 pub fn parse_url(address: &str) -> Option<Url> {

@@ -1,13 +1,23 @@
-//! What only Unix can do, behind calls that do nothing elsewhere: syncing a folder, and ending a
-//! child together with its own children.
+//! What differs between Unix and Windows: syncing a folder, finding a program, and ending a child
+//! together with its own children.
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Makes the names in a folder durable.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// What to run for `name`. Windows looks for a `.exe` by itself, but `npx` and its like are `.cmd`.
+pub fn program(name: &str) -> PathBuf {
+    let script = std::env::var_os("PATH").filter(|_| cfg!(windows)).and_then(|folders| {
+        let mut places =
+            std::env::split_paths(&folders).map(|folder| folder.join(format!("{name}.cmd")));
+        places.find(|place| place.is_file())
+    });
+    script.unwrap_or_else(|| name.into())
 }
 
 /// Kills the process group that a child leads, when it is dropped. A launcher such as `npx` or a

@@ -34,7 +34,9 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
         Origin::Recall(_) => in_window,
         Origin::External if is_outdated(state, tracked, writes) => false,
         // A source that failed deserves another try.
-        _ => tracked.result.facts.gaps.iter().all(|gap| state.inventory.gaps.contains(gap)),
+        _ => tracked.result.facts.gaps.iter().all(|gap| {
+            state.inventory.gaps.contains(gap) && !state.inventory.failed.contains(&gap.source)
+        }),
     };
     let place = if in_window {
         "It is still above.".to_owned()

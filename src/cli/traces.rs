@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use url::Url;
 
 use super::launch::Host;
 use super::say;
-use crate::http::parse_url;
+use crate::http::{self, parse_url};
 use crate::report::otlp;
 use crate::session::{Folder, State};
 
@@ -55,9 +55,7 @@ async fn post(endpoint: &str, request: &serde_json::Value) -> anyhow::Result<()>
         traces_url(endpoint).context("the OTLP endpoint must look like http://127.0.0.1:4318")?;
     let headers = headers(&std::env::var(HEADERS).unwrap_or_default())
         .with_context(|| format!("{HEADERS} must look like name=value,name=value"))?;
-    // A redirect would carry the credentials to wherever it points.
-    let client =
-        reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+    let client = http::client().timeout(TIMEOUT);
     let response = client.build()?.post(url).headers(headers).json(request).send().await;
     let status = response.map_err(reqwest::Error::without_url)?.status();
     ensure!(
@@ -77,10 +75,6 @@ fn traces_url(endpoint: &str) -> Option<Url> {
 /// Values are percent-encoded, and unlike in a form, `+` is itself: it is a digit of base64.
 fn headers(list: &str) -> Option<HeaderMap> {
     let form = list.replace('+', "%2B").replace('&', "%26").replace(',', "&");
-    let header = |(name, value): (std::borrow::Cow<'_, str>, std::borrow::Cow<'_, str>)| {
-        let mut value = HeaderValue::from_str(value.trim()).ok()?;
-        value.set_sensitive(true);
-        Some((HeaderName::try_from(name.trim()).ok()?, value))
-    };
-    url::form_urlencoded::parse(form.as_bytes()).map(header).collect()
+    let pairs = url::form_urlencoded::parse(form.as_bytes());
+    pairs.map(|(name, value)| http::secret_header(&name, &value)).collect()
 }

@@ -45,6 +45,9 @@ pub struct Inventory {
     pub services: BTreeMap<String, BTreeSet<Signal>>,
     pub edges: Vec<Edge>,
     pub gaps: Vec<Gap>,
+    /// The live sources whose gaps a repeated call may close.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<String>,
 }
 
 impl Inventory {

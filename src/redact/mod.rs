@@ -17,6 +17,7 @@ use regex::Regex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub use self::credentials::is_name as names_a_credential;
 pub use self::keys::Keys;
 use crate::text;
 

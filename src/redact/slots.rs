@@ -16,10 +16,10 @@ use super::{captured, credentials, pattern};
 const PROBE: &str = "x1y2z3x1y2z3x1y2z3";
 
 static SLOT: LazyLock<Regex> = LazyLock::new(|| pattern(r"<[a-z*]+>"));
-/// The name of a slot, and one value or a list of them.
+/// The name of a slot, and one value or a list of them, which may end in words about the rest.
 static VALUES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^ *(?:new |rare |largest )?([^\s=:]+)(?:(?:=|: many values, like |: median .* max )(.*?)(?: \| .*)?|: (.* \(\d[\d,]*\+?\)(?:, \d+\+? more)?))$",
+        r"^ *(?:new |rare |largest )?([^\s=:]+)(?:(?:=|: many values, like |: median .* max |: -[\d.,]+\w?\.\.)(.*?)(?: \| .*)?|: (.* \(\d[\d,]*\+?\))(?:, [^,()]+)?)$",
     )
 });
 static TALLY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(.+?) \(\d[\d,]*\+?\)(?:, |$)"));

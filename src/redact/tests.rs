@@ -89,7 +89,7 @@ fn a_private_key_is_hidden_whole_cut_or_line_by_line() {
 
 #[test]
 fn every_value_of_a_secret_slot_is_hidden() {
-    let view = "t1 ×5 login password=<id>\n    host=db; password: $ (3), $ (2+), 1+ more; port: 80 (4), 81 (1)\n\
+    let view = "t1 ×5 login password=<id>\n    host=db; password: $ (3), $ (2), 1 more; port: 80 (4), 81 (1)\n\
                 t2 ×9 the password is <id> for <id>\n    new is=$ | ×1 of 9; at 14:06\n    is: many values, like $; for=bob\n\
                 t3 ×9 the state is <id>\n    is: up (8), down (1)";
     assert_eq!(shape(&view.replace('$', "swordfish"), false), view.replace('$', "[secret]"));

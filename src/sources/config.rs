@@ -69,6 +69,27 @@ impl SourceConfig {
         self.max_records.unwrap_or(usual).max(1)
     }
 
+    /// The keys that are set, and that belong to other kinds of source.
+    pub fn ignored_keys(&self) -> impl Iterator<Item = &'static str> {
+        use Kind::{Jaeger, Kubernetes, Loki, OpenSearch, Prometheus, Tempo};
+        let keys: [(_, _, &[Kind]); 10] = [
+            ("selector", self.selector.is_some(), &[Prometheus, Loki, OpenSearch]),
+            ("service_label", self.service_label.is_some(), &[Prometheus, Loki, OpenSearch]),
+            ("services", !self.services.is_empty(), &[Prometheus, Loki, OpenSearch, Jaeger, Tempo]),
+            ("queries", !self.queries.is_empty(), &[Prometheus]),
+            ("index", self.index.is_some(), &[OpenSearch]),
+            ("time_field", self.time_field.is_some(), &[OpenSearch]),
+            ("kubeconfig", self.kubeconfig.is_some(), &[Kubernetes]),
+            ("context", self.context.is_some(), &[Kubernetes]),
+            ("namespaces", !self.namespaces.is_empty(), &[Kubernetes]),
+            ("logs", self.logs.is_some(), &[Kubernetes]),
+        ];
+        let kind = self.kind;
+        keys.into_iter().filter_map(move |(key, is_set, kinds)| {
+            (is_set && !kinds.contains(&kind)).then_some(key)
+        })
+    }
+
     /// The variables that hold its secrets.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let own = self.token_env.iter().chain(&self.password_env);

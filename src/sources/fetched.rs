@@ -2,7 +2,7 @@
 //!
 //! Files are only ever added, under rising numbers, so a pointer into one outlives the backend's
 //! retention. A ledger beside them says which periods they cover and what is missing, so that a
-//! resumed session asks for nothing twice.
+//! resumed session asks again only for what failed.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -17,8 +17,8 @@ use super::haul::Haul;
 use super::period::Period;
 use super::source::Source;
 use crate::facts::Gap;
-use crate::telemetry::read::is_stdin;
 use crate::platform::sync_folder;
+use crate::telemetry::read::is_stdin;
 
 const STANDARD_INPUT: &str = "stdin.log";
 /// A dot file, which is not read as telemetry.
@@ -33,7 +33,17 @@ struct Ledger {
     gaps: Vec<Gap>,
     /// Of each fetch that gave only a part.
     coverage: Vec<String>,
+    /// The holes in `periods`.
+    failures: Vec<Failed>,
     hauls: u32,
+}
+
+/// A source that gave nothing for a period, and the gaps that say why.
+#[derive(Debug, Serialize, Deserialize)]
+struct Failed {
+    source: String,
+    period: Period,
+    gaps: Vec<Gap>,
 }
 
 #[derive(Debug)]
@@ -72,9 +82,10 @@ impl Fetched {
     /// What to index: the operator's own files, then what is kept here.
     pub fn files(&self, own: &[PathBuf]) -> Files {
         let kept = Some(&self.folder).filter(|folder| folder.exists());
+        let failures = self.ledger.failures.iter().flat_map(|failed| &failed.gaps);
         Files {
             paths: own.iter().filter(|path| !self.has_kept(path)).chain(kept).cloned().collect(),
-            gaps: self.ledger.gaps.clone(),
+            gaps: failures.chain(&self.ledger.gaps).cloned().collect(),
             coverage: Some(self.ledger.coverage.join(", ")).filter(|text| !text.is_empty()),
             may_be_empty: self.window().is_some(),
         }
@@ -97,8 +108,13 @@ impl Fetched {
     }
 
     /// It rises with each fetch.
-    pub fn revision(&self) -> usize {
-        self.ledger.periods.len() + self.ledger.queries.len()
+    pub fn revision(&self) -> u32 {
+        self.ledger.hauls
+    }
+
+    /// The sources that [`Self::retry`] would ask.
+    pub fn failed_sources(&self) -> Vec<String> {
+        self.ledger.failures.iter().map(|failed| failed.source.clone()).collect()
     }
 
     pub fn takes_promql(&self) -> bool {
@@ -113,22 +129,48 @@ impl Fetched {
     /// Fetches what is still missing of `period` from all sources at once.
     pub async fn cover(&mut self, period: Period) -> io::Result<()> {
         for period in period.without(&self.ledger.periods) {
-            let mut hauls = (0..self.sources.len())
-                .map(|index| self.haul(index))
-                .collect::<io::Result<Vec<_>>>()?;
-            join_all(
-                self.sources
-                    .iter()
-                    .zip(&mut hauls)
-                    .map(|(source, haul)| source.fetch(period, haul)),
-            )
-            .await;
-            let when = self.window().map(|_| format!("for {period}"));
-            for (index, haul) in hauls.into_iter().enumerate() {
-                self.add(index, haul, when.as_deref())?;
-            }
+            self.fetch((0..self.sources.len()).map(|source| (source, period)).collect()).await?;
             self.ledger.periods.push(period);
             self.save()?;
+        }
+        Ok(())
+    }
+
+    /// Asks each source again for the periods for which it failed.
+    pub async fn retry(&mut self) -> io::Result<()> {
+        let wanted = self.ledger.failures.iter().filter_map(|failed| {
+            Some((
+                self.sources.iter().position(|source| source.name == failed.source)?,
+                failed.period,
+            ))
+        });
+        let wanted: Vec<_> = wanted.collect();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        self.fetch(wanted).await?;
+        self.save()
+    }
+
+    /// Fetches a period from each of these sources, all at once.
+    async fn fetch(&mut self, wanted: Vec<(usize, Period)>) -> io::Result<()> {
+        let mut hauls =
+            wanted.iter().map(|&(source, _)| self.haul(source)).collect::<io::Result<Vec<_>>>()?;
+        let pairs = wanted.iter().zip(&mut hauls);
+        join_all(pairs.map(|(&(source, period), haul)| self.sources[source].fetch(period, haul)))
+            .await;
+        for ((source, period), haul) in wanted.into_iter().zip(hauls) {
+            let when =
+                self.window().filter(|&window| window != period).map(|_| format!("for {period}"));
+            let has_failed = haul.has_failed;
+            let gaps = self.add(source, haul, when.as_deref())?;
+            let source = self.sources[source].name.clone();
+            self.ledger.failures.retain(|old| (&old.source, old.period) != (&source, period));
+            if has_failed {
+                self.ledger.failures.push(Failed { source, period, gaps });
+            } else {
+                self.note(gaps);
+            }
         }
         Ok(())
     }
@@ -138,7 +180,7 @@ impl Fetched {
     pub async fn query(&mut self, promql: &str, period: Period) -> anyhow::Result<()> {
         let asked = self.ledger.queries.iter().filter(|(query, _)| query == promql);
         for period in period.without(&asked.map(|&(_, period)| period).collect::<Vec<_>>()) {
-            let mut done = period;
+            let mut is_done = true;
             for index in 0..self.sources.len() {
                 if self.sources[index].config.kind != Kind::Prometheus {
                     continue;
@@ -149,11 +191,12 @@ impl Fetched {
                         anyhow::bail!("{} refuses the query. {failure}", self.sources[index].name);
                     }
                     haul.gap(failure.to_string());
-                    done.to = done.from;
+                    is_done = false;
                 }
-                self.add(index, haul, Some("for a query"))?;
+                let gaps = self.add(index, haul, Some("for a query"))?;
+                self.note(gaps);
             }
-            self.ledger.queries.push((promql.to_owned(), done));
+            self.ledger.queries.extend(is_done.then(|| (promql.to_owned(), period)));
             self.save()?;
         }
         Ok(())
@@ -166,19 +209,25 @@ impl Fetched {
         Ok(Haul::new(self.folder.join(format!("{:04}-{name}", self.ledger.hauls))))
     }
 
-    fn add(&mut self, source: usize, haul: Haul, when: Option<&str>) -> io::Result<()> {
+    /// Keeps the haul's files, and gives its gaps.
+    fn add(&mut self, source: usize, haul: Haul, when: Option<&str>) -> io::Result<Vec<Gap>> {
         let name = &self.sources[source].name;
         self.ledger
             .coverage
             .extend(haul.coverage.as_ref().map(|coverage| format!("{coverage} from {name}")));
-        for reason in haul.finish()? {
+        let gap = |reason: String| {
             let reason = when.map_or(reason.clone(), |when| format!("{when}: {reason}"));
-            let gap = Gap { source: name.clone(), reason };
+            Gap { source: name.clone(), reason }
+        };
+        Ok(haul.finish()?.into_iter().map(gap).collect())
+    }
+
+    fn note(&mut self, gaps: Vec<Gap>) {
+        for gap in gaps {
             if !self.ledger.gaps.contains(&gap) {
                 self.ledger.gaps.push(gap);
             }
         }
-        Ok(())
     }
 
     fn save(&self) -> io::Result<()> {

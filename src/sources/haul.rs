@@ -20,11 +20,20 @@ pub struct Haul {
     pub gaps: Vec<String>,
     /// How much of the records it holds, where that is not all: `200,000 of 3.1M`.
     pub coverage: Option<String>,
+    /// The source failed before it gave anything, so asking again brings nothing twice.
+    pub has_failed: bool,
 }
 
 impl Haul {
     pub fn new(stem: PathBuf) -> Self {
-        Self { stem, open: Vec::new(), records: 0, gaps: Vec::new(), coverage: None }
+        Self {
+            stem,
+            open: Vec::new(),
+            records: 0,
+            gaps: Vec::new(),
+            coverage: None,
+            has_failed: false,
+        }
     }
 
     /// Adds a line of JSON to the file for `part`, which holds one kind of thing.

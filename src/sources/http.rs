@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response, StatusCode, redirect};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
+use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use super::config::SourceConfig;
-use crate::http::{USER_AGENT, parse_url, retry_after, root_cause};
+use crate::http::{client, parse_url, retry_after, root_cause, secret_header};
+use crate::redact::Keys;
 use crate::text;
 
 const ATTEMPTS: u32 = 4;
@@ -71,13 +72,18 @@ fn status_advice(status: StatusCode) -> &'static str {
 }
 
 /// Where a server is and how to be let in, before the options of a source are applied.
-#[derive(Default)]
 pub struct Access {
     pub url: String,
     pub builder: ClientBuilder,
     pub token: Option<String>,
     /// Sent with each request. Unlike a client's own headers, one may have several values.
     pub headers: HeaderMap,
+}
+
+impl Access {
+    pub fn to(url: &str) -> Self {
+        Self { url: url.to_owned(), builder: client(), token: None, headers: HeaderMap::new() }
+    }
 }
 
 /// A connection to one backend.
@@ -88,7 +94,7 @@ pub struct Http {
     /// Grafana's proxy refuses to POST a search to Elasticsearch, which takes a GET's body too.
     search_method: Method,
     /// Hidden in whatever the server says back.
-    secrets: Vec<String>,
+    keys: Keys,
 }
 
 impl Http {
@@ -108,14 +114,11 @@ impl Http {
         let mut secrets = Vec::from_iter(base.password().map(str::to_owned));
         let client = builder
             .default_headers(headers(config, token, &mut secrets)?)
-            .user_agent(USER_AGENT)
             .connect_timeout(CONNECT_TIMEOUT)
-            // Headers with secrets would follow a redirect to any host.
-            .redirect(redirect::Policy::none())
             .build()
             .map_err(|error| setup(root_cause(&error)))?;
         let search_method = if config.grafana_uid.is_some() { Method::GET } else { Method::POST };
-        Ok(Self { client, base, headers: own, search_method, secrets })
+        Ok(Self { client, base, headers: own, search_method, keys: Keys::new(secrets) })
     }
 
     /// Each part of `path` is one segment, whatever characters it has.
@@ -191,8 +194,7 @@ impl Http {
             ["/error/root_cause/0/reason", "/error/message", "/error", "/errors/0/msg", "/message"];
         let gist = places.iter().find_map(|place| json.pointer(place)?.as_str());
         let text = gist.map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned);
-        let hidden =
-            self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[hidden]"));
+        let hidden = self.keys.hide(&text);
         text::one_line(if hidden.trim().is_empty() { "no reason given" } else { &hidden }, 200)
     }
 }
@@ -230,11 +232,7 @@ fn headers(
         pairs.push((AUTHORIZATION.as_str(), format!("Basic {}", secret(encoded))));
     }
     let header = |(name, value): (&str, String)| {
-        let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-        let (name, mut value) =
-            pair.ok_or_else(|| setup(format!("the header {name} is not valid")))?;
-        value.set_sensitive(true);
-        Ok((name, value))
+        secret_header(name, &value).ok_or_else(|| setup(format!("the header {name} is not valid")))
     };
     pairs.into_iter().map(header).collect()
 }

@@ -1,4 +1,7 @@
 //! The server and the credentials of a kubeconfig context, as `kubectl` would find them.
+//!
+//! The `kube` crate would do this, but brings a second HTTP stack for the sake of four lists. The
+//! file is read as plain values, since a typed parser's errors would quote its keys.
 
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
@@ -6,13 +9,14 @@ use std::process::{Output, Stdio};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, ClientBuilder, Identity};
+use reqwest::{ClientBuilder, Identity};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::config::SourceConfig;
 use super::http::{self, Access, Failure, items, setup};
-use crate::platform::ProcessGroup;
+use crate::platform::{self, ProcessGroup};
+use crate::text;
 
 /// An entry of a kubeconfig, and the folder that its paths start from.
 #[derive(Default)]
@@ -58,10 +62,9 @@ impl Files {
 
     fn file(path: &Path) -> Result<Section, Failure> {
         // The parser's own message would quote the line, which may hold a key.
-        let value =
-            serde_saphyr::from_str(&String::from_utf8_lossy(&http::read(path)?)).map_err(|_| {
-                setup(format!("{} is not YAML; try `kubectl config view`", path.display()))
-            })?;
+        let value = serde_saphyr::from_str(&read_text(path)?).map_err(|_| {
+            setup(format!("{} is not YAML; try `kubectl config view`", path.display()))
+        })?;
         Ok(Section { value, folder: path.parent().unwrap_or(path).to_owned() })
     }
 
@@ -81,6 +84,10 @@ impl Files {
     }
 }
 
+fn read_text(path: &Path) -> Result<String, Failure> {
+    text::read(&http::read(path)?[..]).map_err(|_| setup(format!("{} is not text", path.display())))
+}
+
 /// How to reach the cluster, and the context's own namespace.
 pub async fn access(config: &SourceConfig) -> Result<(Access, Option<String>), Failure> {
     let files = Files::load(config)?;
@@ -92,7 +99,7 @@ pub async fn access(config: &SourceConfig) -> Result<(Access, Option<String>), F
         .ok_or_else(|| setup("no context is current; set `context`"))?;
     let context = files.find("context", name)?;
     let cluster = files.find("cluster", context.text("cluster").unwrap_or_default())?;
-    let mut builder = Client::builder()
+    let mut builder = crate::http::client()
         .tls_danger_accept_invalid_certs(cluster.value["insecure-skip-tls-verify"] == true);
     if let Some(pem) = cluster.pem("certificate-authority")? {
         builder = builder.tls_certs_only(http::certificates(&pem)?);
@@ -167,8 +174,8 @@ async fn credentials(
 fn written_token(user: &Section) -> Result<Option<String>, Failure> {
     let oidc = user.value["auth-provider"]["config"]["id-token"].as_str();
     let inline = user.text("token").or(oidc).map(str::to_owned);
-    match user.text("tokenFile").map(|path| http::read(&user.folder.join(path))) {
-        Some(Ok(token)) => Ok(Some(String::from_utf8_lossy(&token).trim().to_owned())),
+    match user.text("tokenFile").map(|path| read_text(&user.folder.join(path))) {
+        Some(Ok(token)) => Ok(Some(token.trim().to_owned())),
         Some(Err(failure)) if inline.is_none() => Err(failure),
         _ => Ok(inline),
     }
@@ -198,7 +205,7 @@ async fn run_plugin(user: &Section, cluster: &Section) -> Result<Value, Failure>
     let program = exec["command"].as_str().unwrap_or_default();
     let is_path = program.contains(std::path::is_separator);
     let mut command =
-        Command::new(if is_path { user.folder.join(program) } else { program.into() });
+        Command::new(if is_path { user.folder.join(program) } else { platform::program(program) });
     let variables = items(&exec["env"])
         .filter_map(|pair| Some((pair["name"].as_str()?, pair["value"].as_str()?)));
     command.args(items(&exec["args"]).filter_map(Value::as_str)).envs(variables);
@@ -208,7 +215,7 @@ async fn run_plugin(user: &Section, cluster: &Section) -> Result<Value, Failure>
     })?;
     let reply = serde_json::from_slice::<Value>(&output.stdout).ok();
     let reply = reply.filter(|_| output.status.success()).ok_or_else(|| {
-        let said = crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 200);
+        let said = text::one_line(&String::from_utf8_lossy(&output.stderr), 200);
         setup(format!(
             "{program:?} gave no credentials ({said}); log in until `kubectl get pods` works"
         ))
@@ -248,6 +255,14 @@ mod tests {
         assert_eq!(written_token(&user).unwrap().unwrap(), "first");
         let oidc = section(json!({"auth-provider": {"config": {"id-token": "signed"}}}));
         assert_eq!(written_token(&oidc).unwrap().unwrap(), "signed");
+    }
+
+    #[tokio::test]
+    async fn the_name_on_the_certificate_takes_the_place_of_the_address() {
+        let cluster =
+            json!({"server": "https://127.0.0.1:6443/k8s", "tls-server-name": "api.inner"});
+        let (url, _) = address(&section(cluster), crate::http::client()).await.unwrap();
+        assert_eq!(url, "https://api.inner:6443/k8s");
     }
 
     #[test]

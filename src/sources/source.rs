@@ -33,7 +33,7 @@ impl Source {
     async fn connect(&self) -> Result<(Http, Vec<String>), Failure> {
         let config = &self.config;
         let (access, namespace) = match &config.url {
-            Some(url) => (Access { url: url.clone(), ..Access::default() }, None),
+            Some(url) => (Access::to(url), None),
             None if config.kind == Kind::Kubernetes => kubeconfig::access(config).await?,
             None => return Err(setup("set `url`")),
         };
@@ -57,7 +57,10 @@ impl Source {
     /// Whatever goes wrong becomes a gap of the haul, and so does finding nothing.
     pub async fn fetch(&self, period: Period, haul: &mut Haul) {
         match self.in_time(self.try_fetch(period, haul)).await {
-            Err(failure) if haul.records == 0 => haul.gap(failure.to_string()),
+            Err(failure) if haul.records == 0 => {
+                haul.gap(failure.to_string());
+                haul.has_failed = true;
+            }
             Err(failure) => {
                 let read = plural(haul.records, "record");
                 haul.partial(format!("only {read}"), format!("cut short after {read}: {failure}"));
@@ -130,7 +133,13 @@ impl Source {
                 Kind::Kubernetes => (Kubernetes { http, namespaces }.check().await? as u64, "pod"),
                 Kind::Alertmanager => (alert::firing(http).await?.len() as u64, "firing alert"),
             };
-            Ok(format!("{} shows {}", config.kind, plural(count, noun)))
+            let ignored = config.ignored_keys().map(|key| format!("; `{key}` means nothing to it"));
+            Ok(format!(
+                "{} shows {}{}",
+                config.kind,
+                plural(count, noun),
+                ignored.collect::<String>()
+            ))
         })
         .await
     }

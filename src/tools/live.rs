@@ -4,12 +4,14 @@
 //! on it unchanged. This adds only the fetching: a window at the start, and later whatever a call
 //! reaches for that is not there yet.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::bail;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
 use super::telemetry::{Options, Telemetry};
@@ -26,15 +28,25 @@ pub struct Live {
     paths: Vec<PathBuf>,
     window: WindowConfig,
     takes_promql: bool,
-    /// With the revision that is indexed. It is held while fetching, so that calls made side by
-    /// side ask for nothing twice.
-    fetched: Mutex<(Fetched, usize)>,
+    /// It is held while fetching, so that calls made side by side ask for nothing twice.
+    progress: Mutex<Progress>,
     /// Replaced whenever there is more to index.
     tools: RwLock<Telemetry>,
+    /// The sources that had failed when the tools were opened.
+    failed: Vec<String>,
+}
+
+struct Progress {
+    fetched: Fetched,
+    /// The revision that the tools have.
+    indexed: u32,
+    /// Each call so far. A failed source is asked again only when a call is repeated, since one
+    /// that hangs would otherwise hold up every call.
+    calls: HashSet<(String, Map<String, Value>)>,
 }
 
 impl Live {
-    /// Fetches the window around the trouble, unless an earlier run of the session has.
+    /// Fetches the window around the trouble, or what an earlier run of the session failed to.
     pub async fn open(
         paths: Vec<PathBuf>,
         mut fetched: Fetched,
@@ -43,10 +55,13 @@ impl Live {
     ) -> anyhow::Result<Self> {
         if fetched.window().is_none() {
             fetched.cover(window.around(options.at, Timestamp::now())).await?;
+        } else {
+            fetched.retry().await?;
         }
         let tools = Telemetry::open(fetched.files(&paths), options).await?.into();
-        let (takes_promql, revision) = (fetched.takes_promql(), fetched.revision());
-        Ok(Self { paths, window, takes_promql, fetched: (fetched, revision).into(), tools })
+        let (takes_promql, failed) = (fetched.takes_promql(), fetched.failed_sources());
+        let progress = Progress { indexed: fetched.revision(), fetched, calls: HashSet::new() };
+        Ok(Self { paths, window, takes_promql, progress: progress.into(), tools, failed })
     }
 
     fn tools(&self) -> Telemetry {
@@ -54,9 +69,12 @@ impl Live {
     }
 
     async fn fetch_for(&self, name: &str, arguments: &str) -> anyhow::Result<()> {
-        let (fetched, indexed) = &mut *self.fetched.lock().await;
+        let Progress { fetched, indexed, calls } = &mut *self.progress.lock().await;
         let Some(first) = fetched.window() else { return Ok(()) };
         let (tools, arguments) = (self.tools(), schema::object(arguments)?);
+        if !calls.insert((name.to_owned(), arguments.clone())) {
+            fetched.retry().await?;
+        }
         let text = |key: &str| arguments.get(key)?.as_str().map(str::trim);
         let time = |key| tools.instant(text(key)?);
         let asked =
@@ -109,7 +127,7 @@ impl Toolset for Live {
     }
 
     fn inventory(&self) -> Inventory {
-        self.tools().inventory()
+        Inventory { failed: self.failed.clone(), ..self.tools().inventory() }
     }
 }
 

@@ -36,6 +36,7 @@ impl Toolbox {
             whole.services.extend(part.services);
             whole.edges.extend(part.edges);
             whole.gaps.extend(part.gaps);
+            whole.failed.extend(part.failed);
         }
         whole
     }

@@ -91,7 +91,8 @@ fn the_start_screen_lists_a_firing_alert_and_investigates_it_over_live_sources()
     );
     let Some(pane) = Pane::start(&sandbox.command(&[]), "$CAIRN", (120, 36)) else { return };
     pane.wait_for("HighErrorRate");
-    pane.keys(&["Enter"]);
+    // Alerts come late, above the choice that has the cursor.
+    pane.keys(&["Up", "Enter"]);
     pane.wait_for("Why did HighErrorRate fire on cart");
     pane.wait_for("Ask a follow-up");
     // Half an hour before the alert began.

@@ -428,6 +428,14 @@ fn a_server_that_does_not_start_is_a_gap_that_says_why() {
 }
 
 #[test]
+fn a_key_in_the_url_or_under_any_credential_s_name_is_hidden_in_a_result() {
+    let (url, _runtime) = Backend::new([reading("echo")], "own-token-456 and pass-789").start();
+    let config =
+        format!("[mcp.obs]\nurl = '{url}?t=${{TEST_TOKEN}}'\nheaders = {{ DB_PASS = 'pass-789' }}");
+    assert_eq!(Session::run(&config, [call("echo")], &[]).show("r1").trim_end(), "[key] and [key]");
+}
+
+#[test]
 fn a_broken_file_of_servers_is_refused_before_a_session_starts() {
     let sandbox = Sandbox::new();
     sandbox.write("mcp.json", "{\"mcpServers\": ");

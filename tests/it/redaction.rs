@@ -88,6 +88,40 @@ fn no_credential_in_a_line_an_event_a_slot_or_a_marker_reaches_the_wire() {
     }
 }
 
+/// Plain words, which nothing but the name of their slot gives away.
+#[test]
+fn no_way_in_which_a_view_lists_a_slot_s_values_shows_a_password() {
+    let word = |n: usize| {
+        format!("{MARK}{}{}", (b'a' + (n / 26) as u8) as char, (b'a' + (n % 26) as u8) as char)
+    };
+    let common_and_a_tail = |n: usize| if n.is_multiple_of(4) { 3 + n / 4 } else { n % 3 };
+    let layouts: [(&str, &dyn Fn(usize) -> usize); 5] = [
+        ("password=[secret#", &|_| 0),
+        ("(300)", &|n| n % 2),
+        ("20 more", &|n| n % 50),
+        ("many more", &common_and_a_tail),
+        ("many values", &|n| n),
+    ];
+    for (layout, value) in layouts {
+        let line = |n: usize| {
+            let (minute, second) = (n / 60, n % 60);
+            format!(
+                "2026-01-05T14:{minute:02}:{second:02}Z ERROR login failed password={}\n",
+                word(value(n))
+            )
+        };
+        let sandbox = Sandbox::new();
+        sandbox.write("app.log", (0..600).map(line).collect::<String>());
+        let views =
+            [json!({}), json!({"template": "t1"})].map(|arguments| ("log_patterns", arguments));
+        let server = Server::replying([Reply::calls(views), Reply::text("done")]);
+        sandbox.json(&server.run_args(&["--from", "app.log", "--no-plan"]));
+        let requests = server.requests();
+        assert!(requests[1].contains(layout), "{layout}: {:?}", requests[1].results());
+        assert_clean(&requests, MARK);
+    }
+}
+
 #[test]
 fn no_page_of_a_recall_shows_a_part_of_a_credential() {
     let sandbox = Sandbox::new();

@@ -168,6 +168,35 @@ fn a_source_that_fails_hangs_or_is_empty_is_a_gap_in_the_verdict() {
 }
 
 #[test]
+fn a_source_that_failed_is_asked_again_on_a_repeated_call_and_on_resume() {
+    for repeats in [true, false] {
+        let (mut answer, mut is_up) = (loki(routine(5), 5000), false);
+        let loki = Backend::start(move |asked| {
+            if std::mem::replace(&mut is_up, true) {
+                answer(asked)
+            } else {
+                refuse(500, "starting")
+            }
+        });
+        let sandbox = configured("loki", &loki.url, "");
+        let look = || Reply::call("overview", json!({}));
+        let between = (!repeats).then(|| Reply::text("Blind."));
+        let model = Server::replying(
+            [look()].into_iter().chain(between).chain([look(), Reply::text("Seen.")]),
+        );
+        let run = sandbox.json(&model.run_args(&["--at", AT, "--no-plan"]));
+        if !repeats {
+            let id = run["session"].as_str().unwrap();
+            sandbox.stdout(&["resume", id, "and now?", "--json", "--base-url", &model.url()]);
+        }
+        let last = model.requests().pop().unwrap();
+        let [first, second] = last.results()[..] else { panic!("{:?}", last.results()) };
+        assert!(first.contains("HTTP 500"), "{first}");
+        assert!(second.contains("all 5 records") && !second.contains("HTTP 500"), "{second}");
+    }
+}
+
+#[test]
 fn what_came_before_a_failure_is_kept() {
     let (mut answer, mut pages) = (loki(routine(350), 100), 0);
     let loki = Backend::start(move |asked| {
@@ -374,7 +403,9 @@ pub fn use_cluster(sandbox: &Sandbox, url: &str, user: Value) {
         "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u", "namespace": "shop"}}],
         "clusters": [{"name": "k", "cluster": {"server": url}}],
         "users": [{"name": "u", "user": user}]});
-    sandbox.write("kubeconfig", kubeconfig.to_string());
+    // In UTF-16, as `kubectl config view > kubeconfig` leaves it in Windows PowerShell.
+    let text = format!("\u{feff}{kubeconfig}");
+    sandbox.write("kubeconfig", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     sandbox.write(
         "home/config.toml",
         "[sources.cluster]\ntype = 'kubernetes'\nkubeconfig = 'kubeconfig'",
@@ -429,7 +460,7 @@ fn doctor_says_what_works_and_how_to_mend_the_rest() {
     let loki = Backend::start(loki(Vec::new(), 5000));
     let page = Backend::start(|_| "<html>Welcome</html>".into_response());
     let more = format!(
-        "[sources.metrics]\ntype = 'mimir'\nurl = '{0}'\n[sources.traces]\ntype = 'tempo'\nurl = '{0}'\ntoken_env = 'UNSET_TOKEN'\n\
+        "index = 'logs'\n[sources.metrics]\ntype = 'mimir'\nurl = '{0}'\n[sources.traces]\ntype = 'tempo'\nurl = '{0}'\ntoken_env = 'UNSET_TOKEN'\n\
          [mcp.lost]\ncommand = './no-such-program'",
         page.url
     );
@@ -449,6 +480,7 @@ fn doctor_says_what_works_and_how_to_mend_the_rest() {
         &[
             "ok model m called a tool",
             "ok source loki",
+            "`index` means nothing to it",
             "check `url` and `type`",
             "UNSET_TOKEN is not set",
             "FAIL mcp lost",

@@ -5,14 +5,14 @@ use std::net::IpAddr;
 
 use anyhow::{Context, bail};
 use async_openai::config::Config;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
 use super::dialect::Api;
-use crate::http::parse_url;
+use crate::http::{parse_url, secret_header};
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const AZURE_HOSTS: [&str; 3] =
@@ -93,19 +93,23 @@ impl Endpoint {
         if !key.is_empty() {
             // Azure takes a key in a header of its own, and an Entra token, which is a JWT, as usual.
             let (name, value) = if self.is_azure() && !key.starts_with("eyJ") {
-                (HeaderName::from_static("api-key"), key.to_owned())
+                ("api-key", key.to_owned())
             } else {
-                (AUTHORIZATION, format!("Bearer {key}"))
+                ("authorization", format!("Bearer {key}"))
             };
-            self.headers.insert(name, secret_header(&value, "the model's key")?);
+            let header = secret_header(name, &value).context(
+                "the model's key holds a line break or a control character. Copy it again",
+            )?;
+            self.headers.extend([header]);
         }
         for (name, variable) in &options.headers_env {
             let value = std::env::var(variable).ok().with_context(|| {
                 format!("the header {name} takes its value from {variable}, which is not set")
             })?;
-            let name = HeaderName::try_from(name)
-                .with_context(|| format!("{name:?} is no header name"))?;
-            self.headers.insert(name, secret_header(value.trim(), variable)?);
+            let header = secret_header(name, &value).with_context(|| {
+                format!("the header {name:?} or its value in {variable} has a character that is not allowed")
+            })?;
+            self.headers.extend([header]);
         }
         Ok(())
     }
@@ -157,14 +161,6 @@ impl Endpoint {
     }
 }
 
-fn secret_header(value: &str, what: &str) -> anyhow::Result<HeaderValue> {
-    let mut header = HeaderValue::from_str(value).ok().with_context(|| {
-        format!("{what} holds a line break or a control character. Copy it again")
-    })?;
-    header.set_sensitive(true);
-    Ok(header)
-}
-
 impl Config for Endpoint {
     fn headers(&self) -> HeaderMap {
         self.headers.clone()
@@ -189,6 +185,8 @@ impl Config for Endpoint {
 
 #[cfg(test)]
 mod tests {
+    use reqwest::header::AUTHORIZATION;
+
     use super::*;
 
     fn endpoint(url: Option<&str>, key: &str) -> anyhow::Result<Endpoint> {

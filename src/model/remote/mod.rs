@@ -29,14 +29,13 @@ pub use self::endpoint::ServerOptions;
 use self::fault::Fault;
 use super::{Model, ModelError, Observer, Progress, Reply};
 use crate::context::Window;
+use crate::redact::Keys;
 use crate::text;
 
 /// After the finish reason only the usage is still to come, and some servers never end the stream.
 const USAGE_WAIT: Duration = Duration::from_secs(3);
 /// Of a server's own words in a message.
 const MAX_QUOTE_CHARS: usize = 400;
-/// A shorter key is a stand-in, and hiding it would garble the message.
-const MIN_KEY_BYTES: usize = 4;
 
 pub struct Remote {
     client: Client<Endpoint>,
@@ -122,8 +121,7 @@ impl Remote {
     /// The fault as a sentence that is safe to show and to store. Servers echo keys in their errors.
     fn describe(&self, fault: &Fault) -> String {
         let endpoint = self.client.config();
-        let secrets = endpoint.secrets().filter(|secret| secret.len() >= MIN_KEY_BYTES);
-        let said = secrets.fold(fault.to_string(), |said, secret| said.replace(secret, "[key]"));
+        let said = Keys::new(endpoint.secrets()).hide(&fault.to_string()).into_owned();
         format!(
             "the model's server at {} {}",
             endpoint.shown(),

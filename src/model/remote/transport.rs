@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::fault::{Fault, Refusal};
-use crate::http::{USER_AGENT, retry_after, root_cause};
+use crate::http::{retry_after, root_cause};
 use crate::text;
 
 /// Three attempts at an address that drops packets still end within seconds.
@@ -26,11 +26,7 @@ const MAX_STREAM_BYTES: usize = 16 << 20;
 const MAX_BODY_BYTES: usize = 1 << 20;
 
 pub fn client(endpoint: Endpoint) -> reqwest::Result<Client<Endpoint>> {
-    // A redirect would carry a key in a custom header to wherever it points.
-    let mut builder = reqwest::Client::builder()
-        .user_agent(USER_AGENT)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .redirect(reqwest::redirect::Policy::none());
+    let mut builder = crate::http::client().connect_timeout(CONNECT_TIMEOUT);
     if endpoint.is_local() {
         builder = builder.no_proxy().tls_certs_only([]);
     }

@@ -63,6 +63,7 @@ pub fn inventory(index: &Index) -> Inventory {
             .map(|edge| edge.fact(index))
             .collect(),
         gaps: gaps(index),
+        failed: Vec::new(),
     }
 }
 

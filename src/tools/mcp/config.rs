@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::redact::names_a_credential;
 use crate::text;
 
 pub type Servers = BTreeMap<String, ServerConfig>;
@@ -54,15 +55,23 @@ impl ServerConfig {
         self.allow.iter().any(covers)
     }
 
-    /// The values among its variables and headers that are named like credentials.
-    pub fn keys(&self) -> impl Iterator<Item = String> {
-        let is_key = |name: &str| {
-            ["key", "token", "secret", "password", "authorization"]
-                .iter()
-                .any(|end| name.to_lowercase().ends_with(end))
-        };
-        let named = self.env.iter().chain(&self.headers).filter(move |(name, _)| is_key(name));
-        named.filter_map(|(_, value)| expand(value).ok())
+    /// What it is given under a credential's name: its own variables and headers, and those of
+    /// cairn's environment that any field takes.
+    pub fn keys(&self) -> Vec<String> {
+        let is_key = |name: &str| names_a_credential(name) || name.to_lowercase().ends_with("key");
+        let named = self.env.iter().chain(&self.headers);
+        let mut keys: Vec<_> = named
+            .clone()
+            .filter(|(name, _)| is_key(name))
+            .filter_map(|(_, value)| expand(value).ok())
+            .collect();
+        for text in named.map(|(_, value)| value).chain(&self.args).chain(&self.url) {
+            let _ = expand_with(text, |name| {
+                keys.extend(std::env::var(name).ok().filter(|_| is_key(name)));
+                Some(String::new())
+            });
+        }
+        keys
     }
 }
 
@@ -94,6 +103,13 @@ fn parse_json(text: &str) -> anyhow::Result<Servers> {
 
 /// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-default}` from the environment.
 pub fn expand(text: &str) -> anyhow::Result<String> {
+    expand_with(text, |name| std::env::var(name).ok())
+}
+
+fn expand_with(
+    text: &str,
+    mut variable: impl FnMut(&str) -> Option<String>,
+) -> anyhow::Result<String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, tail)) = rest.split_once("${")
         && let Some((reference, after)) = tail.split_once('}')
@@ -102,7 +118,7 @@ pub fn expand(text: &str) -> anyhow::Result<String> {
         let (name, default) = reference
             .split_once(":-")
             .map_or((reference, None), |(name, default)| (name, Some(default)));
-        let value = std::env::var(name).ok().or(default.map(str::to_owned));
+        let value = variable(name).or(default.map(str::to_owned));
         expanded += before;
         expanded += value.with_context(|| format!("the variable {name} is not set"))?.trim();
         rest = after;

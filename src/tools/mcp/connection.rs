@@ -1,10 +1,11 @@
 //! One MCP server: starting it, calling it, starting it again when it has died, and closing it.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::header::{self, HeaderMap, HeaderValue, RETRY_AFTER};
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ErrorCode,
     Implementation, ProtocolVersion, Tool,
@@ -22,7 +23,8 @@ use tokio::time::timeout;
 
 use super::child::{Child, LastWords};
 use super::config::{ServerConfig, expand};
-use crate::http::retry_after;
+use crate::http::{USER_AGENT, retry_after, secret_header};
+use crate::platform;
 
 /// Enough for `npx` or `uvx` to fetch a server, and for a wide query.
 const TIMEOUT_SECONDS: u64 = 60;
@@ -156,7 +158,7 @@ impl Connection {
     }
 
     fn command(&self, program: &str) -> anyhow::Result<Command> {
-        let mut command = Command::new(expand(program)?);
+        let mut command = Command::new(platform::program(&expand(program)?));
         for argument in &self.config.args {
             command.arg(expand(argument)?);
         }
@@ -174,11 +176,13 @@ impl Connection {
 
     fn http(&self, url: &str) -> anyhow::Result<StreamableHttpClientTransport<reqwest::Client>> {
         let header = |(name, value): (&String, &String)| {
-            let pair =
-                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(expand(value)?).ok());
-            pair.with_context(|| format!("the header {name} holds a character that is not allowed"))
+            secret_header(name, &expand(value)?)
+                .with_context(|| format!("the header {name} holds a character that is not allowed"))
         };
-        let headers = self.config.headers.iter().map(header).collect::<anyhow::Result<_>>()?;
+        let mut headers: HashMap<_, _> =
+            self.config.headers.iter().map(header).collect::<anyhow::Result<_>>()?;
+        // The library's own client is kept, since it follows redirects within an origin.
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
         let config =
             StreamableHttpClientTransportConfig::with_uri(expand(url)?).custom_headers(headers);
         Ok(StreamableHttpClientTransport::from_config(config))

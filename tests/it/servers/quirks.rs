@@ -147,10 +147,12 @@ fn usage_is_read_in_each_form_and_estimated_where_it_never_comes() {
 }
 
 #[test]
-fn a_reply_that_is_not_streamed_or_is_cut_after_its_finish_is_whole() {
+fn a_reply_is_whole_unstreamed_cut_after_its_finish_or_behind_comments() {
     let whole = json!({"choices": [{"message": {"content": [{"type": "text", "text": "done"}]}, "finish_reason": "stop"}]});
     let cut = Reply::Events(vec![chunk(json!({"content": "done"})), finished("stop")], End::Cut);
-    for reply in [Reply::http(200, "application/json", &format!("{whole:#}")), cut] {
+    let commented = format!(": OPENROUTER PROCESSING\r\n\r\ndata: {whole}\r\n\r\n");
+    let commented = Reply::http(200, "text/event-stream", &commented);
+    for reply in [Reply::http(200, "application/json", &format!("{whole:#}")), cut, commented] {
         assert_eq!(completed("", [reply]).requests.len(), 1);
     }
 }
