@@ -143,13 +143,13 @@ fn follow(case: &Case, first: &Suspect) -> Vec<Stage> {
 fn runbook(case: &Case, first: &Suspect) -> Option<&'static str> {
     let has = |kinds: &[Kind]| first.sign(kinds).is_some();
     let is_pool = first.signs.iter().any(|sign| sign.text.to_lowercase().contains("pool"));
-    let fails = case.line(Tag::Symptom).is_some_and(|line| line.kind() != Some(Kind::Delay));
+    let fails = case.line(Tag::Symptom).is_some_and(|line| !matches!(line.kind(), Some(Kind::Delay | Kind::Slow)));
     [
         (has(&[Kind::Memory]), "memory-growth"),
         (has(&[Kind::Retries]) || case.line(Tag::Effect).is_some(), "retry-storm"),
         (is_pool, "connection-pool"),
         (fails || has(&[Kind::Unreachable, Kind::Blamed]), "gateway-errors"),
-        (has(&[Kind::Delay, Kind::SelfTime, Kind::Cpu]), "slow-requests"),
+        (has(&[Kind::Delay, Kind::SelfTime, Kind::Slow, Kind::Cpu]), "slow-requests"),
     ]
     .into_iter()
     .find_map(|(fits, name)| fits.then_some(name))

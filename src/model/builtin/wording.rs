@@ -8,8 +8,9 @@ use crate::telemetry::view::changes::Line;
 
 /// When signs of several kinds agree, the one that lies deepest in the chain of events names the
 /// fault: a full CPU is why requests are slow, and not the reverse.
-const DEEPEST_FIRST: [Kind; 16] = [
+const DEEPEST_FIRST: [Kind; 18] = [
     Kind::Memory,
+    Kind::Disk,
     Kind::Cpu,
     Kind::Unreachable,
     Kind::Failures,
@@ -18,6 +19,7 @@ const DEEPEST_FIRST: [Kind; 16] = [
     Kind::Resource,
     Kind::SelfTime,
     Kind::Delay,
+    Kind::Slow,
     Kind::LostStep,
     Kind::Silence,
     Kind::Blamed,
@@ -38,6 +40,7 @@ fn kinds(suspect: &Suspect) -> impl Iterator<Item = Kind> {
 pub fn diagnosis(suspect: &Suspect) -> &'static str {
     match kinds(suspect).next() {
         Some(Kind::Memory) => "uses far more memory than it did",
+        Some(Kind::Disk) => "uses its disk far more than it did",
         Some(Kind::Cpu) => "is short of CPU",
         Some(Kind::Unreachable) => "does not answer its callers",
         Some(Kind::Failures) => "is where requests start to fail",
@@ -45,6 +48,7 @@ pub fn diagnosis(suspect: &Suspect) -> &'static str {
         Some(Kind::Restart) => "was stopped or restarted",
         Some(Kind::Resource) => "is using up a resource",
         Some(Kind::SelfTime) => "is slow in its own work",
+        Some(Kind::Slow) => "has slowed down, or waits for something that logs nothing",
         Some(Kind::Delay) => "has a delay on its calls, in the network or in a queue",
         Some(Kind::LostStep) => {
             "skips part of its usual work, as after an early return or a swallowed exception"
@@ -83,6 +87,8 @@ fn check(kind: Kind, service: &str) -> String {
         Kind::Restart => {
             format!("Find out who or what stopped {service}: its exit code, probes and last lines.")
         }
+        Kind::Disk => format!("Find what {service} reads or writes, and how full its volumes are."),
+        Kind::Slow => format!("Time the work and the calls of {service}: its logs give only the sum."),
         Kind::Resource => format!("Compare what {service} holds open with its limits."),
         Kind::SelfTime => format!("Profile {service}: look for a lock, a slow query or a pause."),
         Kind::Delay => format!(

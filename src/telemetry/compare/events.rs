@@ -14,14 +14,32 @@ use crate::text;
 
 /// Like events that lie closer together than this are one spell, as in a crash loop.
 const SPELL_SECONDS: f64 = 1800.0;
-const CRASH: f64 = 0.7;
+/// A sound pod is ready this soon after its rollout.
+const STARTING_SECONDS: f64 = 90.0;
+pub const CRASH: f64 = 0.7;
 /// A warning that is about no stop, or a failed probe, which every start of a pod may bring.
 const WARNING: f64 = 0.35;
 const DEPLOY: f64 = 0.1;
 
 pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
     let templates = scene.index.templates_of(Signal::Events, None);
-    templates.filter_map(|template| latest_spell(scene, template)).collect()
+    let mut findings: Vec<_> = templates.filter_map(|t| latest_spell(scene, t)).collect();
+    let deploys: Vec<_> = findings.iter().filter(|f| f.kind == Kind::Deploy).cloned().collect();
+    findings.retain(|finding| !deploys.iter().any(|deploy| is_teething(deploy, finding)));
+    findings
+}
+
+/// A new pod fails its probes until it is up. That is trouble only if it goes on.
+fn is_teething(deploy: &Finding, warning: &Finding) -> bool {
+    let over_after = seconds_between(deploy.spell.period.to, warning.spell.period.to);
+    deploy.service == warning.service
+        && warning.example.is_some_and(|event| is_probe(event.template()))
+        && deploy.lead_over(warning) >= 0.0
+        && over_after <= STARTING_SECONDS
+}
+
+fn is_probe(template: &Template) -> bool {
+    text::mentions(&template.text, "unhealthy")
 }
 
 fn latest_spell<'a>(scene: &Scene<'a>, template: &Template) -> Option<Finding<'a>> {
@@ -51,11 +69,10 @@ fn latest_spell<'a>(scene: &Scene<'a>, template: &Template) -> Option<Finding<'a
 
 fn classify(template: &Template) -> Option<(Kind, f64)> {
     let stops = words::tells_of_a_stop(&template.text);
-    let is_probe = text::mentions(&template.text, "unhealthy");
     // Kubernetes files the kill after a failed liveness probe as a normal event.
     let is_alarming = words::is_alarming(template) || text::mentions(&template.text, "failed");
     match is_alarming || template.level == Level::Unknown && stops {
-        true if stops && !is_probe => Some((Kind::Restart, CRASH)),
+        true if stops && !is_probe(template) => Some((Kind::Restart, CRASH)),
         true => Some((Kind::Restart, WARNING)),
         false => words::tells_of_a_change(&template.text).then_some((Kind::Deploy, DEPLOY)),
     }

@@ -1,6 +1,6 @@
 //! One thing that changed, and how much it counts.
 
-use super::clock::Spell;
+use super::clock::{Spell, seconds_between, shifted};
 use super::stats::ramp;
 use super::traffic::{Link, RequestId};
 use crate::telemetry::index::{Entry, ServiceId};
@@ -9,6 +9,8 @@ use crate::telemetry::index::{Entry, ServiceId};
 const CHANCE_DIGITS: f64 = 1.5;
 /// Each further this many digits remove about two thirds of the remaining doubt.
 const DOUBT_DIGITS: f64 = 3.0;
+/// Onsets in different signals are this far apart by sampling alone.
+pub const SAME_TIME_SECONDS: f64 = 60.0;
 /// The evidence of what needs no statistics, because the platform itself reports it.
 pub const CERTAIN: f64 = 20.0;
 
@@ -23,10 +25,12 @@ pub enum Kind {
     NewStep,
     Delay,
     SelfTime,
+    Slow,
     Retries,
     Silence,
     Cpu,
     Memory,
+    Disk,
     Resource,
     Metric,
     Restart,
@@ -34,7 +38,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    const LABELS: [(Self, &str); 16] = [
+    const LABELS: [(Self, &str); 18] = [
         (Self::Errors, "errors"),
         (Self::Failures, "failed requests"),
         (Self::Unreachable, "failed calls"),
@@ -43,10 +47,12 @@ impl Kind {
         (Self::NewStep, "new step"),
         (Self::Delay, "delay"),
         (Self::SelfTime, "self time"),
+        (Self::Slow, "logged duration"),
         (Self::Retries, "retries"),
         (Self::Silence, "silence"),
         (Self::Cpu, "CPU"),
         (Self::Memory, "memory"),
+        (Self::Disk, "disk"),
         (Self::Resource, "resource"),
         (Self::Metric, "metric"),
         (Self::Restart, "stop or restart"),
@@ -122,6 +128,18 @@ impl Finding<'_> {
         let explained = self.follows.map_or(0.0, |(_, share)| share);
         let left = ramp(explained, (0.3, 1.0), (0.8, 0.1));
         confidence(self.digits * (1.0 - explained).max(0.5)) * self.weight * self.aim * left
+    }
+
+    /// The seconds from its onset to that of another finding.
+    pub fn lead_over(&self, other: &Self) -> f64 {
+        seconds_between(self.spell.period.from, other.spell.period.from)
+    }
+
+    /// Whether it held at about the time when another finding began.
+    pub fn holds_at_onset_of(&self, other: &Self) -> bool {
+        let (held, onset) = (self.spell.period, other.spell.period.from);
+        held.from <= shifted(onset, SAME_TIME_SECONDS)
+            && shifted(onset, -SAME_TIME_SECONDS) <= held.to
     }
 
     /// The service whose trouble accounts for most of it.

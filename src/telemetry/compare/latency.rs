@@ -9,8 +9,9 @@ use super::clock::Clock;
 use super::finding::{Finding, Kind};
 use super::scan::{self, Episode};
 use super::scene::{Scene, part};
-use super::stats::{log_ramp, median, quantile, ramp};
+use super::stats::{log_ramp, ramp};
 use super::traffic::{Hop, Link, RequestId};
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::index::{Period, ServiceId};
 use crate::telemetry::record::Nanos;
 use crate::text;
@@ -53,14 +54,23 @@ impl Slowdown {
         found.filter(|found| found.size() > 0.0).max_by(|a, b| merit(a).total_cmp(&merit(b)))
     }
 
+    /// How many times slower the slow trials are.
+    pub fn growth(&self) -> f64 {
+        self.slow / self.usual.max(0.01)
+    }
+
+    pub fn added_millis(&self) -> f64 {
+        self.slow - self.usual
+    }
+
     /// From 0 to 1: whether anybody would notice.
-    fn size(&self) -> f64 {
+    pub fn size(&self) -> f64 {
         // Any network loses a packet now and then. A tail counts if it is thick, or holds very many.
         let inside = self.episode.inside;
         let thick = ramp(inside.rate(), (0.05, 0.1), (0.6, 1.0));
         let many = log_ramp(inside.hits as f64, (10.0, 0.0), (100.0, 0.85));
-        log_ramp(self.slow - self.usual, (JITTER_MILLIS, 0.0), (150.0, 1.0))
-            * log_ramp(self.slow / self.usual.max(0.01), (1.5, 0.0), (5.0, 1.0))
+        log_ramp(self.added_millis(), (JITTER_MILLIS, 0.0), (150.0, 1.0))
+            * log_ramp(self.growth(), (1.5, 0.0), (5.0, 1.0))
             * thick.max(many * log_ramp(inside.rate(), (0.005, 0.3), (0.05, 1.0)))
             * ramp(self.episode.novelty(), (0.5, 0.0), (0.9, 1.0))
     }
@@ -81,7 +91,7 @@ impl Slowdown {
     ) -> Finding<'a> {
         let mut finding = scene.finding(subject, &self.episode, request_at, text);
         finding.weight *= self.size();
-        finding.added_millis = Some(self.slow - self.usual);
+        finding.added_millis = Some(self.added_millis());
         if self.far_beyond {
             finding.digits += scene.traffic.traces(&finding.witnesses) as f64;
         }
@@ -155,7 +165,7 @@ fn slow_edge<'a>(scene: &Scene<'a>, link: Link, hops: &[Hop<'a>]) -> Option<Slow
         let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
         let gaps: Vec<_> = hops.iter().filter_map(|hop| hop.gap_millis).collect();
         let slowdown = Slowdown::find(&scene.clock, &times, &gaps)?;
-        let verb = if untraced.is_some() { "take" } else { "have a gap of" };
+        let verb = if untraced.is_some() { "take" } else { "are delayed by" };
         let text = slowdown.describe(&format!("calls from {caller} to {callee} {verb}"));
         let answer = |n: usize| hops[n].to.unwrap_or(hops[n].from);
         let mut finding = slowdown.finding(scene, (Kind::Delay, link.1), answer, text);

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::backing::Backing;
 use super::clock::{Spell, shifted};
 use super::failures::{self, many};
 use super::finding::{Finding, Kind};
@@ -17,14 +18,22 @@ use super::words;
 use crate::facts::Signal;
 use crate::telemetry::index::{Entry, Period, Template, TemplateId};
 use crate::telemetry::record::{Level, Nanos};
+use crate::telemetry::mine::ValueKind;
+use crate::telemetry::trouble;
 use crate::text;
 
 /// One cause often writes several lines at once, so no burst is taken as shorter than this.
 const SHORTEST_SECONDS: f64 = 10.0;
 /// This many records make no rate, and are judged by what they say.
 const FEW: usize = 3;
+/// A line without a level, which only its words mark as an error.
+const UNLEVELLED: f64 = 0.8;
 /// A warning is by its author's word not yet a failure.
 const WARNING: f64 = 0.6;
+/// A line that is filed as information, although its words are of trouble.
+const HINT: f64 = 0.5;
+/// A burst has a beginning if the time before it, at its rate, would have held this many records.
+const MISSED: f64 = 5.0;
 /// Processes also stop in every deploy.
 const STOP: f64 = 0.45;
 /// A new line of no severity shows only that something is different.
@@ -40,11 +49,13 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         let (kind, gravity) = match template.level {
             Level::Error | Level::Fatal => (Kind::Errors, 1.0),
             Level::Warn => (Kind::Errors, WARNING),
-            _ if words::is_alarming(template) => (Kind::Errors, 0.8),
+            Level::Unknown if !template.error_types.is_empty() => (Kind::Errors, UNLEVELLED),
             _ if words::tells_of_a_stop(&template.text) => (Kind::Restart, STOP),
             _ if records <= FEW && words::tells_of_a_change(&template.text) => {
                 (Kind::Deploy, REMARK)
             }
+            _ if words::is_alarming(template) => (Kind::Errors, UNLEVELLED),
+            _ if records > FEW && hints_at_trouble(scene, template) => (Kind::Errors, HINT),
             _ => (Kind::NewStep, REMARK),
         };
         let in_spans = carriers.iter().filter(|(id, _)| scene.traffic.requests[*id].is_traced());
@@ -64,6 +75,15 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         Some(finding)
     });
     findings.collect()
+}
+
+/// Servers file failed handshakes, waits for locks and slow queries as information.
+fn hints_at_trouble(scene: &Scene, template: &Template) -> bool {
+    let is_slow_log = Backing::of(scene.index.name(template.service)).is_some()
+        && template.slots.iter().any(|slot| slot.kind == ValueKind::Duration);
+    // A request's own lines are judged as its steps.
+    !scene.index.has(template.service, Signal::Traces)
+        && (is_slow_log || trouble::is_alarming(&template.text))
 }
 
 /// For each alarming template, its records with the requests that wrote them.
@@ -122,7 +142,10 @@ fn by_time<'a>(scene: &Scene<'a>, template: &Template, kind: Kind) -> Option<Fin
         let period = Period { from: times[run.start], to: times[run.end - 1] };
         let seconds = (places[run.end - 1] - places[run.start]).max(SHORTEST_SECONDS);
         let digits = crowding_digits(run.len(), places.len() - run.len(), seconds / total);
-        let began = places[run.start] > SHORTEST_SECONDS || clock.is_asked_about(period);
+        // Otherwise a line that was always there, and stopped, would pass for one that began.
+        let missed = places[run.start] * run.len() as f64 / seconds - 2.0 * run.start as f64;
+        let began = places[run.start] > SHORTEST_SECONDS && (run.len() <= FEW || missed >= MISSED)
+            || clock.is_asked_about(period);
         began.then(|| Burst { spell: clock.spell(period, run.len()), run, seconds, digits })
     });
     let merit = |burst: &Burst| burst.digits * clock.timeliness(burst.spell);

@@ -1,9 +1,11 @@
 //! Compares an incident with its baseline across all signals, and ranks the services by blame.
 //!
-//! Each detector looks for one sort of change and finds its own onset (`scan`). `names` and `rank`
+//! Each detector looks for one sort of change and finds its own onset (`scan`). `redirect` and `rank`
 //! then move the blame down the call graph. `docs/causes.md` gives the reasons at length.
 
+mod backing;
 mod clock;
+mod durations;
 mod events;
 mod failures;
 mod finding;
@@ -11,11 +13,14 @@ mod graph;
 mod latency;
 mod logs;
 mod names;
+mod quotes;
 mod rank;
+mod redirect;
 mod resources;
 mod retries;
 mod scan;
 mod scene;
+mod shift;
 mod silence;
 mod stats;
 mod steps;
@@ -30,7 +35,7 @@ pub use rank::Suspect;
 use scene::Scene;
 pub use story::Calls;
 
-use super::index::{Index, Period};
+use super::index::{Entry, Index, Period};
 use super::record::Nanos;
 
 /// Anything fainter cannot matter even beside other findings.
@@ -51,6 +56,8 @@ pub struct Comparison<'a> {
     /// The stretches of records outside the incident.
     pub baseline: Vec<Period>,
     pub symptom: Option<Finding<'a>>,
+    /// What the first suspect logged just before the incident, and at no other time.
+    pub prelude: Vec<Entry<'a>>,
     /// The likeliest first.
     pub suspects: Vec<Suspect<'a>>,
     pub calls: Vec<Calls>,
@@ -77,6 +84,7 @@ pub fn compare(index: &Index, at: Option<Nanos>) -> Comparison<'_> {
     let symptom = focus.and_then(|focus| story::symptom(&scene, &graph, focus, &others));
     let seen_at = symptom.as_ref().map(|symptom| symptom.service);
     let calls = focus.map_or(Vec::new(), |focus| story::calls(&scene, &graph, focus, seen_at));
+    let prelude = focus.map_or(Vec::new(), |focus| story::prelude(&scene, focus));
     let baseline = baseline(&scene, incident.map(|spell| spell.period));
     Comparison {
         at,
@@ -84,6 +92,7 @@ pub fn compare(index: &Index, at: Option<Nanos>) -> Comparison<'_> {
         incident,
         baseline,
         symptom,
+        prelude,
         suspects,
         calls,
         others,
@@ -97,6 +106,7 @@ fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         failures::failed_requests,
         failures::unanswered_calls,
         latency::self_time,
+        durations::detect,
         retries::detect,
         silence::detect,
         events::detect,
@@ -108,7 +118,7 @@ fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
     findings.retain(|finding| finding.severity() >= FAINTEST || finding.kind == Kind::Deploy);
     findings.sort_by(|a, b| b.severity().total_cmp(&a.severity()));
     findings.truncate(MOST_FINDINGS);
-    names::redirect(scene, &mut findings);
+    redirect::redirect(scene, &mut findings);
     findings
 }
 

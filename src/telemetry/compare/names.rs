@@ -1,99 +1,43 @@
-//! Errors that are about somebody else: `connect to orders:8080 refused`.
+//! The other service that an error names: `connect to orders:8080 refused`.
 //!
-//! They are the call graph of a system that has only logs, and the only sign of a service that
-//! cannot be reached. But a complaint is hearsay: against a service whose own telemetry shows
-//! nothing, it counts for little.
+//! Such names are the call graph of a system that has only logs.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::clock::{seconds_between, shifted};
-use super::finding::{Finding, Kind};
-use super::scene::{Scene, quoted};
-use super::stats::ramp;
+use super::scene::Scene;
 use super::words;
-use crate::telemetry::index::{Entry, Original, Period, ServiceId};
+use crate::telemetry::index::ServiceId;
 use crate::text;
 
-/// The raw text is read for this many records of each of the worst findings.
-const SAMPLES: usize = 7;
-const FINDINGS: usize = 60;
-/// The name of a callee stands in the head of a message or of a stack trace.
-const HEAD_BYTES: usize = 4096;
-/// What others say of a service counts a little less than what it shows itself.
-const HEARSAY: f64 = 0.85;
-/// An error about a call to nobody known is still more likely an effect than a cause.
-const UNNAMED_CALL: f64 = 0.7;
-/// An access log keeps whole seconds.
-const SAME_MOMENT_SECONDS: f64 = 2.0;
+/// The raw text is read for this many lines that announce a port.
+const MOST_LISTENERS: usize = 60;
 
-/// Marks each error that names another service as following from it, and adds the complaint as a
-/// finding against that service. The findings come worst first.
-pub fn redirect<'a>(scene: &Scene<'a>, findings: &mut Vec<Finding<'a>>) {
-    let errors = (0..findings.len()).filter(|&n| findings[n].kind == Kind::Errors).take(FINDINGS);
-    let samples: Vec<_> = errors.map(|n| (n, samples(scene, &findings[n]))).collect();
-    let entries: Vec<_> = samples.iter().flat_map(|(_, entries)| entries).copied().collect();
-    let mut originals = scene.index.read(&entries).into_iter();
-    let known =
-        scene.index.services().map(|id| (scene.index.name(id).to_lowercase(), id)).collect();
-
-    let listeners = listeners(scene);
-    let mut accused = Vec::new();
-    for (n, entries) in samples {
-        let originals: Vec<_> = originals.by_ref().take(entries.len()).flatten().collect();
-        let texts: Vec<_> = originals.iter().map(said).collect();
-        let error = &mut findings[n];
-        let names: Vec<_> = texts
-            .iter()
-            .map(|text| {
-                named(scene, &known, error.service, text)
-                    .or_else(|| by_port(&listeners, text).filter(|&owner| owner != error.service))
-            })
-            .collect();
-        let target = most_named(&names);
-        if let Some(typical) = names.iter().position(|name| *name == target) {
-            // A real message tells more than its template, which hides the very names at issue.
-            let template = scene.wording(entries[0].template().id);
-            error.text = error.text.replacen(&template, &quoted(&originals[typical].message), 1);
-        }
-        match target {
-            Some(target) => {
-                error.follows = Some((target, 1.0));
-                accused.push((n, target));
-            }
-            None if texts.iter().any(|text| words::tells_of_a_call(text)) => {
-                error.aim = UNNAMED_CALL
-            }
-            None => {}
-        }
-    }
-    relay_statuses(findings);
-    let complaints =
-        accused.into_iter().map(|(n, target)| complaint(scene, &findings[n], target, findings));
-    findings.extend(complaints.collect::<Vec<_>>());
+/// What the services are known by. Texts are given in lower case.
+pub struct Names<'s, 'a> {
+    scene: &'s Scene<'a>,
+    known: BTreeMap<String, ServiceId>,
+    listeners: Vec<(u16, ServiceId)>,
 }
 
-/// An access log's 5xx gives no reason. If errors that do give one begin elsewhere in the same
-/// moment, the proxy only passes them on.
-fn relay_statuses(findings: &mut [Finding]) {
-    let is_access =
-        |f: &Finding| f.example.is_some_and(|e| words::is_access_line(&e.template().text));
-    for n in 0..findings.len() {
-        let status = &findings[n];
-        if status.kind != Kind::Errors || status.follows.is_some() || !is_access(status) {
-            continue;
-        }
-        let reason = findings.iter().find(|other| {
-            let apart = seconds_between(other.spell.period.from, status.spell.period.from);
-            other.kind == Kind::Errors
-                && other.service != status.service
-                && other.error_type.is_some()
-                && other.severity() >= status.severity() / 2.0
-                && apart.abs() <= SAME_MOMENT_SECONDS
-        });
-        findings[n].follows = reason.map(|reason| (reason.service, 1.0));
+impl<'s, 'a> Names<'s, 'a> {
+    pub fn of(scene: &'s Scene<'a>) -> Self {
+        let known = scene.index.services().map(|id| (scene.index.name(id).to_lowercase(), id));
+        Self { scene, known: known.collect(), listeners: listeners(scene) }
+    }
+
+    /// The service that an error says its writer called.
+    pub fn callee(&self, writer: ServiceId, text: &str) -> Option<ServiceId> {
+        named(self.scene, &self.known, writer, text)
+            .or_else(|| by_port(&self.listeners, text).filter(|&owner| owner != writer))
+    }
+
+    /// The first other service that stands in a text in any form, as in `orders.service`.
+    pub fn subject(&self, writer: ServiceId, text: &str) -> Option<ServiceId> {
+        let names = hosts(text).flat_map(|host| prefixes(host.name));
+        names.filter_map(|name| self.known.get(name).copied()).find(|&service| service != writer)
     }
 }
 
@@ -101,9 +45,9 @@ fn relay_statuses(findings: &mut [Finding]) {
 fn listeners(scene: &Scene) -> Vec<(u16, ServiceId)> {
     let templates = scene.index.templates().iter();
     let announcing =
-        templates.filter(|template| template.text.to_lowercase().contains("listening on"));
+        templates.filter(|template| words::tells_of_a_port(&template.text));
     let entries: Vec<_> =
-        announcing.filter_map(|t| scene.index.entries(t.id).get(0)).take(FINDINGS).collect();
+        announcing.filter_map(|t| scene.index.entries(t.id).get(0)).take(MOST_LISTENERS).collect();
     let originals = entries.iter().zip(scene.index.read(&entries));
     originals
         .filter_map(|(entry, original)| {
@@ -120,36 +64,10 @@ fn by_port(listeners: &[(u16, ServiceId)], text: &str) -> Option<ServiceId> {
     owners.next().filter(|&first| owners.all(|other| other == first))
 }
 
-/// The first port in a text: `host:6432` or `port 6432`.
+/// The first port in a text: `host:6432`, `port 6432` or `port=6432`.
 fn port(text: &str) -> Option<u16> {
-    static PORT: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?::|\bport )([0-9]{2,5})\b"));
+    static PORT: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?::|\bport(?:\(s\):)?[ =])([0-9]{2,5})\b"));
     PORT.captures(text)?[1].parse().ok()
-}
-
-/// The service that is named most, if most samples name one.
-fn most_named(names: &[Option<ServiceId>]) -> Option<ServiceId> {
-    let named: Vec<_> = names.iter().flatten().copied().collect();
-    let votes = |service: &ServiceId| named.iter().filter(|other| *other == service).count();
-    named.iter().copied().max_by_key(votes).filter(|_| named.len() * 2 > names.len())
-}
-
-fn samples<'a>(scene: &Scene<'a>, finding: &Finding<'a>) -> Vec<Entry<'a>> {
-    let Some(example) = finding.example else { return Vec::new() };
-    let entries = scene.index.entries(example.template().id).within(finding.spell.period);
-    let stride = entries.len().div_ceil(SAMPLES).max(1);
-    Some(entries.step_by(stride).collect::<Vec<_>>())
-        .filter(|samples| !samples.is_empty())
-        .unwrap_or_else(|| vec![example])
-}
-
-/// What a record says, in lower case and without the frames of its stack trace.
-fn said(original: &Original) -> String {
-    let is_frame = |line: &&str| line.starts_with(char::is_whitespace) || line.starts_with("at ");
-    let causes = original.detail.lines().filter(|line| !is_frame(line));
-    let fields = original.fields.iter().map(|(_, value)| value.as_str());
-    let parts: Vec<_> =
-        [original.message.as_str()].into_iter().chain(causes).chain(fields).collect();
-    text::prefix(&parts.join(" "), HEAD_BYTES).to_lowercase()
 }
 
 /// The other service that a text names most plainly.
@@ -223,45 +141,6 @@ fn prefixes(host: &str) -> impl Iterator<Item = &str> {
     };
     let cuts = host.rmatch_indices(['.', '-']).filter(has_suffix);
     [host].into_iter().chain(cuts.map(|(at, _)| &host[..at]))
-}
-
-fn complaint<'a>(
-    scene: &Scene,
-    error: &Finding<'a>,
-    named: ServiceId,
-    findings: &[Finding],
-) -> Finding<'a> {
-    let Period { from, to } = error.spell.period;
-    let meanwhile = findings.iter().filter(|finding| {
-        let period = finding.spell.period;
-        finding.service == named
-            && period.from <= shifted(to, 60.0)
-            && shifted(from, -60.0) <= period.to
-    });
-    let own = meanwhile.map(|finding| match finding.kind {
-        // Alone these are weak, but they are just what a service that is down would show.
-        Kind::Silence | Kind::Restart => 3.0 * finding.strength(),
-        // Requests that it cuts short may only be its answer to the trouble of a third.
-        Kind::LostStep => 0.0,
-        _ => finding.strength(),
-    });
-    let own = own.fold(0.0, f64::max);
-    let has_records = scene.index.templates().iter().any(|template| template.service == named);
-    let lasting = ramp(error.spell.period.seconds(), (120.0, 0.2), (360.0, 0.7));
-    Finding {
-        kind: Kind::Blamed,
-        service: named,
-        link: Some((error.service, named)),
-        text: format!(
-            "{} names {} in its errors: {}",
-            scene.name(error.service),
-            scene.name(named),
-            error.text
-        ),
-        aim: if has_records { ramp(own, (0.3, lasting), (0.7, HEARSAY)) } else { HEARSAY },
-        follows: None,
-        ..error.clone()
-    }
 }
 
 #[cfg(test)]

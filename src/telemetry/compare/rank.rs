@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::clock::{seconds_between, shifted};
-use super::finding::{CERTAIN, Finding, Kind};
+use super::clock::seconds_between;
+use super::finding::{CERTAIN, Finding, Kind, SAME_TIME_SECONDS};
 use super::graph::Graph;
 use super::scene::Scene;
 use super::traffic::RequestId;
@@ -20,8 +20,6 @@ const STRONG: f64 = 0.5;
 const WEAK: f64 = 0.35;
 /// Signs of different kinds confirm each other, but many faint ones must not add up to a culprit.
 const FURTHER_SIGNS: [f64; 4] = [1.0, 0.6, 0.4, 0.2];
-/// Onsets in different signals are this far apart by sampling alone.
-const SAME_TIME_SECONDS: f64 = 60.0;
 /// Changes with this much time between them are two stories.
 const APART_SECONDS: f64 = 180.0;
 /// The share of a finding that is put down to a callee when no trace can show the connection.
@@ -65,7 +63,7 @@ pub fn explain(scene: &Scene, graph: &Graph, findings: &mut [Finding]) {
         let shown = by_requests(scene, effect, findings, &causes, &marks);
         let presumed = (findings.iter().zip(&causes))
             .filter(|&(cause, &may)| {
-                may && !is_traced && cause.severity() >= PRESUMED_FROM && coincides(cause, effect)
+                may && !is_traced && cause.severity() >= PRESUMED_FROM && cause.holds_at_onset_of(effect)
             })
             .max_by(|a, b| a.0.severity().total_cmp(&b.0.severity()))
             .map(|(cause, _)| (cause.service, PRESUMED_SHARE));
@@ -143,7 +141,7 @@ fn could_cause(cause: &Finding, effect: &Finding, is_mutual: bool) -> bool {
         // It takes a long wait to break something.
         (Some(cause), None) => cause >= 200.0,
         // A failure costs its caller time in back-off, but puts no delay on the wire.
-        (None, Some(_)) => effect.kind == Kind::SelfTime && cause.kind != Kind::LostStep,
+        (None, Some(_)) => matches!(effect.kind, Kind::SelfTime | Kind::Slow) && cause.kind != Kind::LostStep,
         (None, None) => true,
     };
     // Where two services call each other and no trace tells, the one that broke first is the cause.
@@ -152,12 +150,6 @@ fn could_cause(cause: &Finding, effect: &Finding, is_mutual: bool) -> bool {
         || cause.spell.period.from < effect.spell.period.from;
     let is_trouble = !matches!(cause.kind, Kind::NewStep | Kind::Deploy | Kind::Retries);
     fits && is_first && is_trouble && cause.severity() >= (0.5 * effect.severity()).min(0.4)
-}
-
-fn coincides(cause: &Finding, effect: &Finding) -> bool {
-    let (cause, onset) = (cause.spell.period, effect.spell.period.from);
-    cause.from <= shifted(onset, SAME_TIME_SECONDS)
-        && shifted(onset, -SAME_TIME_SECONDS) <= cause.to
 }
 
 /// The services that are at least worth a look, the likeliest first, and the findings of the rest.
@@ -208,9 +200,7 @@ fn suspect((service, mut findings): (ServiceId, Vec<Finding>)) -> Suspect {
 }
 
 fn is_trigger(deploy: &Finding, trouble: &Finding) -> bool {
-    let period = trouble.spell.period;
     // A slow leak takes a while to stand out from its noise.
-    let longest = DEPLOY_SECONDS.max(period.seconds() / 2.0);
-    let lag = seconds_between(deploy.spell.period.from, period.from);
-    trouble.kind != Kind::Deploy && (-SAME_TIME_SECONDS..=longest).contains(&lag)
+    let longest = DEPLOY_SECONDS.max(trouble.spell.period.seconds() / 2.0);
+    trouble.kind != Kind::Deploy && (-SAME_TIME_SECONDS..=longest).contains(&deploy.lead_over(trouble))
 }

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, Kind};
 use super::scene::{Scene, part};
-use super::stats::{median, ramp};
+use super::stats::ramp;
 use super::traffic::RequestId;
+use crate::telemetry::quantile::median;
 use crate::telemetry::index::ServiceId;
 
 const WEIGHT: f64 = 0.45;

@@ -65,17 +65,6 @@ fn ln_factorial(n: usize) -> f64 {
     if n < 2.0 { 0.0 } else { n * n.ln() - n + 0.5 * (TAU * n).ln() + 1.0 / (12.0 * n) }
 }
 
-/// The value below which `part` of the values lie; 0 if there are none.
-pub fn quantile(values: impl IntoIterator<Item = f64>, part: f64) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
-    *values.select_nth_unstable_by((last as f64 * part) as usize, f64::total_cmp).1
-}
-
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    quantile(values, 0.5)
-}
-
 /// A slope between two points, level beyond them. Rules use it in place of a threshold, so that a
 /// case near the line changes a score a little and does not flip a verdict.
 pub fn ramp(x: f64, (x0, y0): (f64, f64), (x1, y1): (f64, f64)) -> f64 {

@@ -9,9 +9,10 @@ use super::clock::{Coverage, shifted};
 use super::finding::{Finding, Kind};
 use super::scan::Episode;
 use super::scene::{Scene, part};
-use super::stats::{median, ramp};
+use super::stats::ramp;
 use super::traffic::{Request, RequestId};
 use super::words;
+use crate::telemetry::quantile::median;
 use crate::facts::Signal;
 use crate::telemetry::index::{Entry, ServiceId, TemplateId};
 

@@ -7,12 +7,18 @@ use super::graph::Graph;
 use super::latency::Slowdown;
 use super::rank::Suspect;
 use super::scene::Scene;
-use super::stats::{Share, median};
+use super::stats::Share;
 use super::traffic::{Hop, Link};
-use crate::telemetry::index::{Period, ServiceId};
+use super::words;
+use crate::facts::Signal;
+use crate::telemetry::quantile::median;
+use crate::telemetry::index::{Entry, Period, ServiceId};
 
 /// A change that is fainter than this is no symptom, and brings none about.
 const CLEAR: f64 = 0.4;
+/// So many one-off lines from so long before an incident are told. More are a service's chatter.
+const PRELUDE_LINES: usize = 2;
+const PRELUDE_SECONDS: f64 = 180.0;
 
 /// The calls along one edge, during the incident and outside it.
 pub struct Calls {
@@ -51,13 +57,34 @@ pub fn incident(suspect: &Suspect) -> Option<Spell> {
     let clear =
         suspect.findings.iter().filter(|finding| finding.strength() >= best.strength() / 2.0);
     let felt = clear.filter(|finding| {
-        !matches!(finding.kind, Kind::Deploy | Kind::Memory | Kind::Resource | Kind::Metric)
+        !matches!(finding.kind, Kind::Deploy | Kind::Memory | Kind::Disk | Kind::Resource | Kind::Metric)
     });
     let join = |a: Spell, b: Spell| Spell {
         period: a.period.join(b.period),
         ongoing: a.ongoing || b.ongoing,
     };
     Some(felt.map(|finding| finding.spell).reduce(join).unwrap_or(best.spell))
+}
+
+/// The last lines that a suspect wrote once, shortly before the incident: a job that started, a
+/// setting that somebody touched. No rule can know what they mean, and a person often does.
+pub fn prelude<'a>(scene: &Scene<'a>, (culprit, incident): (&Suspect, Period)) -> Vec<Entry<'a>> {
+    let before = Period { from: shifted(incident.from, -PRELUDE_SECONDS), to: incident.from };
+    let has_trigger = culprit.findings.iter().any(|finding| {
+        finding.kind == Kind::Deploy && before.contains(finding.spell.period.from)
+    });
+    // In a short stretch of records, any line may be the only one of its kind.
+    if has_trigger || scene.clock.coverage.elapsed(before.from) < PRELUDE_SECONDS {
+        return Vec::new();
+    }
+    let templates = scene.index.templates_of(Signal::Logs, Some(culprit.service));
+    let mut lines: Vec<_> = templates
+        .filter(|template| template.count() == 1 && !words::tells_of_a_stop(&template.text))
+        .filter_map(|template| scene.index.entries(template.id).within(before).next())
+        .filter(|line| line.trace().is_none() && !line.failed())
+        .collect();
+    lines.sort_by_key(|line| line.time());
+    lines.split_off(lines.len().saturating_sub(PRELUDE_LINES))
 }
 
 /// The trouble that lies farthest in front of the suspect, where users meet it.
@@ -68,7 +95,7 @@ pub fn symptom<'a>(
     others: &[Finding<'a>],
 ) -> Option<Finding<'a>> {
     let suspect = culprit.service;
-    let is_felt = |finding: &&Finding| matches!(finding.kind, Kind::Failures | Kind::Errors);
+    let is_felt = |finding: &&Finding| matches!(finding.kind, Kind::Failures | Kind::Errors | Kind::Slow);
     let effects = others.iter().filter(is_felt).filter(|finding| finding.origin() == Some(suspect));
     // Requests may be slow for reasons of their own, beside a fault that costs no time.
     let costs_time =
@@ -83,7 +110,7 @@ pub fn symptom<'a>(
     });
     // Failing is worse than being slow, and a request says more than a line about it.
     let merit = |finding: &Finding| {
-        let sort = [Kind::Errors, Kind::Delay, Kind::Failures]
+        let sort = [Kind::Slow, Kind::Errors, Kind::Delay, Kind::Failures]
             .iter()
             .position(|&kind| kind == finding.kind);
         (graph.behind(finding.service).len(), sort, finding.witnesses.len())

@@ -4,9 +4,7 @@
 use crate::facts::Signal;
 use crate::telemetry::index::Template;
 use crate::telemetry::record::Level;
-
-const TROUBLE: &[&str] =
-    &["error", "fail", "exception", "panic", "fatal", "refused", "timed out", "denied", "crash"];
+use crate::telemetry::trouble;
 
 const STOPPING: &[&str] = &[
     "shutting down",
@@ -40,7 +38,17 @@ const CHANGING: &[&str] = &[
     "feature flag",
     "new release",
     "new version",
+    "migrat",
+    "alter table",
+    "alter role",
+    "alter user",
+    "alter system",
+    "drop table",
+    "drop index",
 ];
+
+/// Logs are rotated too, and that changes nothing.
+const SECRETS: &[&str] = &["credential", "password", "secret", "token", "cert", "key"];
 
 const CALLING: &[&str] = &[
     "connect",
@@ -76,8 +84,8 @@ fn has_any(text: &str, words: &[&str]) -> bool {
 /// A warning or worse. A record without a level is judged by its words.
 pub fn is_alarming(template: &Template) -> bool {
     match template.level {
-        _ if template.signal == Signal::Traces => has_any(&template.text, TROUBLE),
-        Level::Unknown => !template.error_types.is_empty() || has_any(&template.text, TROUBLE),
+        _ if template.signal == Signal::Traces => trouble::is_alarming(&template.text),
+        Level::Unknown => !template.error_types.is_empty() || trouble::is_alarming(&template.text),
         level => level >= Level::Warn,
     }
 }
@@ -87,14 +95,29 @@ pub fn tells_of_a_stop(text: &str) -> bool {
     has_any(text, STOPPING)
 }
 
+/// A process ended against its will.
+pub fn tells_of_a_crash(text: &str) -> bool {
+    has_any(text, &["killed", "dumped", "failure", "out of memory", "not expected"])
+}
+
+/// A program that starts and stops the others, and writes about them under its own name.
+pub fn is_supervisor(service: &str) -> bool {
+    ["systemd", "kernel", "kubelet", "supervisord", "dockerd", "containerd"].contains(&service)
+}
+
 /// The template of a request in an access log.
 pub fn is_access_line(text: &str) -> bool {
     text.starts_with('"') && text.contains(" HTTP/")
 }
 
+/// A server says where it can be reached.
+pub fn tells_of_a_port(text: &str) -> bool {
+    has_any(text, &["listening on", "listening at", "started on port", "running on http"])
+}
+
 /// Somebody changed what runs.
 pub fn tells_of_a_change(text: &str) -> bool {
-    has_any(text, CHANGING)
+    has_any(text, CHANGING) || has_any(text, &["rotat", "revok"]) && has_any(text, SECRETS)
 }
 
 /// A call to somebody else went wrong.

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::UNTIMED;
 use super::{Period, Pointer, Spread};
-use crate::telemetry::mine::{Value, ValueKind};
-use crate::telemetry::record::Nanos;
+use crate::telemetry::mine::{Scanner, Value, ValueKind};
+use crate::telemetry::record::{Nanos, Record};
 use crate::text;
 
 const MOST_SLOTS: usize = 64;
@@ -111,6 +111,17 @@ impl Slot {
     /// Every value was counted.
     pub fn is_complete(&self) -> bool {
         self.untallied == 0
+    }
+
+    /// The number that one record has here, in the unit of `numbers`.
+    pub fn number_in(&self, record: &Record<'_>) -> Option<f64> {
+        let mut number = None;
+        Scanner::default().values(record, |Value { name, nth, kind, text }| {
+            if nth == self.nth && *name == *self.name {
+                number = number.or(quantity(text, kind));
+            }
+        });
+        number
     }
 
     /// Words, statuses and addresses name things, so more of them are worth telling apart.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::axis::Axis;
-use super::stats::{self, Excess, Ratio};
+use super::stats::{Excess, Ratio};
 use super::words::{self, Clock};
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::index::{Entries, Entry, Period};
 use crate::telemetry::record::Nanos;
 use crate::text;
@@ -234,7 +235,7 @@ fn shift(entries: &Entries<'_>, counts: &[f64], axis: &Axis) -> Option<Shift> {
     let (run, factor) = (excess.cells.clone(), excess.inside.mean() / excess.outside.mean());
     let outside = counts[..run.start].iter().chain(&counts[run.end..]).copied();
     let stands_out =
-        stats::median(counts[run.clone()].iter().copied()) > 2.0 * stats::quantile(outside, 0.9);
+        median(counts[run.clone()].iter().copied()) > 2.0 * quantile(outside, 0.9);
     if factor < LEAST_FACTOR || excess.surprise() < LEAST_SURPRISE || !stands_out {
         return None;
     }

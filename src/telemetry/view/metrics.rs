@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::axis::{Axis, BARS, sparkline};
 use super::trend::{self, Change};
 use super::words::{self, Clock};
-use super::{Scope, View, Writer, stats};
+use super::{Scope, View, Writer};
+use crate::telemetry::quantile::median;
 use crate::facts::{Curve, Facts, Figure, Lead, Signal};
 use crate::telemetry::index::{Metric, Period, ServiceId};
 use crate::telemetry::record::Nanos;
@@ -96,7 +97,7 @@ impl<'a> Series<'a> {
                 _ if low == high => format!("constant at {}", self.number(low)),
                 count => {
                     let word = if count < trend::LEAST_POINTS { "about" } else { "steady at" };
-                    let level = self.number(stats::median(self.values()));
+                    let level = self.number(median(self.values()));
                     format!("{word} {level} ({}..{})", words::number(low), words::number(high))
                 }
             };
@@ -268,7 +269,7 @@ fn telling_labels<'a>(
 fn summarize(scope: &Scope<'_>, writer: &mut Writer, rest: &[Series<'_>]) {
     let mut steady = BTreeMap::<&str, Vec<f64>>::new();
     for series in rest.iter().filter(|series| series.change.is_none()) {
-        steady.entry(&series.metric.name).or_default().push(stats::median(series.values()));
+        steady.entry(&series.metric.name).or_default().push(median(series.values()));
     }
     for (name, levels) in &steady {
         let (low, high) = range(levels.iter().copied());

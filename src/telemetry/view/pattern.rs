@@ -11,6 +11,7 @@ use super::words::{self, Clock};
 use crate::facts::{ErrorType, Lead, Signal};
 use crate::telemetry::index::{Entries, Entry, Period, ServiceId, Template};
 use crate::telemetry::record::Level;
+use crate::telemetry::trouble::is_alarming;
 use crate::text;
 
 /// A template with at most this many records is rare.
@@ -221,9 +222,9 @@ fn severity(template: &Template, records: usize) -> f64 {
         Level::Error => 28.0,
         Level::Warn => 16.0,
         Level::Unknown if !template.error_types.is_empty() => 24.0,
-        Level::Unknown if values::is_alarming(&template.text) => 16.0,
+        Level::Unknown if is_alarming(&template.text) => 16.0,
         // Programs report trouble at `INFO` too, but a line that they write all day is not that.
-        _ if records <= FEW && values::is_alarming(template.shown_text()) => 26.0,
+        _ if records <= FEW && is_alarming(template.shown_text()) => 26.0,
         _ => 0.0,
     }
 }

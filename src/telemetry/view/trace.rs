@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::words;
-use super::{Scope, View, Writer, error_lead, records, stats, tree};
+use super::{Scope, View, Writer, error_lead, records, tree};
+use crate::telemetry::quantile::median;
 use crate::facts::{Bar, Edge, ErrorType, Facts, Figure, Look, Signal};
 use crate::telemetry::index::{Call, Entry, Index, Original, Period, ServiceId, Trace};
 use crate::telemetry::record::{Level, Nanos};
@@ -234,7 +235,7 @@ fn edges<'a>(index: &Index, spans: impl Iterator<Item = Entry<'a>>) -> Vec<Edge>
             callee: index.name(callee).to_owned(),
             calls: calls.len() as u64,
             errors,
-            median_ms: stats::median(calls.iter().map(|call| call.span.millis())),
+            median_ms: median(calls.iter().map(|call| call.span.millis())),
             troubled: errors > 0,
         }
     };

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::stats::{self, median};
+use super::stats;
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::index::Period;
 use crate::telemetry::record::Nanos;
 
@@ -81,7 +82,7 @@ impl Usual {
         let range = if start().len() < 20 {
             0.0
         } else {
-            stats::quantile(start(), 0.98) - stats::quantile(start(), 0.02)
+            quantile(start(), 0.98) - quantile(start(), 0.02)
         };
         let jitter = 1.05 * median(points.windows(2).map(|pair| (pair[1].1 - pair[0].1).abs()));
         let deviation =

@@ -1,14 +1,13 @@
 //! What the values in a template's records say: their distributions, and the few that stand out.
 
-use std::sync::LazyLock;
 
-use regex::Regex;
 
 use super::activity::Backdrop;
 use super::words::{self, Clock};
 use super::{Scope, Writer};
 use crate::telemetry::index::{Slot, Tally, Template};
 use crate::telemetry::mine::ValueKind;
+use crate::telemetry::trouble::is_alarming;
 use crate::text;
 
 /// A value is rare in at most one record of this many.
@@ -22,18 +21,6 @@ const BRIEF_SLOTS: usize = 3;
 const BRIEF_VALUES: usize = 3;
 const VALUE_WIDTH: usize = 60;
 const CONSTANT_WIDTH: usize = 100;
-
-/// Whether text has one of the words by which programs report trouble. `NoError` does not.
-pub fn is_alarming(text: &str) -> bool {
-    const WORDS: &str = "(?i-u)(?:\\b|_)(?:err|oom)(?:\\b|_)|error|exception|fail|fatal|panic|crash|refus|denied|\
-        reject|timeout|timed out|deadline|mismatch|invalid(?:\\b|[_b-z])|corrupt|unavailable|unreachable|exhaust|exceed|\
-        abort|kill|deadlock|expired|unauthori|forbidden|broken|overflow|cannot|could not|unable";
-    static ALARMING: LazyLock<Regex> = LazyLock::new(|| text::pattern(WORDS));
-    let is_denied = |before: &str| {
-        matches!(before.trim_end_matches([' ', '_']).as_bytes(), [.., b'n' | b'N', b'o' | b'O'])
-    };
-    ALARMING.find_iter(text).any(|word| !is_denied(&text[..word.start()]))
-}
 
 /// Whether a slot says how a record was written rather than what happened.
 fn is_plumbing(slot: &Slot) -> bool {

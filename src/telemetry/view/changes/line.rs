@@ -21,6 +21,8 @@ pub enum Tag {
     /// A service that is only worth a look. Its signs follow.
     Lead,
     Sign,
+    /// What the first suspect logged once, just before the incident.
+    Prelude,
     Edge,
     /// A change that follows from trouble in another service.
     Effect,
@@ -28,7 +30,7 @@ pub enum Tag {
     Aside,
 }
 
-const TAGS: [(Tag, &str); 10] = [
+const TAGS: [(Tag, &str); 11] = [
     (Tag::Incident, "Incident: "),
     (Tag::Baseline, "Baseline: "),
     (Tag::Calm, "No cause: "),
@@ -36,6 +38,7 @@ const TAGS: [(Tag, &str); 10] = [
     (Tag::Suspect, "Suspect: "),
     (Tag::Lead, "Weak lead: "),
     (Tag::Sign, "  - "),
+    (Tag::Prelude, "Just before: "),
     (Tag::Edge, "Edge: "),
     (Tag::Effect, "Effect: "),
     (Tag::Aside, "Aside: "),

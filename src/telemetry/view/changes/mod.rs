@@ -10,7 +10,7 @@ pub use line::{Line, Tag};
 use super::{Scope, View, Writer};
 use crate::facts::{Edge, ErrorType, Facts, Figure, Lead, Look, Moment, Signal};
 use crate::telemetry::compare::{self, Calls, Comparison, Finding, Kind, Suspect};
-use crate::telemetry::index::{Index, Period, ServiceId};
+use crate::telemetry::index::{Entry, Index, Period, ServiceId};
 use crate::telemetry::record::Nanos;
 use crate::text;
 
@@ -110,10 +110,11 @@ impl Page<'_, '_> {
 
     /// In order of importance.
     fn findings(&self) -> Vec<Line> {
-        let Comparison { symptom, suspects, calls, others, .. } = self.found;
+        let Comparison { symptom, prelude, suspects, calls, others, .. } = self.found;
         let mut ranked = suspects.iter().zip(SIGNS).map(|(one, signs)| self.suspect(one, signs));
         let mut lines: Vec<_> = symptom.iter().map(|f| self.finding(Tag::Symptom, f)).collect();
         lines.extend(ranked.next().into_iter().flatten());
+        lines.extend(prelude.iter().map(|&line| self.prelude(line)));
         lines.extend(calls.iter().take(EDGES).map(|calls| self.edge(calls)));
         lines.extend(ranked.flatten());
 
@@ -172,6 +173,14 @@ impl Page<'_, '_> {
             example.and_then(|entry| entry.trace()).map(|trace| format!("trace {}", trace.name())),
         ];
         Line::new(tag, text).with(remarks.into_iter().flatten())
+    }
+
+    fn prelude(&self, line: Entry) -> Line {
+        let said = text::one_line(line.template().shown_text(), NAME_CHARS);
+        let since = line.time().map(|time| format!("since {}", instant(time)));
+        Line::new(Tag::Prelude, format!("{}: the line \"{said}\"", self.name(line.service())))
+            .with(since)
+            .with([format!("record {}", line.pointer())])
     }
 
     fn edge(&self, calls: &Calls) -> Line {
