@@ -110,7 +110,8 @@ fn recall(log: &Log, args: RecallArgs, allowance: Allowance) -> Result<Handled, 
     }
     // Only the pointers of raw records have a colon.
     if pointer.contains(':') {
-        let arguments = json!({ "pointer": pointer }).to_string();
+        let arguments =
+            json!({ "pointer": pointer, "offset": args.offset, "contains": args.grep }).to_string();
         return Ok(Handled::Elsewhere(Call {
             name: "records".to_owned(),
             arguments,

@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(default_value_t)]
     scenario: Scenario,
     /// Play it with clearing off and on, side by side, and end on the scorecard
-    #[arg(long, conflicts_with_all = ["speed", "no_plan"])]
+    #[arg(long, conflicts_with = "no_plan")]
     compare: bool,
     /// How many times faster than the usual pace, from 0.1 to 1000
     #[arg(long, value_name = "TIMES", default_value_t = 1.0, value_parser = speed)]
@@ -72,7 +72,7 @@ async fn compare(desk: &Desk, scenario: Scenario) -> Result<Link> {
     let card = Scorecard::clearing(&scenario.to_string(), off_trial, on_trial);
     // The table is taller than most terminals, so what it comes to is said first.
     let scorecard = format!("{}: {}\n\n{}", card.outcome, card.reason, card.text());
-    desk.replay(on, Some(Comparison { entries: off.entries()?, scorecard }))
+    desk.replay(on, Some(Comparison { entries: off.entries()?, scorecard, speed: desk.speed }))
 }
 
 /// A new session that keeps the scenario's files in its own folder, so that they last as long.

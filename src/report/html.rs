@@ -31,6 +31,13 @@ fn block(block: &Block) -> String {
         Block::List(items) => {
             format!("<ul>{}</ul>", each(items, |item| format!("<li>{}</li>", line(item))))
         }
+        Block::Notes(notes) => {
+            let note = |(words, quotes): &(Line, Vec<String>)| {
+                let quotes = each(quotes, |quote| format!("<br><code>{}</code>", prose(quote)));
+                format!("<li>{}{quotes}</li>", line(words))
+            };
+            format!("<ul>{}</ul>", each(notes, note))
+        }
         Block::Table(head, rows) => {
             let head = each(head, |name| format!("<th>{name}</th>"));
             let cells = |row: &Vec<Line>| each(row, |cell| format!("<td>{}</td>", line(cell)));

@@ -1,5 +1,9 @@
 //! The report as Markdown that also reads well as plain text, to paste into a ticket or a chat.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{Block, Document, Exhibit, Inline, Line};
 use crate::text;
 
@@ -18,6 +22,13 @@ fn block(block: &Block) -> Option<String> {
         Block::List(items) => {
             items.iter().map(|item| format!("- {}", line(item))).collect::<Vec<_>>().join("\n")
         }
+        Block::Notes(notes) => {
+            let lines = notes.iter().flat_map(|(words, quotes)| {
+                let quotes = quotes.iter().map(|quote| format!("  - {}", code(quote)));
+                [format!("- {}", line(words))].into_iter().chain(quotes)
+            });
+            lines.collect::<Vec<_>>().join("\n")
+        }
         Block::Table(head, rows) => {
             table(head, rows.iter().map(|row| row.iter().map(line).collect()))
         }
@@ -29,10 +40,13 @@ fn block(block: &Block) -> Option<String> {
     })
 }
 
-/// The cells are Markdown already.
+/// The cells are Markdown already, but for the bars in them.
 pub fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let head = format!("| {} |\n|{}", head.join(" | "), "---|".repeat(head.len()));
-    rows.fold(head, |table, row| format!("{table}\n| {} |", row.join(" | ")))
+    rows.fold(head, |table, row| {
+        let cells: Vec<_> = row.iter().map(|cell| cell.replace('|', "\\|")).collect();
+        format!("{table}\n| {} |", cells.join(" | "))
+    })
 }
 
 fn line(line: &Line) -> String {
@@ -54,31 +68,51 @@ fn code(words: &str) -> String {
 }
 
 /// Outside text as one line that renders as itself. Characters that mean nothing where they stand
-/// are left alone, so that `edge-gateway` and `log_patterns` can still be read and searched for.
+/// are left alone, so that `edge-gateway`, `SELECT *` and `f3:72~pwk7b` can be read and searched for.
 pub fn escape(words: &str) -> String {
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::pattern("^<[a-z]{1,20}>"));
     let words = text::one_line(words, usize::MAX);
     let first_non_digit = words.find(|c: char| !c.is_ascii_digit());
+    let [tildes, dollars] = ['~', '$'].map(|mark| words.matches(mark).count());
     let mut escaped = String::with_capacity(words.len());
-    for (index, c) in words.char_indices() {
-        let (before, after) = (&words[..index], &words[index + c.len_utf8()..]);
+    let mut rest = words.as_str();
+    while let Some(c) = rest.chars().next() {
+        let (before, after) = (&words[..words.len() - rest.len()], &rest[c.len_utf8()..]);
+        // Next to another span, or to a backtick, a span's fence would not stand alone.
+        if c == '<'
+            && let Some(found) = PLACEHOLDER.find(rest)
+            && !(escaped.ends_with('`') || rest[found.end()..].starts_with('`'))
+        {
+            escaped += &code(found.as_str());
+            rest = &rest[found.end()..];
+            continue;
+        }
         let is_markup = match c {
-            '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '#' | '$' | '&' => true,
+            '\\' | '`' => true,
+            '*' => !(before.ends_with(' ') && after.starts_with(' ')),
             '_' => {
                 !(before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric))
             }
-            '-' | '+' | '>' => index == 0,
+            '~' => tildes > 1,
+            '$' => dollars > 1,
+            '&' => after.starts_with(|c: char| c == '#' || c.is_ascii_alphabetic()),
+            '#' => before.is_empty() || after.is_empty() || after.starts_with('#'),
+            '-' | '+' | '>' | '[' => before.is_empty(),
+            // What would make a link of the brackets.
+            ']' => after.starts_with(['(', '[', ':']),
             // What would make a list item, and what would make a bare address a link.
-            '.' | ')' if Some(index) == first_non_digit => !after.starts_with(|c| c != ' '),
+            '.' | ')' if Some(before.len()) == first_non_digit => !after.starts_with(|c| c != ' '),
             '.' => before.ends_with("www"),
             ':' => after.starts_with("//"),
             _ => false,
         };
         match c {
-            '<' => escaped += "&lt;",
+            '<' if !after.starts_with(' ') => escaped += "&lt;",
             _ if is_markup => escaped.extend(['\\', c]),
             _ => escaped.push(c),
         }
+        rest = after;
     }
     escaped
 }

@@ -34,6 +34,8 @@ enum Block {
     /// Small print.
     Aside(Line),
     List(Vec<Line>),
+    /// Each with the lines that it quotes.
+    Notes(Vec<(Line, Vec<String>)>),
     Table(&'static [&'static str], Vec<Vec<Line>>),
     /// Only the page has these.
     Charts(Vec<Svg>),

@@ -142,15 +142,10 @@ fn tool(call: &Call, answer: &Answer, start: Timestamp, end: Timestamp) -> Span 
 }
 
 fn clear(state: &State, markers: &[Marker], at: Timestamp) -> Span {
-    let freed = |marker: &Marker| {
-        let shown =
-            state.result(marker.result).map_or(0, |tracked| text::tokens(&tracked.result.shown));
-        shown.saturating_sub(text::tokens(&marker.text))
-    };
     let pointers: Vec<_> = markers.iter().map(|marker| marker.result.to_string()).collect();
     Span::new("clear", at, at)
         .with("cairn.clear.results", pointers.join(","))
-        .with("cairn.clear.freed_tokens", markers.iter().map(freed).sum::<usize>())
+        .with("cairn.clear.freed_tokens", state.freed_by(markers))
 }
 
 struct Span {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Inline::{Code, Pointer, Strong, Text};
 use super::{Block, Document, Exhibit, Line, chart};
 use crate::context::clearing::{self, Standing};
-use crate::facts::{Edge, Figure};
+use crate::facts::Figure;
 use crate::session::{
     BUILTIN, Check, Confidence, Ending, Entry, Item, Note, ResultId, Speaker, State, Status,
     Tracked, Verdict,
@@ -23,7 +23,7 @@ pub fn outline(session: &str, entries: &[Entry]) -> Document {
         ("What to check next", list(&verdict.next)),
         ("Gaps", list(&verdict.gaps)),
         ("Checklist", table(&["Row", "Status", "Why"], state.checklist.0.iter().map(check))),
-        ("Notes", table(&["Note", "About", "Text"], state.notes.iter().map(note))),
+        ("Notes", notes(&state)),
         ("Questions and answers", conversation(&state)),
         ("The investigation", investigation(session, &state, entries, &cited)),
     ];
@@ -112,26 +112,13 @@ fn evidence(state: &State, verdict: &Verdict, cited: &BTreeSet<ResultId>) -> Vec
     let quotes = (verdict.evidence.iter())
         .map(|evidence| vec![Pointer(evidence.pointer), Code(evidence.quote.clone())]);
     let mut charts: Vec<_> =
-        chart::service_map(&edges(state), &verdict.suspects).into_iter().collect();
+        chart::service_map(&state.edges(), &verdict.suspects).into_iter().collect();
     for chart in cited.iter().filter_map(|&id| state.result(id)).flat_map(figures) {
         if !charts.contains(&chart) {
             charts.push(chart);
         }
     }
     vec![Block::List(quotes.collect()), Block::Charts(charts)]
-}
-
-/// Each pair of services once: as last measured, unless an earlier result found it troubled.
-fn edges(state: &State) -> Vec<&Edge> {
-    let measured = state.results.iter().flat_map(|tracked| &tracked.result.facts.edges);
-    let mut edges: BTreeMap<_, &Edge> = BTreeMap::new();
-    for edge in state.inventory.edges.iter().chain(measured) {
-        let kept = edges.entry((&edge.caller, &edge.callee)).or_insert(edge);
-        if edge.troubled || !kept.troubled {
-            *kept = edge;
-        }
-    }
-    edges.into_values().collect()
 }
 
 fn figures(tracked: &Tracked) -> Vec<chart::Svg> {
@@ -147,10 +134,21 @@ fn check(check: &Check) -> Vec<Line> {
     vec![plain(check.row.title()), vec![status], plain(&check.detail)]
 }
 
-fn note(note: &Note) -> Vec<Line> {
-    let mut about: Line = note.results.iter().copied().map(Pointer).collect();
-    about.extend(note.supersedes.map(|old| Text(format!("supersedes {old}"))));
-    vec![plain(&note.id.to_string()), about, plain(&note.text)]
+fn notes(state: &State) -> Vec<Block> {
+    let notes: Vec<_> = state.notes.iter().map(note).collect();
+    if notes.is_empty() { Vec::new() } else { vec![Block::Notes(notes)] }
+}
+
+/// The lines at a note's end that start with `>` are quotes from its results.
+fn note(note: &Note) -> (Line, Vec<String>) {
+    let lines: Vec<_> = note.text.lines().collect();
+    let own = lines.iter().rposition(|line| !line.starts_with("> ")).map_or(0, |last| last + 1);
+    let mut words = vec![Strong(note.id.to_string())];
+    words.extend((!note.results.is_empty()).then(|| Text("on".into())));
+    words.extend(note.results.iter().copied().map(Pointer));
+    words.extend(note.supersedes.map(|old| Text(format!("(supersedes {old})"))));
+    words.push(Text(format!("· {}", lines[..own].join(" "))));
+    (words, lines[own..].iter().map(|line| line.trim_start_matches("> ").to_owned()).collect())
 }
 
 /// What the operator said after the first question, and what was answered in prose.

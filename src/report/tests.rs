@@ -102,16 +102,36 @@ fn a_session_without_a_verdict_says_so() {
     assert!(text.contains("there is no verdict yet") && text.contains("cut off"), "{text}");
 }
 
+#[test]
+fn what_is_no_markup_where_it_stands_is_left_readable() {
+    let line = "SELECT * FROM t WHERE a < $1 | see [x] #4 at f3:72~pwk7b & <path>";
+    assert_eq!(markdown::escape(line), line.replace("<path>", "`<path>`"));
+    let text = markdown("s", &session("Logs: one.\n> t1 <id> | NEW"));
+    assert!(text.contains("- **n1** on r1 · Logs: one.\n  - `t1 <id> | NEW`\n"), "{text}");
+}
+
+#[test]
+fn one_failed_trace_does_not_replace_the_measure_of_many_calls() {
+    let mut entries = session("a");
+    let Event::Answered { answer: Answer::Result(result), .. } = &mut entries[2].event else {
+        unreachable!()
+    };
+    let (caller, callee) = ("a".to_owned(), "b".to_owned());
+    let one = Edge { caller, callee, calls: 1, errors: 1, median_ms: 1.0, troubled: true };
+    Arc::make_mut(result).facts.edges = vec![Edge { calls: 100, errors: 31, ..one.clone() }, one];
+    assert!(html("s", &entries).contains("31% fail"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 2000, ..ProptestConfig::default() })]
 
     #[test]
-    fn escaped_text_renders_as_itself(words in "[!-@\\[-b{-~ ]{1,12}") {
+    fn escaped_text_renders_as_itself(words in "([!-@\\[-b{-~ ]|<a>|[*\\[\\] ]){1,12}") {
         let item = format!("- {}", markdown::escape(&words));
         let mut rendered = String::new();
         for event in Parser::new_ext(&item, Options::ENABLE_STRIKETHROUGH).skip(2) {
             match event {
-                Markup::Text(text) => rendered += &text,
+                Markup::Text(text) | Markup::Code(text) => rendered += &text,
                 other => prop_assert!(matches!(other, Markup::End(_)), "{other:?}"),
             }
         }

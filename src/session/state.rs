@@ -1,5 +1,6 @@
 //! The fold from events to the state of a session.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use super::{
     Answer, Briefing, Call, Checklist, Ending, Entry, Event, Marker, Note, NoteId, Origin,
     PlanStep, ResultId, Retention, Settings, Speaker, Task, ToolResult, Turn, Usage, Verdict,
 };
-use crate::facts::{Gap, Inventory};
+use crate::facts::{Edge, Gap, Inventory};
+use crate::text;
 
 /// Everything that a list of events amounts to.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -176,6 +178,27 @@ impl State {
 
     pub fn note(&self, id: NoteId) -> Option<&Note> {
         self.notes.get((id.0 as usize).checked_sub(1)?)
+    }
+
+    /// The most telling measure of the calls from each service to another. Trouble outweighs calm,
+    /// and many calls outweigh the one of a single trace.
+    pub fn edges(&self) -> Vec<&Edge> {
+        let measured = self.results.iter().flat_map(|tracked| &tracked.result.facts.edges);
+        let mut edges: Vec<_> = self.inventory.edges.iter().chain(measured).rev().collect();
+        edges.sort_by_key(|&edge| {
+            (&edge.caller, &edge.callee, Reverse((edge.troubled, edge.calls)))
+        });
+        edges.dedup_by_key(|&mut edge| (&edge.caller, &edge.callee));
+        edges
+    }
+
+    /// The tokens that these markers take out of the window.
+    pub fn freed_by(&self, markers: &[Marker]) -> usize {
+        let freed = markers.iter().filter_map(|marker| {
+            let shown = &self.result(marker.result)?.result.shown;
+            Some(text::tokens(shown).saturating_sub(text::tokens(&marker.text)))
+        });
+        freed.sum()
     }
 
     pub fn next_result(&self) -> ResultId {

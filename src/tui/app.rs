@@ -116,7 +116,7 @@ impl App {
         if self.watch.is_live() {
             self.watch.drive = Drive::Still;
             self.update(Vec::new());
-            let id = &self.watch.session;
+            let id = self.watch.session.as_deref().unwrap_or("last");
             self.complain(format!(
                 "The investigation has stopped. `cairn resume {id}` goes on from its last step."
             ));

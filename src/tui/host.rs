@@ -93,6 +93,8 @@ pub enum Source {
 pub struct Comparison {
     pub entries: Vec<Entry>,
     pub scorecard: String,
+    /// How many times faster than usual the two start to play.
+    pub speed: f64,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -111,9 +111,7 @@ fn show(topic: Topic) -> Parsed<Effect> {
 }
 
 fn session(watch: &Watch) -> Parsed<String> {
-    (!watch.session.is_empty())
-        .then(|| watch.session.clone())
-        .ok_or("No session is open.".to_owned())
+    watch.session.clone().ok_or("No session is open.".to_owned())
 }
 
 fn result(pointer: &str, watch: &Watch) -> Parsed<ResultId> {

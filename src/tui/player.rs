@@ -9,7 +9,6 @@ use super::story::Story;
 use crate::session::{Answer, Entry, Event};
 
 const SPEEDS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
-const NORMAL_SPEED: usize = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Control {
@@ -24,7 +23,7 @@ pub enum Control {
 pub struct Player {
     ahead: VecDeque<Arc<Entry>>,
     pub playing: bool,
-    speed: usize,
+    pub speed: f64,
     /// How long the next entry has been waited for, at normal speed.
     waited: Duration,
 }
@@ -45,11 +44,7 @@ pub fn beat(event: &Event) -> Duration {
 impl Player {
     pub fn new(entries: Vec<Entry>) -> Self {
         let ahead = entries.into_iter().map(Arc::new).collect();
-        Self { ahead, playing: true, speed: NORMAL_SPEED, waited: Duration::ZERO }
-    }
-
-    pub fn speed(&self) -> f64 {
-        SPEEDS[self.speed]
+        Self { ahead, playing: true, speed: 1.0, waited: Duration::ZERO }
     }
 
     pub fn remaining(&self) -> usize {
@@ -73,7 +68,7 @@ impl Player {
         if !self.is_moving() {
             return;
         }
-        self.waited += elapsed.mul_f64(self.speed());
+        self.waited += elapsed.mul_f64(self.speed);
         let mut due = 0;
         while let Some(left) =
             self.ahead.get(due).and_then(|entry| self.waited.checked_sub(beat(&entry.event)))
@@ -102,7 +97,13 @@ impl Player {
                 self.playing = true;
             }
             Control::Toggle => self.playing = !self.playing,
-            Control::Speed(direction) => self.speed = direction.step(self.speed, SPEEDS.len()),
+            Control::Speed(direction) => {
+                let next = match direction {
+                    Back => SPEEDS.into_iter().rfind(|&slower| slower < self.speed),
+                    Forward => SPEEDS.into_iter().find(|&faster| faster > self.speed),
+                };
+                self.speed = next.unwrap_or(self.speed);
+            }
             Control::End(Back) => self.seek(1, story),
             Control::End(Forward) => {
                 self.seek(usize::MAX, story);

@@ -99,7 +99,7 @@ pub async fn run(
         Err(error) if terminal::is_available() => Err(error),
         _ => {
             let watch = screen.app.watch;
-            Ok((!watch.session.is_empty()).then_some((watch.session, watch.story.state)))
+            Ok(watch.session.map(|session| (session, watch.story.state)))
         }
     }
 }
@@ -159,6 +159,7 @@ impl Screen {
     /// Does what needs the terminal at once, and starts a job for anything else.
     async fn fulfil(&mut self, request: Request) -> Result<()> {
         let (host, session) = (Arc::clone(&self.host), self.app.watch.session.clone());
+        let session = session.context("No session is open.");
         match request {
             Request::Home => {
                 let alerts = Arc::clone(&host);
@@ -173,11 +174,12 @@ impl Screen {
             }
             Request::Body { ticket, result } => {
                 self.start(async move {
-                    read(ticket, host.body(&session, result).await.map(|body| (body, None))).await
+                    let body = async { host.body(&session?, result).await }.await;
+                    read(ticket, body.map(|body| (body, None))).await
                 });
             }
             Request::Look { ticket, tool, arguments } => self.start(async move {
-                let looked = host.look(&session, tool, arguments).await;
+                let looked = async { host.look(&session?, tool, arguments).await }.await;
                 read(ticket, looked.map(|looked| (looked.body, Some(Box::new(looked.facts))))).await
             }),
             Request::Theme(name) => {

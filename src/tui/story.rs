@@ -1,7 +1,6 @@
 //! The screen's fold of a session: the state, the blocks of the transcript, and the data of the
 //! charts. Live runs and replays both draw from this and from nothing else.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::context::Window;
@@ -27,8 +26,8 @@ pub struct Story {
     pub samples: Vec<Sample>,
     /// The size of the next request.
     pub gauge: Gauge,
-    /// The most telling measure of the calls from one service to another.
-    pub edges: BTreeMap<(String, String), Edge>,
+    /// Those of the state, kept so that no frame has to gather them.
+    pub edges: Vec<Edge>,
 }
 
 /// One thing that can be selected in the transcript.
@@ -68,10 +67,20 @@ pub struct Sample {
 
 impl Story {
     pub fn extend(&mut self, entries: impl IntoIterator<Item = Arc<Entry>>) {
+        let mut has_new_edges = false;
         for entry in entries {
+            has_new_edges |= match &entry.event {
+                Event::Answered { answer: Answer::Result(result), .. } => {
+                    !result.facts.edges.is_empty()
+                }
+                event => matches!(event, Event::Surveyed { .. }),
+            };
             self.narrate(&entry.event);
             self.state.apply(&entry.event);
             self.entries.push(entry);
+        }
+        if has_new_edges {
+            self.edges = self.state.edges().into_iter().cloned().collect();
         }
         self.gauge = match self.samples.last() {
             Some(last) if self.state.totals.steps > MEASURED_STEPS => last.gauge,
@@ -115,7 +124,6 @@ impl Story {
                     self.remark(Tone::Plain, format!("Read {records} of {services}"));
                 }
                 inventory.gaps.iter().for_each(|gap| self.remark(Tone::Warning, gap.to_string()));
-                self.take_edges(&inventory.edges);
             }
             Event::Said { by: Speaker::Operator, text } => {
                 self.blocks.push(Block::Asked(text.clone()));
@@ -163,7 +171,6 @@ impl Story {
         match answer {
             Answer::Result(result) => {
                 self.blocks.push(Block::Result(result.id));
-                self.take_edges(&result.facts.edges);
                 if matches!(result.origin, Origin::Recall(_)) {
                     self.mark(|sample| sample.recalled = true);
                 }
@@ -181,12 +188,8 @@ impl Story {
     }
 
     fn narrate_clear(&mut self, markers: &[Marker]) {
-        let freed = markers.iter().filter_map(|marker| {
-            let shown = &self.state.result(marker.result)?.result.shown;
-            Some(text::tokens(shown).saturating_sub(text::tokens(&marker.text)))
-        });
         let results = markers.iter().map(|marker| marker.result).collect();
-        self.blocks.push(Block::Cleared { results, freed: freed.sum() });
+        self.blocks.push(Block::Cleared { results, freed: self.state.freed_by(markers) });
         self.mark(|sample| sample.cleared = true);
     }
 
@@ -211,16 +214,6 @@ impl Story {
         let quotes = text::plural(verdict.evidence.len() as u64, "quote");
         let gaps = text::plural(verdict.gaps.len() as u64, "gap");
         self.blocks.push(Block::Rest(format!("{quotes}, {gaps}")));
-    }
-
-    /// Trouble outweighs calm, and many calls outweigh the one of a single trace.
-    fn take_edges(&mut self, edges: &[Edge]) {
-        for edge in edges {
-            let known = self.edges.entry((edge.caller.clone(), edge.callee.clone())).or_default();
-            if (edge.troubled, edge.calls) >= (known.troubled, known.calls) {
-                known.clone_from(edge);
-            }
-        }
     }
 
     fn remark(&mut self, tone: Tone, text: String) {

@@ -8,11 +8,11 @@ use regex::Regex;
 
 use super::sheets::Topic;
 use crate::session::{ResultId, State};
+use crate::text;
 
 /// The shape of a name. `Target::named` says what it names.
-static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?-u)\b(?:[a-z]\d+:[\d.]+~[a-z0-9]+|[rnt]\d{1,9}|[0-9a-f]{32}|[0-9a-f]{16})\b")
-        .ok()
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern(r"(?-u)\b(?:[a-z]\d+:[\d.]+~[a-z0-9]+|[rnt]\d{1,9}|[0-9a-f]{32}|[0-9a-f]{16})\b")
 });
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,7 +46,7 @@ impl Target {
     /// What `text` names, if the whole of it is one name.
     pub fn parse(text: &str) -> Option<Self> {
         let name = text.trim().trim_matches(['[', ']']).to_ascii_lowercase();
-        let found = NAME.as_ref()?.find(&name)?;
+        let found = NAME.find(&name)?;
         (found.len() == name.len()).then(|| Self::named(&name))
     }
 
@@ -80,7 +80,7 @@ impl Target {
 
 /// The names in `text` that can be opened, with their places.
 pub fn links(text: &str, state: &State) -> Vec<(Range<usize>, Target)> {
-    let found = NAME.iter().flat_map(|name| name.find_iter(text));
+    let found = NAME.find_iter(text);
     let targets = found.map(|found| (found.range(), Target::named(found.as_str())));
     targets.filter(|(_, target)| target.missing(state).is_none()).collect()
 }

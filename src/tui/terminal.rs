@@ -171,3 +171,29 @@ impl Keys {
         let _ = tokio::time::timeout(10 * KEY_POLL, drained).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LEAVE_SCREEN: &str = "\x1b[?1049l";
+
+    /// A hook holds for a whole process, so the test runs itself again as the one that panics.
+    #[test]
+    fn only_a_panic_of_the_drawing_thread_gives_the_terminal_back() {
+        const CHILD: &str = "CAIRN_TEST_PANICS";
+        if std::env::var_os(CHILD).is_some() {
+            let held = hold_panics();
+            std::thread::spawn(|| assert_eq!("a task", "")).join().unwrap_err();
+            println!("held {}", held.lock().unwrap().iter().flatten().count());
+            assert_eq!("a frame", "");
+        }
+        let name = std::thread::current().name().unwrap().to_owned();
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.args(["--exact", &name, "--nocapture"]).env(CHILD, "").output().unwrap();
+        let [drawn, said] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+        let (before, after) = drawn.split_once("held 1").unwrap();
+        assert!(!before.contains(LEAVE_SCREEN) && after.contains(LEAVE_SCREEN), "{drawn:?}");
+        assert!(said.contains("a frame") && !said.contains("a task"), "{said}");
+    }
+}

@@ -14,7 +14,8 @@ use crate::session::{Activity, Command, Event, Speaker, Update};
 #[derive(Debug, Default)]
 pub struct Watch {
     /// Empty until a session is opened.
-    pub session: String,
+    /// Absent until one is opened.
+    pub session: Option<String>,
     pub story: Story,
     pub activity: Activity,
     /// The reply that is being written.
@@ -48,11 +49,13 @@ pub struct Rival {
 
 impl Watch {
     pub fn new(session: String, source: Source) -> Self {
-        let mut watch = Self { session, ..Self::default() };
+        let mut watch = Self { session: Some(session), ..Self::default() };
         match source {
             Source::Live(commands) => watch.drive = Drive::Live(commands),
             Source::Recording { entries, running, comparison } => {
-                watch.drive = Drive::Replay(Player::new(entries));
+                let mut player = Player::new(entries);
+                player.speed = comparison.as_ref().map_or(player.speed, |both| both.speed);
+                watch.drive = Drive::Replay(player);
                 watch.rival = comparison.map(|off| Rival {
                     story: Story::default(),
                     scorecard: off.scorecard,

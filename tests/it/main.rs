@@ -5,6 +5,7 @@ mod ab;
 mod alerts;
 mod backends;
 mod causes;
+mod causes_in_logs;
 mod clearing;
 mod crashes;
 mod eval;

@@ -53,6 +53,15 @@ fn mistakes_are_named_before_the_screen_opens() {
 }
 
 #[test]
+fn a_comparison_plays_at_the_speed_that_was_asked_for() {
+    let sandbox = Sandbox::new();
+    let Some(pane) = pane(&sandbox, "$CAIRN demo calm --compare --speed 0.3") else { return };
+    pane.wait_for("0.3×");
+    pane.keys(&["+"]);
+    pane.wait_for("0.5×");
+}
+
+#[test]
 fn the_demo_clears_names_the_origin_and_leaves_its_verdict_behind() {
     let sandbox = Sandbox::new();
     let Some(pane) = pane(&sandbox, DEMO) else { return };

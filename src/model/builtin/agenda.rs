@@ -143,7 +143,9 @@ fn follow(case: &Case, first: &Suspect) -> Vec<Stage> {
 fn runbook(case: &Case, first: &Suspect) -> Option<&'static str> {
     let has = |kinds: &[Kind]| first.sign(kinds).is_some();
     let is_pool = first.signs.iter().any(|sign| sign.text.to_lowercase().contains("pool"));
-    let fails = case.line(Tag::Symptom).is_some_and(|line| !matches!(line.kind(), Some(Kind::Delay | Kind::Slow)));
+    let fails = case
+        .line(Tag::Symptom)
+        .is_some_and(|line| !matches!(line.kind(), Some(Kind::Delay | Kind::Slow)));
     [
         (has(&[Kind::Memory]), "memory-growth"),
         (has(&[Kind::Retries]) || case.line(Tag::Effect).is_some(), "retry-storm"),

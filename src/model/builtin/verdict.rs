@@ -88,7 +88,8 @@ fn cause(memory: &Memory, case: &Case, culprit: &Suspect) -> String {
             parts.push(sentence(&format!("It was {verb} at {}: {}", clock(time), sign.text)));
         }
     }
-    if let Some((time, line)) = case.lines(Tag::Prelude).last().and_then(|l| Some((l.since()?, l))) {
+    if let Some((time, line)) = case.lines(Tag::Prelude).last().and_then(|l| Some((l.since()?, l)))
+    {
         parts.push(format!("Just before, at {}, it logged {}.", clock(time), line.about().1));
     }
     let types = error_types(memory, service);
@@ -174,7 +175,10 @@ fn evidence(memory: &Memory, case: &Case, culprit: &Suspect) -> Vec<Citation> {
     let bearing = [
         (View::Edges.of(service), true),
         (View::Logs.of(service), has(&[Kind::Errors, Kind::LostStep, Kind::Failures])),
-        (View::Metrics.of(service), has(&[Kind::Cpu, Kind::Memory, Kind::Disk, Kind::Resource, Kind::Metric])),
+        (
+            View::Metrics.of(service),
+            has(&[Kind::Cpu, Kind::Memory, Kind::Disk, Kind::Resource, Kind::Metric]),
+        ),
         (View::Events.of(service), has(&[Kind::Restart, Kind::Deploy])),
     ];
     let demanded = memory.refusals.iter().flat_map(|refusal| agenda::demanded(refusal));
@@ -202,7 +206,8 @@ fn cite(memory: &Memory, look: &Look, kept: &str) -> Option<Citation> {
 fn timeline(case: &Case, culprit: &Suspect) -> Vec<String> {
     let signs =
         culprit.signs.iter().map(|sign| (sign, format!("{}: {}", culprit.service, sign.text)));
-    let felt = [Tag::Prelude, Tag::Symptom, Tag::Effect].into_iter().flat_map(|tag| case.lines(tag));
+    let felt =
+        [Tag::Prelude, Tag::Symptom, Tag::Effect].into_iter().flat_map(|tag| case.lines(tag));
     let felt = felt.map(|line| (line, line.text.clone()));
     let asides =
         case.lines(Tag::Aside).map(|l| (l, format!("{} (no trouble followed there)", l.text)));

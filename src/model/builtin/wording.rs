@@ -46,7 +46,7 @@ pub fn diagnosis(suspect: &Suspect) -> &'static str {
         Some(Kind::Failures) => "is where requests start to fail",
         Some(Kind::Errors) => "reports errors of its own",
         Some(Kind::Restart) => "was stopped or restarted",
-        Some(Kind::Resource) => "is using up a resource",
+        Some(Kind::Resource) => "is using up a resource, or falls behind its work",
         Some(Kind::SelfTime) => "is slow in its own work",
         Some(Kind::Slow) => "has slowed down, or waits for something that logs nothing",
         Some(Kind::Delay) => "has a delay on its calls, in the network or in a queue",
@@ -88,8 +88,12 @@ fn check(kind: Kind, service: &str) -> String {
             format!("Find out who or what stopped {service}: its exit code, probes and last lines.")
         }
         Kind::Disk => format!("Find what {service} reads or writes, and how full its volumes are."),
-        Kind::Slow => format!("Time the work and the calls of {service}: its logs give only the sum."),
-        Kind::Resource => format!("Compare what {service} holds open with its limits."),
+        Kind::Slow => {
+            format!("Time the work and the calls of {service}: its logs give only the sum.")
+        }
+        Kind::Resource => {
+            format!("Compare what {service} holds open or has queued with its limits.")
+        }
         Kind::SelfTime => format!("Profile {service}: look for a lock, a slow query or a pause."),
         Kind::Delay => format!(
             "Check the network path of {service}: its node, sidecar, packet loss and accept queue."

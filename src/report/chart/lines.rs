@@ -25,6 +25,7 @@ pub fn context(entries: &[Entry]) -> Svg {
                 uncleared.push((next, turn.gauge.without_clearing as f64));
             }
             Event::Cleared(_) => marks.push((next, '▼')),
+            Event::Restored(_) => marks.push((next, '▲')),
             Event::Compacted { .. } => marks.push((next, '■')),
             Event::Answered { answer: Answer::Result(result), .. }
                 if matches!(result.origin, Origin::Recall(_)) =>
@@ -101,19 +102,9 @@ impl Plot {
         for value in [self.low.1, self.high.1] {
             let (_, y) = self.place((self.low.0, value));
             self.svg.line("rule", [(LEFT, y), (width - RIGHT, y)]);
-            self.svg.text("soft", (LEFT - 6.0, y + 4.0), Anchor::End, &figure(value));
+            self.svg.text("soft", (LEFT - 6.0, y + 4.0), Anchor::End, &text::number(value));
         }
         self.svg.text("soft", (LEFT, height - 4.0), Anchor::Start, &name(self.low.0));
         self.svg.text("soft", (width - RIGHT, height - 4.0), Anchor::End, &name(self.high.0));
-    }
-}
-
-fn figure(value: f64) -> String {
-    match value.abs() {
-        size if size >= 100.0 => {
-            format!("{}{}", if value < 0.0 { "-" } else { "" }, text::short(size as u64))
-        }
-        size if size >= 1.0 => ((value * 10.0).round() / 10.0).to_string(),
-        _ => ((value * 1e3).round() / 1e3).to_string(),
     }
 }

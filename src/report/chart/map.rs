@@ -83,6 +83,10 @@ fn columns<'a>(edges: &[&'a Edge]) -> Vec<Vec<&'a str>> {
 }
 
 fn trouble(edge: &Edge) -> String {
-    let percent = (100.0 * edge.errors as f64 / edge.calls.max(1) as f64).round();
-    if percent >= 5.0 { format!("{percent}% fail") } else { text::millis(edge.median_ms) }
+    let share = edge.errors as f64 / edge.calls.max(1) as f64;
+    if share >= 0.05 {
+        format!("{} fail", text::percent(share))
+    } else {
+        text::millis(edge.median_ms)
+    }
 }

@@ -58,6 +58,10 @@ impl Backing {
         })
     }
 
+    pub fn any_shows_in(text: &str) -> bool {
+        KNOWN.iter().any(|server| server.shows_in(text))
+    }
+
     /// A failed lookup names the host that was looked up, which is not at fault.
     pub fn is_resolver(&self) -> bool {
         self.products == RESOLVER.products

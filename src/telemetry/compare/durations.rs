@@ -62,7 +62,8 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
 /// Takes each finding with its growth. Those that waited for a steeper one are marked as following it.
 fn follow_the_steepest(mut found: Vec<(Finding, f64)>) -> Vec<Finding> {
     // A proxy also serves much that takes no time at all, which makes its growth look steep.
-    let is_proxy = |f: &Finding| f.example.is_some_and(|e| words::is_access_line(&e.template().text));
+    let is_proxy =
+        |f: &Finding| f.example.is_some_and(|e| words::is_access_line(&e.template().text));
     found.sort_by(|a, b| is_proxy(&a.0).cmp(&is_proxy(&b.0)).then(b.1.total_cmp(&a.1)));
     let mut findings: Vec<Finding> = Vec::new();
     for (mut slow, _) in found {
@@ -81,7 +82,8 @@ fn follow_the_steepest(mut found: Vec<(Finding, f64)>) -> Vec<Finding> {
 
 impl<'a> Timed<'a> {
     fn of(template: &'a Template) -> Option<Self> {
-        let is_usual = |slot: &&Slot| slot.numbers.count() >= FEWEST_RECORDS.max(template.count() / 2);
+        let is_usual =
+            |slot: &&Slot| slot.numbers.count() >= FEWEST_RECORDS.max(template.count() / 2);
         template.slots.iter().filter(is_usual).find_map(|slot| {
             let unit = unit(slot)?;
             let [fast, slow] = [0.1, 0.99].map(|part| slot.numbers.quantile(part) * unit);
@@ -90,7 +92,8 @@ impl<'a> Timed<'a> {
     }
 
     fn millis(&self, original: &Original) -> Option<f64> {
-        let fields = original.fields.iter().map(|(name, value)| (Cow::from(name), Cow::from(value)));
+        let fields =
+            original.fields.iter().map(|(name, value)| (Cow::from(name), Cow::from(value)));
         let fields: Vec<_> = fields.collect();
         let record = Record { message: &original.message, fields: &fields, ..Record::default() };
         Some(self.slot.number_in(&record)? * self.unit)
@@ -121,9 +124,10 @@ impl<'a> Timed<'a> {
 fn unit(slot: &Slot) -> Option<f64> {
     let name = slot.name.to_lowercase();
     let ends = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
-    let is_named = ["duration", "latency", "elapsed", "took"].iter().any(|word| name.contains(word))
-        || ends(&["time", "time_ms", "timems"]) && !ends(&["uptime", "lifetime"])
-        || name == "rt";
+    let is_named =
+        ["duration", "latency", "elapsed", "took"].iter().any(|word| name.contains(word))
+            || ends(&["time", "time_ms", "timems"]) && !ends(&["uptime", "lifetime"])
+            || name == "rt";
     match slot.kind {
         ValueKind::Duration => Some(1.0),
         ValueKind::Number if !is_named => None,
@@ -131,7 +135,9 @@ fn unit(slot: &Slot) -> Option<f64> {
         ValueKind::Number if ends(&["us", "micros"]) => Some(1e-3),
         ValueKind::Number if ends(&["ns", "nanos"]) => Some(1e-6),
         // Where the name gives no unit, a usual request takes less than 1 only in seconds.
-        ValueKind::Number if ends(&["_s", "sec", "seconds"]) || slot.numbers.quantile(0.25) < 1.0 => {
+        ValueKind::Number
+            if ends(&["_s", "sec", "seconds"]) || slot.numbers.quantile(0.25) < 1.0 =>
+        {
             Some(1e3)
         }
         ValueKind::Number => Some(1.0),

@@ -38,33 +38,52 @@ pub enum Kind {
 }
 
 impl Kind {
-    const LABELS: [(Self, &str); 18] = [
-        (Self::Errors, "errors"),
-        (Self::Failures, "failed requests"),
-        (Self::Unreachable, "failed calls"),
-        (Self::Blamed, "named in errors"),
-        (Self::LostStep, "lost step"),
-        (Self::NewStep, "new step"),
-        (Self::Delay, "delay"),
-        (Self::SelfTime, "self time"),
-        (Self::Slow, "logged duration"),
-        (Self::Retries, "retries"),
-        (Self::Silence, "silence"),
-        (Self::Cpu, "CPU"),
-        (Self::Memory, "memory"),
-        (Self::Disk, "disk"),
-        (Self::Resource, "resource"),
-        (Self::Metric, "metric"),
-        (Self::Restart, "stop or restart"),
-        (Self::Deploy, "deploy"),
+    const ALL: [Self; 18] = [
+        Self::Errors,
+        Self::Failures,
+        Self::Unreachable,
+        Self::Blamed,
+        Self::LostStep,
+        Self::NewStep,
+        Self::Delay,
+        Self::SelfTime,
+        Self::Slow,
+        Self::Retries,
+        Self::Silence,
+        Self::Cpu,
+        Self::Memory,
+        Self::Disk,
+        Self::Resource,
+        Self::Metric,
+        Self::Restart,
+        Self::Deploy,
     ];
 
     pub fn label(self) -> &'static str {
-        Self::LABELS[self as usize].1
+        match self {
+            Self::Errors => "errors",
+            Self::Failures => "failed requests",
+            Self::Unreachable => "failed calls",
+            Self::Blamed => "named in errors",
+            Self::LostStep => "lost step",
+            Self::NewStep => "new step",
+            Self::Delay => "delay",
+            Self::SelfTime => "self time",
+            Self::Slow => "logged duration",
+            Self::Retries => "retries",
+            Self::Silence => "silence",
+            Self::Cpu => "CPU",
+            Self::Memory => "memory",
+            Self::Disk => "disk",
+            Self::Resource => "resource",
+            Self::Metric => "metric",
+            Self::Restart => "stop or restart",
+            Self::Deploy => "deploy",
+        }
     }
 
     pub fn from_label(label: &str) -> Option<Self> {
-        Self::LABELS.iter().find(|(_, known)| *known == label).map(|&(kind, _)| kind)
+        Self::ALL.into_iter().find(|kind| kind.label() == label)
     }
 
     /// Whether trouble in a callee can bring this about. A deploy or a full CPU starts at home.
@@ -158,8 +177,8 @@ mod tests {
 
     #[test]
     fn every_kind_is_read_back_from_its_label() {
-        for (kind, label) in Kind::LABELS {
-            assert_eq!((kind.label(), Kind::from_label(label)), (label, Some(kind)));
+        for kind in Kind::ALL {
+            assert_eq!(Kind::from_label(kind.label()), Some(kind));
         }
     }
 }

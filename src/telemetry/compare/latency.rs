@@ -11,8 +11,8 @@ use super::scan::{self, Episode};
 use super::scene::{Scene, part};
 use super::stats::{log_ramp, ramp};
 use super::traffic::{Hop, Link, RequestId};
-use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::index::{Period, ServiceId};
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::record::Nanos;
 use crate::text;
 
@@ -21,6 +21,9 @@ const JITTER_MILLIS: f64 = 5.0;
 /// A slow trial this many times beyond the slowest of the baseline, and this much later, is
 /// evidence by itself. A test of ranks cannot see that, and would miss a service with few calls.
 const FAR_BEYOND: (f64, f64) = (10.0, 200.0);
+
+/// Each end of the worst this many edges is weighed against all the others, again and again.
+const MOST_SLOW_EDGES: usize = 64;
 
 /// An episode of slow trials.
 pub struct Slowdown {
@@ -116,6 +119,8 @@ pub fn self_time<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
 pub fn delays<'a>(scene: &Scene<'a>, others: &[Finding]) -> Vec<Finding<'a>> {
     let edges = scene.traffic.hops.iter();
     let mut open: Vec<_> = edges.filter_map(|(&link, hops)| slow_edge(scene, link, hops)).collect();
+    open.sort_by(|a, b| b.finding.severity().total_cmp(&a.finding.severity()));
+    open.truncate(MOST_SLOW_EDGES);
     let mut settled = Vec::new();
     while let Some((service, sides)) = likeliest_end(scene, &open, others) {
         for edge in open.extract_if(.., |edge| edge.link.0 == service || edge.link.1 == service) {

@@ -17,8 +17,8 @@ use super::traffic::RequestId;
 use super::words;
 use crate::facts::Signal;
 use crate::telemetry::index::{Entry, Period, Template, TemplateId};
-use crate::telemetry::record::{Level, Nanos};
 use crate::telemetry::mine::ValueKind;
+use crate::telemetry::record::{Level, Nanos};
 use crate::telemetry::trouble;
 use crate::text;
 
@@ -32,8 +32,6 @@ const UNLEVELLED: f64 = 0.8;
 const WARNING: f64 = 0.6;
 /// A line that is filed as information, although its words are of trouble.
 const HINT: f64 = 0.5;
-/// A burst has a beginning if the time before it, at its rate, would have held this many records.
-const MISSED: f64 = 5.0;
 /// Processes also stop in every deploy.
 const STOP: f64 = 0.45;
 /// A new line of no severity shows only that something is different.
@@ -141,11 +139,13 @@ fn by_time<'a>(scene: &Scene<'a>, template: &Template, kind: Kind) -> Option<Fin
     let bursts = runs.filter_map(|run| {
         let period = Period { from: times[run.start], to: times[run.end - 1] };
         let seconds = (places[run.end - 1] - places[run.start]).max(SHORTEST_SECONDS);
-        let digits = crowding_digits(run.len(), places.len() - run.len(), seconds / total);
-        // Otherwise a line that was always there, and stopped, would pass for one that began.
-        let missed = places[run.start] * run.len() as f64 / seconds - 2.0 * run.start as f64;
-        let began = places[run.start] > SHORTEST_SECONDS && (run.len() <= FEW || missed >= MISSED)
-            || clock.is_asked_about(period);
+        let mut digits = crowding_digits(run.len(), places.len() - run.len(), seconds / total);
+        let (lead, is_asked_about) = (places[run.start], clock.is_asked_about(period));
+        if run.len() > FEW && !is_asked_about {
+            // What follows is no baseline for a line that was always there, and then stopped.
+            digits = digits.min(crowding_digits(run.len(), run.start, seconds / (lead + seconds)));
+        }
+        let began = lead > SHORTEST_SECONDS || is_asked_about;
         began.then(|| Burst { spell: clock.spell(period, run.len()), run, seconds, digits })
     });
     let merit = |burst: &Burst| burst.digits * clock.timeliness(burst.spell);

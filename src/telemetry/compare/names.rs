@@ -44,8 +44,7 @@ impl<'s, 'a> Names<'s, 'a> {
 /// The ports that services say they listen on.
 fn listeners(scene: &Scene) -> Vec<(u16, ServiceId)> {
     let templates = scene.index.templates().iter();
-    let announcing =
-        templates.filter(|template| words::tells_of_a_port(&template.text));
+    let announcing = templates.filter(|template| words::tells_of_a_port(&template.text));
     let entries: Vec<_> =
         announcing.filter_map(|t| scene.index.entries(t.id).get(0)).take(MOST_LISTENERS).collect();
     let originals = entries.iter().zip(scene.index.read(&entries));
@@ -66,7 +65,8 @@ fn by_port(listeners: &[(u16, ServiceId)], text: &str) -> Option<ServiceId> {
 
 /// The first port in a text: `host:6432`, `port 6432` or `port=6432`.
 fn port(text: &str) -> Option<u16> {
-    static PORT: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?::|\bport(?:\(s\):)?[ =])([0-9]{2,5})\b"));
+    static PORT: LazyLock<Regex> =
+        LazyLock::new(|| text::pattern(r"(?::|\bport(?:\(s\):)?[ =])([0-9]{2,5})\b"));
     PORT.captures(text)?[1].parse().ok()
 }
 

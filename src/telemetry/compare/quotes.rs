@@ -57,10 +57,15 @@ impl Quotes {
         Some(Self { finding, originals, texts, whole, phrases })
     }
 
+    pub fn any(&self, test: impl Fn(&str) -> bool) -> bool {
+        self.texts.iter().any(|text| test(text))
+    }
+
     /// Whether these errors wrap the other's in words of their own, and not the reverse.
     pub fn echoes(&self, other: &Self) -> bool {
         // A call that was cut short fails in the same words at both of its ends.
-        let is_own = |phrase: &&String| !words::tells_of_a_call(phrase) && !phrase.contains("cancel");
+        let is_own =
+            |phrase: &&String| !words::tells_of_a_call(phrase) && !phrase.contains("cancel");
         let wraps = |phrase: &String| self.whole.find(phrase).is_some_and(|at| at > 0);
         other.phrases.iter().filter(is_own).any(wraps)
             && !self.phrases.iter().any(|phrase| other.whole.contains(phrase))
@@ -114,7 +119,9 @@ fn plain_words(text: &str) -> String {
 fn tail(reason: &str) -> String {
     let reason = text::one_line(reason, usize::MAX);
     match reason.char_indices().nth_back(REASON_CHARS) {
-        Some((at, _)) => format!("…{}", reason[at..].split_once(' ').map_or(&reason[at..], |s| s.1)),
+        Some((at, _)) => {
+            format!("…{}", reason[at..].split_once(' ').map_or(&reason[at..], |s| s.1))
+        }
         None => reason,
     }
 }

@@ -63,7 +63,9 @@ pub fn explain(scene: &Scene, graph: &Graph, findings: &mut [Finding]) {
         let shown = by_requests(scene, effect, findings, &causes, &marks);
         let presumed = (findings.iter().zip(&causes))
             .filter(|&(cause, &may)| {
-                may && !is_traced && cause.severity() >= PRESUMED_FROM && cause.holds_at_onset_of(effect)
+                may && !is_traced
+                    && cause.severity() >= PRESUMED_FROM
+                    && cause.holds_at_onset_of(effect)
             })
             .max_by(|a, b| a.0.severity().total_cmp(&b.0.severity()))
             .map(|(cause, _)| (cause.service, PRESUMED_SHARE));
@@ -141,7 +143,9 @@ fn could_cause(cause: &Finding, effect: &Finding, is_mutual: bool) -> bool {
         // It takes a long wait to break something.
         (Some(cause), None) => cause >= 200.0,
         // A failure costs its caller time in back-off, but puts no delay on the wire.
-        (None, Some(_)) => matches!(effect.kind, Kind::SelfTime | Kind::Slow) && cause.kind != Kind::LostStep,
+        (None, Some(_)) => {
+            matches!(effect.kind, Kind::SelfTime | Kind::Slow) && cause.kind != Kind::LostStep
+        }
         (None, None) => true,
     };
     // Where two services call each other and no trace tells, the one that broke first is the cause.
@@ -202,5 +206,6 @@ fn suspect((service, mut findings): (ServiceId, Vec<Finding>)) -> Suspect {
 fn is_trigger(deploy: &Finding, trouble: &Finding) -> bool {
     // A slow leak takes a while to stand out from its noise.
     let longest = DEPLOY_SECONDS.max(trouble.spell.period.seconds() / 2.0);
-    trouble.kind != Kind::Deploy && (-SAME_TIME_SECONDS..=longest).contains(&deploy.lead_over(trouble))
+    trouble.kind != Kind::Deploy
+        && (-SAME_TIME_SECONDS..=longest).contains(&deploy.lead_over(trouble))
 }

@@ -43,35 +43,39 @@ pub fn redirect<'a>(scene: &Scene<'a>, findings: &mut Vec<Finding<'a>>) {
     let (quotes, names) = (quotes::read(scene, findings), Names::of(scene));
     quotes.iter().for_each(|said| hand_over(scene, &names, said, &mut findings[said.finding]));
 
-    let (mut ties, mut waiting) = (Vec::new(), Vec::new());
+    let (mut ties, mut statuses) = (Vec::new(), Vec::new());
     for said in &quotes {
         let n = said.finding;
-        let is_error = findings[n].kind == Kind::Errors;
-        let (typical, tie) = match is_error {
-            true => accused(scene, &names, &quotes, said, findings),
-            false => (0, None),
-        };
+        if findings[n].kind != Kind::Errors {
+            said.reword(scene, 0, &mut findings[n]);
+            continue;
+        }
+        let (typical, mut tie) = accused(scene, &names, &quotes, said, findings);
         said.reword(scene, typical, &mut findings[n]);
-        ties.extend(tie.map(|(target, tie)| (n, target, tie)));
-        if is_error && tie.is_none() && said.texts.iter().any(|t| words::tells_of_a_call(t)) {
+        let is_status = is_a_proxys(scene, &findings[n]) || said.any(words::tells_of_a_status);
+        statuses.extend(is_status.then_some(n));
+        if tie.is_none() && said.any(words::tells_of_a_call) {
             findings[n].aim = UNNAMED_CALL;
-            waiting.push(n);
+            let callee = likely_callee(scene, &findings[n], findings);
+            let callee = callee.or_else(|| vanished(said, &findings[n], findings));
+            tie = callee.filter(|_| !is_status).map(|callee| (callee, Tie::Coincides));
+        }
+        ties.extend(tie.map(|(target, tie)| (n, target, tie)));
+    }
+    for (n, slow) in findings.iter().enumerate() {
+        if slow.kind == Kind::Slow && slow.follows.is_none() {
+            ties.extend(likely_callee(scene, slow, findings).map(|to| (n, to, Tie::Coincides)));
         }
     }
-    waiting.extend((0..findings.len()).filter(|&n| findings[n].kind == Kind::Slow));
-    waiting.retain(|&n| findings[n].follows.is_none() && !is_relayed(scene, &findings[n]));
-    let presumed = |n: usize| Some((n, likely_callee(scene, &findings[n], findings)?, Tie::Coincides));
-    ties.extend(waiting.into_iter().filter_map(presumed));
-
-    let shares: Vec<_> =
-        ties.iter().map(|&(n, target, tie)| share(&findings[n], target, tie, findings)).collect();
-    for (&(n, target, _), share) in ties.iter().zip(shares) {
+    for &(n, target, tie) in &ties {
+        let share = share(&findings[n], target, tie, findings);
         (findings[n].follows, findings[n].aim) = (Some((target, share)), 1.0);
     }
-    relay_statuses(scene, findings);
-    let complaints =
-        ties.into_iter().map(|(n, target, tie)| complaint(scene, &findings[n], target, tie, findings));
-    findings.extend(complaints.collect::<Vec<_>>());
+    relay_statuses(&statuses, findings);
+    let complaint =
+        |(n, target, tie): (usize, _, _)| complaint(scene, &findings[n], target, tie, findings);
+    let complaints: Vec<_> = ties.into_iter().map(complaint).collect();
+    findings.extend(complaints);
 }
 
 /// What a supervisor says of a process's end counts against that process.
@@ -107,7 +111,9 @@ fn accused(
         // A database names its clients, and a resolver the hosts that it is asked for.
         let named = named.filter(|&named| !is_backing(error.service) || is_backing(named));
         match (served, named) {
-            (Some(&(resolver, server)), _) if server.is_resolver() => Some((resolver, Tie::Repeats)),
+            (Some(&(resolver, server)), _) if server.is_resolver() => {
+                Some((resolver, Tie::Repeats))
+            }
             (_, Some(named)) => Some((named, Tie::Names)),
             _ => served.map(|&(service, _)| (service, Tie::Repeats)),
         }
@@ -160,6 +166,17 @@ fn likely_callee(scene: &Scene, wait: &Finding, findings: &[Finding]) -> Option<
     cause.map(|cause| cause.service).filter(|_| backing(scene, wait.service).is_none())
 }
 
+/// For a refused connection: the only service that fell silent at that moment.
+fn vanished(said: &Quotes, error: &Finding, findings: &[Finding]) -> Option<ServiceId> {
+    let mut silences = findings.iter().filter(|other| {
+        other.kind == Kind::Silence
+            && other.service != error.service
+            && (-SAME_MOMENT_SECONDS..=SAME_TIME_SECONDS).contains(&other.lead_over(error))
+    });
+    let is_refused = said.any(|text| text.contains("refused") && !Backing::any_shows_in(text));
+    silences.next().filter(|_| is_refused && silences.next().is_none()).map(|only| only.service)
+}
+
 /// How much of an error is put down to the service that it is about. None of it, if its writer was
 /// changed just before, and the other is sound or only rejects what it is now sent.
 fn share(error: &Finding, target: ServiceId, tie: Tie, findings: &[Finding]) -> f64 {
@@ -176,7 +193,7 @@ fn share(error: &Finding, target: ServiceId, tie: Tie, findings: &[Finding]) -> 
 }
 
 /// A line of an access log, or what a proxy says of its upstream.
-fn is_relayed(scene: &Scene, finding: &Finding) -> bool {
+fn is_a_proxys(scene: &Scene, finding: &Finding) -> bool {
     let mut own = scene.index.templates_of(Signal::Logs, Some(finding.service));
     finding.example.is_some_and(|entry| {
         let text = &entry.template().text;
@@ -185,23 +202,21 @@ fn is_relayed(scene: &Scene, finding: &Finding) -> bool {
     })
 }
 
-/// A proxy's 5xx gives no reason. If errors begin elsewhere just before, it only passes them on.
-fn relay_statuses(scene: &Scene, findings: &mut [Finding]) {
-    let is_error = |finding: &Finding| finding.kind == Kind::Errors;
-    let relayed: Vec<_> = findings.iter().map(|f| is_error(f) && is_relayed(scene, f)).collect();
-    for n in (0..findings.len()).filter(|&n| relayed[n]) {
+/// A 5xx gives no reason. If errors begin elsewhere just before, it only passes them on.
+fn relay_statuses(statuses: &[usize], findings: &mut [Finding]) {
+    for &n in statuses {
         let status = &findings[n];
         // The errors of its own callers are no reason.
         let is_called = findings.iter().any(|other| other.origin() == Some(status.service));
-        let reason = findings.iter().zip(&relayed).find(|&(other, &is_relayed)| {
-            is_error(other)
-                && !is_relayed
+        let reason = findings.iter().enumerate().find(|(place, other)| {
+            other.kind == Kind::Errors
+                && !statuses.contains(place)
                 && other.service != status.service
                 && (other.follows.is_none() || !is_called)
                 && other.severity() >= status.severity() / 2.0
                 && (-SAME_MOMENT_SECONDS..=SAME_TIME_SECONDS).contains(&other.lead_over(status))
         });
-        if let (None, Some((reason, _))) = (status.follows, reason) {
+        if let (None, Some((_, reason))) = (status.follows, reason) {
             let link = (status.service, reason.service);
             (findings[n].follows, findings[n].link) = (Some((link.1, 1.0)), Some(link));
         }

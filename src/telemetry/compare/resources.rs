@@ -7,18 +7,19 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, Kind};
 use super::scene::Scene;
-use super::shift::{self, FULL, Shift, full_scale, timing, values};
+use super::shift::{self, FULL, Point, Shift, full_scale, timing, values};
 use super::stats::{log_ramp, ramp};
-use crate::telemetry::quantile::{median, quantile};
 use crate::facts::Signal;
 use crate::telemetry::index::{Metric, Period, ServiceId};
-use crate::telemetry::view::words::number;
+use crate::telemetry::quantile::{median, quantile};
 use crate::text;
 
 /// The evidence of one high sample. One alone may be a collection of garbage or a compiler.
 const SAMPLE_DIGITS: f64 = 3.0;
 /// Samples that lie closer together than this say the same thing.
 const SAMPLE_SECONDS: f64 = 10.0;
+/// A median is settled by this many values.
+const LOAD_SAMPLES: usize = 200;
 /// No disk notices the first of these many bytes, or bytes a second. The second is real work.
 const DISK_BYTES: (f64, f64) = (1e5, 5e6);
 /// Every caller's latency rises too, but the origin's most, since it had the least to begin with.
@@ -51,7 +52,7 @@ const FAMILIES: [(Family, &[&str]); 10] = [
     (Family::Errors, &["err", "fail", "5xx", "drop", "retrans", "timeout"]),
     (Family::Latency, &["latency", "duration", "lag", "response"]),
     (Family::Disk, &["disk", "fs", "filesystem", "volume", "blkio", "io"]),
-    (Family::Held, &["sock", "conn", "fd", "thread", "gorout", "pool", "queue"]),
+    (Family::Held, &["sock", "conn", "fd", "thread", "gorout", "pool", "queue", "backlog"]),
     (Family::Traffic, &["request", "workload", "rps", "qps", "network", "calls", "throughput"]),
 ];
 
@@ -60,13 +61,11 @@ impl Family {
         let name = metric.name.to_lowercase();
         let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).collect();
         let named = |stems: &[&str]| words.iter().any(|w| stems.iter().any(|s| w.starts_with(s)));
-        let counts_errors = metric.labels.iter().any(|(label, value)| {
-            (label.contains("code") || label.contains("status")) && value.starts_with('5')
-        });
         match FAMILIES.iter().find(|(_, stems)| named(stems)) {
             _ if words.last() == Some(&"up") => Self::Health,
             _ if matches!(words.last(), Some(&("bucket" | "sum"))) => Self::Aside,
-            _ if counts_errors => Self::Errors,
+            _ if error_status(metric).is_some() => Self::Errors,
+            _ if named(&["lag"]) && named(&["consumer", "kafka"]) => Self::Held,
             Some((Self::Latency, _)) if words.last() == Some(&"count") => Self::Traffic,
             found => found.map_or(Self::Other, |&(family, _)| family),
         }
@@ -85,6 +84,14 @@ impl Family {
             Self::Latency | Self::Other => Some((Kind::Metric, 0.18, 10.0)),
         }
     }
+}
+
+/// The 5xx that a series counts, if it does.
+fn error_status(metric: &Metric) -> Option<&str> {
+    let mut statuses = (metric.labels.iter())
+        .filter(|(label, _)| label.contains("code") || label.contains("status"))
+        .map(|(_, value)| value.as_str());
+    statuses.find(|status| status.starts_with('5'))
 }
 
 pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
@@ -113,14 +120,14 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         let telling = metrics
             .iter()
             .filter(|metric| !has_share || family > Family::Memory || full_scale(metric).is_some());
-        let traffic = alike.get(&(service, Family::Traffic)).map_or(&[][..], Vec::as_slice);
+        let load = alike.get(&(service, Family::Traffic)).map_or(Vec::new(), |all| load(all));
         let found = telling.filter_map(|metric| {
             let shift = match family {
                 Family::Health => shift::fall(scene, &metric.points),
                 _ => shift::rise(scene, metric).or_else(|| shift::climb(&metric.points)),
             }?;
             let series = Series { metric, service, family, fleet: fleet[metric.name.as_str()] };
-            Some((series.finding(scene, &shift, traffic)?, family, shift.growth()))
+            Some((series.finding(scene, &shift, &load)?, family, shift.growth()))
         });
         found.max_by(|a, b| a.0.severity().total_cmp(&b.0.severity()))
     });
@@ -142,12 +149,7 @@ struct Series<'m> {
 }
 
 impl Series<'_> {
-    fn finding<'a>(
-        &self,
-        scene: &Scene,
-        shift: &Shift,
-        traffic: &[&Metric],
-    ) -> Option<Finding<'a>> {
+    fn finding<'a>(&self, scene: &Scene, shift: &Shift, load: &[Point]) -> Option<Finding<'a>> {
         let (kind, most, full_growth) = self.family.meaning()?;
         let growth = shift.growth();
         let fullness = full_scale(self.metric).map(|full| shift.level / full);
@@ -170,7 +172,7 @@ impl Series<'_> {
                     ramp(share, (0.05, 0.05), (0.7, 1.0)).max(least)
                 });
                 // More work takes more of everything.
-                let unearned = growth / load_growth(traffic, shift.spell.period);
+                let unearned = growth / load_growth(load, shift.spell.period);
                 matters * log_ramp(unearned, (1.15, 0.0), (full_growth, 1.0))
             }
         };
@@ -192,7 +194,7 @@ impl Series<'_> {
         }
         let figure = |value: f64| match value {
             1e3.. if name.contains("bytes") => text::size(value as u64),
-            _ => number(value),
+            _ => text::number(value),
         };
         let verb = if shift.level < shift.usual { "fell" } else { "rose" };
         let unit = if self.metric.rate { " a second" } else { "" };
@@ -201,16 +203,29 @@ impl Series<'_> {
             1 => "in one sample".to_owned(),
             _ => format!("over {}", text::duration(shift.spell.period.seconds())),
         };
+        let status = error_status(self.metric).map(|status| text::one_line(status, 20));
+        let name = status.map_or(name.clone(), |status| format!("{name} with status {status}"));
         format!("{name} {verb} to {level}{unit} {lasted} (baseline {usual})")
     }
 }
 
+/// The requests of a service, summed over its series.
+fn load(traffic: &[&Metric]) -> Vec<Point> {
+    let mut sums = BTreeMap::new();
+    let requests = traffic.iter().filter(|metric| !metric.name.contains("network"));
+    for &(time, value) in requests.flat_map(|metric| &metric.points) {
+        *sums.entry(time).or_default() += value;
+    }
+    sums.into_iter().collect()
+}
+
 /// By how much a service's requests grew in a period; 1 if they did not, or nothing says.
-fn load_growth(traffic: &[&Metric], period: Period) -> f64 {
-    let growth = traffic.iter().filter(|metric| !metric.name.contains("network")).map(|metric| {
-        let before = metric.within(Period { to: period.from, ..Period::ALL });
-        (median(values(metric.within(period))), median(values(before)))
+fn load_growth(load: &[Point], period: Period) -> f64 {
+    let (before, later) = load.split_at(load.partition_point(|point| point.0 < period.from));
+    let during = &later[..later.partition_point(|point| point.0 <= period.to)];
+    let [before, during] = [before, during].map(|points| {
+        // Series that were scraped at different times do not fall together, and make many points.
+        median(values(points).step_by(points.len() / LOAD_SAMPLES + 1))
     });
-    let (during, before) = growth.fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
     if before > 0.0 { (during / before).max(1.0) } else { 1.0 }
 }

@@ -9,8 +9,8 @@ use super::finding::{Finding, Kind};
 use super::scene::{Scene, part};
 use super::stats::ramp;
 use super::traffic::RequestId;
-use crate::telemetry::quantile::median;
 use crate::telemetry::index::ServiceId;
+use crate::telemetry::quantile::median;
 
 const WEIGHT: f64 = 0.45;
 

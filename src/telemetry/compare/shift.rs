@@ -21,7 +21,7 @@ const HABIT_SPIKES: usize = 3;
 /// Linux shares out CPU in this many periods a second, and may throttle a container in each.
 const CFS_PERIODS: f64 = 10.0;
 
-type Point = (Nanos, f64);
+pub type Point = (Nanos, f64);
 
 pub fn values(points: &[Point]) -> impl Iterator<Item = f64> {
     points.iter().map(|point| point.1)

@@ -12,9 +12,9 @@ use super::scene::{Scene, part};
 use super::stats::ramp;
 use super::traffic::{Request, RequestId};
 use super::words;
-use crate::telemetry::quantile::median;
 use crate::facts::Signal;
 use crate::telemetry::index::{Entry, ServiceId, TemplateId};
+use crate::telemetry::quantile::median;
 
 /// A step that fewer requests ever took cannot be called usual.
 const FEWEST_TAKEN: usize = 3;

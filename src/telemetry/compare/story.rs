@@ -11,8 +11,8 @@ use super::stats::Share;
 use super::traffic::{Hop, Link};
 use super::words;
 use crate::facts::Signal;
-use crate::telemetry::quantile::median;
 use crate::telemetry::index::{Entry, Period, ServiceId};
+use crate::telemetry::quantile::median;
 
 /// A change that is fainter than this is no symptom, and brings none about.
 const CLEAR: f64 = 0.4;
@@ -57,7 +57,10 @@ pub fn incident(suspect: &Suspect) -> Option<Spell> {
     let clear =
         suspect.findings.iter().filter(|finding| finding.strength() >= best.strength() / 2.0);
     let felt = clear.filter(|finding| {
-        !matches!(finding.kind, Kind::Deploy | Kind::Memory | Kind::Disk | Kind::Resource | Kind::Metric)
+        !matches!(
+            finding.kind,
+            Kind::Deploy | Kind::Memory | Kind::Disk | Kind::Resource | Kind::Metric
+        )
     });
     let join = |a: Spell, b: Spell| Spell {
         period: a.period.join(b.period),
@@ -70,9 +73,10 @@ pub fn incident(suspect: &Suspect) -> Option<Spell> {
 /// setting that somebody touched. No rule can know what they mean, and a person often does.
 pub fn prelude<'a>(scene: &Scene<'a>, (culprit, incident): (&Suspect, Period)) -> Vec<Entry<'a>> {
     let before = Period { from: shifted(incident.from, -PRELUDE_SECONDS), to: incident.from };
-    let has_trigger = culprit.findings.iter().any(|finding| {
-        finding.kind == Kind::Deploy && before.contains(finding.spell.period.from)
-    });
+    let has_trigger = culprit
+        .findings
+        .iter()
+        .any(|finding| finding.kind == Kind::Deploy && before.contains(finding.spell.period.from));
     // In a short stretch of records, any line may be the only one of its kind.
     if has_trigger || scene.clock.coverage.elapsed(before.from) < PRELUDE_SECONDS {
         return Vec::new();
@@ -95,7 +99,8 @@ pub fn symptom<'a>(
     others: &[Finding<'a>],
 ) -> Option<Finding<'a>> {
     let suspect = culprit.service;
-    let is_felt = |finding: &&Finding| matches!(finding.kind, Kind::Failures | Kind::Errors | Kind::Slow);
+    let is_felt =
+        |finding: &&Finding| matches!(finding.kind, Kind::Failures | Kind::Errors | Kind::Slow);
     let effects = others.iter().filter(is_felt).filter(|finding| finding.origin() == Some(suspect));
     // Requests may be slow for reasons of their own, beside a fault that costs no time.
     let costs_time =

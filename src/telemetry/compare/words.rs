@@ -1,10 +1,15 @@
 //! What the words of a log line or an event say about it. They are those of common runtimes,
 //! proxies and orchestrators, and of no one application.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::facts::Signal;
 use crate::telemetry::index::Template;
 use crate::telemetry::record::Level;
 use crate::telemetry::trouble;
+use crate::text;
 
 const STOPPING: &[&str] = &[
     "shutting down",
@@ -123,4 +128,14 @@ pub fn tells_of_a_change(text: &str) -> bool {
 /// A call to somebody else went wrong.
 pub fn tells_of_a_call(text: &str) -> bool {
     has_any(text, CALLING)
+}
+
+/// A client got a 5xx: `Request failed with status code 502`. The text is in lower case.
+pub fn tells_of_a_status(text: &str) -> bool {
+    static STATUS: LazyLock<Regex> = LazyLock::new(|| {
+        text::pattern(
+            r"(?-u)(?:(?:with|unexpected|bad) status(?: ?code)?|returned|responded(?: with)?|answered):? 5\d\d\b|\b5\d\d server error",
+        )
+    });
+    STATUS.is_match(text)
 }

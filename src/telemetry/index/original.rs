@@ -45,8 +45,14 @@ impl Original {
 
     /// What it says of its error, beside its message.
     pub fn error_message(&self) -> Option<&str> {
-        const FIELDS: [&str; 5] =
-            ["exception.message", "error.message", "error", "err", "otel.status_description"];
+        const FIELDS: [&str; 6] = [
+            "exception.message",
+            "error.message",
+            "err.message",
+            "error",
+            "err",
+            "otel.status_description",
+        ];
         let field = |name| self.fields.iter().find(|(key, value)| key == name && value != "true");
         let in_detail =
             || self.detail.lines().rfind(|line| !line.is_empty() && !line.starts_with([' ', '\t']));

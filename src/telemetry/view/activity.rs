@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::axis::Axis;
 use super::stats::{Excess, Ratio};
-use super::words::{self, Clock};
-use crate::telemetry::quantile::{median, quantile};
+use super::words::Clock;
 use crate::telemetry::index::{Entries, Entry, Period};
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::record::Nanos;
 use crate::text;
 
@@ -174,7 +174,7 @@ impl Activity {
             let (word, factor) = if factor > 1.0 { ("UP", factor) } else { ("DOWN", 1.0 / factor) };
             notes.push(format!(
                 "{word} {}× {}",
-                words::number(factor.round()),
+                text::number(factor.round()),
                 clock.since(from, until)
             ));
         }
@@ -234,8 +234,7 @@ fn shift(entries: &Entries<'_>, counts: &[f64], axis: &Axis) -> Option<Shift> {
     let excess = Excess::find(&cells).filter(|excess| excess.outside.sum > 0.0)?;
     let (run, factor) = (excess.cells.clone(), excess.inside.mean() / excess.outside.mean());
     let outside = counts[..run.start].iter().chain(&counts[run.end..]).copied();
-    let stands_out =
-        median(counts[run.clone()].iter().copied()) > 2.0 * quantile(outside, 0.9);
+    let stands_out = median(counts[run.clone()].iter().copied()) > 2.0 * quantile(outside, 0.9);
     if factor < LEAST_FACTOR || excess.surprise() < LEAST_SURPRISE || !stands_out {
         return None;
     }

@@ -101,7 +101,7 @@ impl Measured<'_> {
             calls: self.outcomes.count,
             errors: self.outcomes.failed,
             median_ms: self.outcomes.median,
-            troubled: self.outcomes.troubled(),
+            troubled: self.outcomes.is_failing() || self.outcomes.slow.is_some(),
         }
     }
 
@@ -142,7 +142,7 @@ impl Measured<'_> {
 
     fn lead(&self, index: &Index) -> Option<Lead> {
         let what = match &self.outcomes.slow {
-            _ if self.outcomes.troubled() => self.outcomes.failures()?,
+            _ if self.outcomes.is_failing() => self.outcomes.failures()?,
             slow => format!("slowed to {}", text::millis(slow.as_ref()?.level)),
         };
         let callee = index.name(self.callee).to_owned();
@@ -175,11 +175,11 @@ pub fn service_edges(scope: &Scope<'_>) -> View {
             index.name(other),
         ));
     }
-    let troubled = shown.iter().filter(|edge| edge.outcomes.troubled());
+    let failing = shown.iter().filter(|edge| edge.outcomes.is_failing());
     writer.finish(Facts {
         edges: shown.iter().map(|edge| edge.fact(index)).collect(),
         leads: shown.iter().filter_map(|edge| edge.lead(index)).collect(),
-        errors: troubled.filter_map(|edge| edge.error_type(index)).collect(),
+        errors: failing.filter_map(|edge| edge.error_type(index)).collect(),
         ..facts
     })
 }

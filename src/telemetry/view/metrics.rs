@@ -8,9 +8,9 @@ use super::axis::{Axis, BARS, sparkline};
 use super::trend::{self, Change};
 use super::words::{self, Clock};
 use super::{Scope, View, Writer};
-use crate::telemetry::quantile::median;
 use crate::facts::{Curve, Facts, Figure, Lead, Signal};
 use crate::telemetry::index::{Metric, Period, ServiceId};
+use crate::telemetry::quantile::median;
 use crate::telemetry::record::Nanos;
 use crate::text;
 
@@ -68,7 +68,7 @@ impl<'a> Series<'a> {
     }
 
     fn number(&self, value: f64) -> String {
-        format!("{}{}", words::number(value), if self.metric.rate { "/s" } else { "" })
+        format!("{}{}", text::number(value), if self.metric.rate { "/s" } else { "" })
     }
 
     fn name(&self, scope: &Scope<'_>, shared: &Shared<'_>) -> String {
@@ -98,7 +98,7 @@ impl<'a> Series<'a> {
                 count => {
                     let word = if count < trend::LEAST_POINTS { "about" } else { "steady at" };
                     let level = self.number(median(self.values()));
-                    format!("{word} {level} ({}..{})", words::number(low), words::number(high))
+                    format!("{word} {level} ({}..{})", text::number(low), text::number(high))
                 }
             };
         };
@@ -116,7 +116,7 @@ impl<'a> Series<'a> {
                 .points
                 .windows(2)
                 .map(|pair| pair[1].1 * Period { from: pair[0].0, to: pair[1].0 }.seconds());
-            finding += &format!("; +{} in all", words::number(steps.sum()));
+            finding += &format!("; +{} in all", text::number(steps.sum()));
         }
         finding
     }
@@ -274,9 +274,9 @@ fn summarize(scope: &Scope<'_>, writer: &mut Writer, rest: &[Series<'_>]) {
     for (name, levels) in &steady {
         let (low, high) = range(levels.iter().copied());
         let at = if low == high {
-            words::number(low)
+            text::number(low)
         } else {
-            format!("{}..{}", words::number(low), words::number(high))
+            format!("{}..{}", text::number(low), text::number(high))
         };
         if !writer.offer(&format!(
             "Level of {} | {} series at {at}",

@@ -30,7 +30,7 @@ pub use events::events;
 pub use logs::log_patterns;
 pub use metrics::metrics;
 pub use overview::{inventory, overview};
-pub use records::{Page, Selection, open_record, records, samples};
+pub use records::{Page, Selection, Start, open_record, records, samples};
 pub use scope::Scope;
 pub use spans::span_patterns;
 pub use trace::trace;

@@ -2,7 +2,7 @@
 
 use super::axis::{Axis, CELLS};
 use super::stats::{Excess, Ratio};
-use super::words::{self, Clock};
+use super::words::Clock;
 use crate::telemetry::index::{Entry, Period, Spread};
 use crate::telemetry::record::Nanos;
 use crate::text;
@@ -189,7 +189,7 @@ impl<'a> Tally<'a> {
 
 impl<'a> Outcomes<'a> {
     /// Calls fail beyond the background rate.
-    pub fn troubled(&self) -> bool {
+    pub fn is_failing(&self) -> bool {
         self.failing.is_some() || (self.failed > 0 && self.failure_share() >= ALWAYS_FAILING)
     }
 
@@ -199,7 +199,7 @@ impl<'a> Outcomes<'a> {
 
     /// Trouble first, then delay, then stray failures. Everything else scores 0.
     pub fn score(&self) -> f64 {
-        let failing = if self.troubled() { 100.0 + (self.failed as f64).ln() } else { 0.0 };
+        let failing = if self.is_failing() { 100.0 + (self.failed as f64).ln() } else { 0.0 };
         let slow = self.slow.as_ref().map_or(0.0, |slow| 50.0 + (slow.level - slow.usual).ln());
         failing + slow + if self.failed > 0 { 20.0 } else { 0.0 }
     }
@@ -211,7 +211,7 @@ impl<'a> Outcomes<'a> {
 
     /// `380 failed (38%)`
     pub fn failures(&self) -> Option<String> {
-        let share = words::percent(self.failure_share());
+        let share = text::percent(self.failure_share());
         (self.failed > 0).then(|| format!("{} failed ({share})", text::count(self.failed)))
     }
 
@@ -231,9 +231,9 @@ impl<'a> Outcomes<'a> {
         };
         let slow_example = self.slow.as_ref().map(|slow| slow.example);
         let example =
-            if self.troubled() { self.failure() } else { slow_example.or(self.failure()) };
+            if self.is_failing() { self.failure() } else { slow_example.or(self.failure()) };
         let notes = [
-            self.failing.as_ref().map(|failing| note("FAILING", failing, words::percent)),
+            self.failing.as_ref().map(|failing| note("FAILING", failing, text::percent)),
             error_type.map(|name| format!("type {name}")),
             self.slow.as_ref().map(|slow| note("SLOW", slow, text::millis)),
             example.and_then(Entry::trace).map(|trace| format!("trace {}", trace.name())),

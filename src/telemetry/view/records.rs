@@ -104,8 +104,20 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
     writer.finish(facts)
 }
 
+/// Where in a long record to start: at a byte, or at the first place from there that has a text.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Start<'t> {
+    pub offset: usize,
+    pub contains: Option<&'t str>,
+}
+
 /// One record exactly as its file has it, between its neighbours in that file.
-pub fn open_record(scope: &Scope<'_>, pointer: Pointer, around: usize) -> Result<View, Gone> {
+pub fn open_record(
+    scope: &Scope<'_>,
+    pointer: Pointer,
+    around: usize,
+    start: Start,
+) -> Result<View, Gone> {
     let entry = scope.index.find(pointer).ok_or(Gone)?;
     let original = scope.index.read(&[entry]).pop().ok_or(Gone)??;
     let (template, time) = (entry.template(), entry.time());
@@ -120,9 +132,8 @@ pub fn open_record(scope: &Scope<'_>, pointer: Pointer, around: usize) -> Result
     );
 
     let (before, after) = scope.index.neighbours(entry, around.min(scope.tokens / 20));
-    let mut own = vec![format!("Raw: {}", text::size(original.raw.len() as u64))];
     let room = if around == 0 { writer.room() } else { writer.room() * 3 / 5 };
-    own.extend(quote(&original.raw, room.saturating_sub(10), usize::MAX));
+    let own = raw_page(&original.raw, start, room);
     let side = writer.room().saturating_sub(own.iter().map(|line| cost(line)).sum()) / 2;
     let nearest = |entries: &[Entry<'_>]| {
         let blocks = blocks(scope, entries, scope.service, LEAST_RECORD_TOKENS.min(side));
@@ -138,6 +149,44 @@ pub fn open_record(scope: &Scope<'_>, pointer: Pointer, around: usize) -> Result
         ));
     }
     Ok(writer.finish(facts))
+}
+
+/// As much of a record as fits in `room`, under a heading, and with the way to the rest.
+fn raw_page(raw: &str, start: Start, room: usize) -> Vec<String> {
+    /// For the heading and the last line.
+    const FRAME_TOKENS: usize = 40;
+    /// What leads up to a match is shown too.
+    const LEAD_BYTES: usize = 200;
+    let room = room.saturating_sub(FRAME_TOKENS).max(FRAME_TOKENS);
+    let quoted = |part: &str| {
+        part.lines().map(|line| format!("    > {}", text::sanitize(line))).collect::<Vec<_>>()
+    };
+    let fits = |part: &str| {
+        part.len() <= room * CHARACTERS_PER_TOKEN * 2 && cost(&quoted(part).join("\n")) <= room
+    };
+    let mut heading = format!("Raw: {}", text::size(raw.len() as u64));
+    let mut from = if fits(raw) { 0 } else { raw.floor_char_boundary(start.offset) };
+    if let Some(sought) = start.contains.filter(|_| !fits(raw)) {
+        match raw[from..].to_ascii_lowercase().find(&sought.to_ascii_lowercase()) {
+            Some(at) => {
+                from = raw.floor_char_boundary(from + at.saturating_sub(LEAD_BYTES.min(room)))
+            }
+            None => heading += &format!(", without {:?}", text::one_line(sought, 30)),
+        }
+    }
+    let mut part = &raw[from..];
+    while !fits(part) {
+        part = text::prefix(part, part.len() * 7 / 8);
+    }
+    if from > 0 {
+        heading += &format!(", from byte {from}");
+    }
+    let next = from + part.len();
+    let rest = (next < raw.len()).then(|| {
+        let left = text::size((raw.len() - next) as u64);
+        format!("Folded: {left}; add \"offset\":{next} for the next")
+    });
+    [heading].into_iter().chain(quoted(part)).chain(rest).collect()
 }
 
 /// The points of metrics as they are, for the arm of an experiment that has no views.
@@ -207,7 +256,7 @@ pub fn blocks(
         let left = tokens.saturating_sub(cost(&head) + cost(&notes));
         let body =
             fit(&original.summary(), if original.detail.is_empty() { left } else { left / 2 });
-        let detail = quote(&original.detail, left.saturating_sub(cost(&body)), CONTINUATION_WIDTH);
+        let detail = quote(&original.detail, left.saturating_sub(cost(&body)));
         std::iter::once(format!("{head}{body}{notes}")).chain(detail).collect::<Vec<_>>().join("\n")
     };
     entries.iter().zip(scope.index.read(entries)).map(block).collect()
@@ -247,7 +296,7 @@ pub fn continuation(line: &str) -> String {
 }
 
 /// The lines of `text` in at most `tokens`. Of a stack trace, the causes outlive the frames.
-fn quote(text: &str, tokens: usize, width: usize) -> Vec<String> {
+fn quote(text: &str, tokens: usize) -> Vec<String> {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let mut order: Vec<usize> = (0..lines.len()).collect();
     let is_frame = |position: usize| lines[position].starts_with([' ', '\t']);
@@ -259,7 +308,7 @@ fn quote(text: &str, tokens: usize, width: usize) -> Vec<String> {
     for position in order {
         let line = text::sanitize(text::prefix(
             lines[position].trim(),
-            width.min(tokens * CHARACTERS_PER_TOKEN * 2),
+            CONTINUATION_WIDTH.min(tokens * CHARACTERS_PER_TOKEN * 2),
         ));
         let line = format!("    > {line}");
         if cost(&line) > left {

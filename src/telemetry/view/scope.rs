@@ -128,13 +128,7 @@ impl<'a> Scope<'a> {
             service.unwrap_or_default(),
             when.unwrap_or_default()
         ));
-        if !index.gaps().is_empty() {
-            let sources = index.gaps().iter().map(|gap| text::one_line(&gap.source, 60));
-            writer.line(&format!(
-                "Not read in full: {} | overview says why",
-                words::some(sources, 2)
-            ));
-        }
+        self.admit_gaps(&mut writer);
         let untimed: usize = index
             .templates_of(signal, self.service)
             .map(|t| index.entries(t.id))
@@ -153,6 +147,18 @@ impl<'a> Scope<'a> {
             writer,
             Facts { headline, range: covered.map(Period::range), looked, gaps, ..Facts::default() },
         )
+    }
+
+    /// Says under a heading that some source was not read in full, so that its "all" is not misread.
+    pub(super) fn admit_gaps(&self, writer: &mut Writer) {
+        let index = self.index;
+        if !index.gaps().is_empty() {
+            let sources = index.gaps().iter().map(|gap| text::one_line(&gap.source, 60));
+            writer.line(&format!(
+                "Not read in full: {} | overview says why",
+                words::some(sources, 2)
+            ));
+        }
     }
 
     /// The view of nothing. It says where there is something, and is no look at the service: a

@@ -67,7 +67,7 @@ impl<'a> Operation<'a> {
             latency += &format!(", self {}", text::millis(self.self_median));
         }
         let mut notes: Vec<String> = outcomes.failures().into_iter().chain([latency]).collect();
-        let example = outcomes.failure().filter(|_| outcomes.troubled()).or(outcomes.slowest);
+        let example = outcomes.failure().filter(|_| outcomes.is_failing()).or(outcomes.slowest);
         notes.extend(example.and_then(|span| scope.unanswered(span)));
         notes.extend(outcomes.findings(self.error_type(), scope.clock(Signal::Traces)));
         let (count, name) = (text::count(outcomes.count), self.name(scope, shared));
@@ -77,7 +77,7 @@ impl<'a> Operation<'a> {
     fn lead(&self, scope: &Scope<'_>) -> Option<Lead> {
         let service = scope.index.name(self.template.service).to_owned();
         let (key, what) = match &self.outcomes.slow {
-            _ if self.outcomes.troubled() => (self.error_type(), self.outcomes.failures()?),
+            _ if self.outcomes.is_failing() => (self.error_type(), self.outcomes.failures()?),
             slow => (None, format!("slowed to {}", text::millis(slow.as_ref()?.level))),
         };
         let text = format!(
@@ -93,7 +93,7 @@ impl<'a> Operation<'a> {
         let stands_out = span.millis() >= (OUTLIER_FACTOR * median).max(median + OUTLIER_MILLIS);
         // The span that spent the time is named, and not each of those that waited for it.
         let spent_it = span.self_millis() * 2.0 > span.millis();
-        (stands_out && spent_it && self.outcomes.slow.is_none() && !self.outcomes.troubled())
+        (stands_out && spent_it && self.outcomes.slow.is_none() && !self.outcomes.is_failing())
             .then_some(span)
     }
 }
@@ -247,7 +247,7 @@ fn findings(scope: &Scope<'_>, shown: &[&Operation<'_>], facts: Facts) -> Facts 
     let is_shown = |pair| shown.iter().any(|operation| operation.template.edges.contains(&pair));
     let edges = edges::measure(scope, |pair| scope.service.is_some() || is_shown(pair));
     let errors =
-        shown.iter().filter(|operation| operation.outcomes.troubled()).filter_map(|operation| {
+        shown.iter().filter(|operation| operation.outcomes.is_failing()).filter_map(|operation| {
             let service = index.name(operation.template.service).to_owned();
             Some(ErrorType { service, name: operation.error_type()?.to_owned() })
         });

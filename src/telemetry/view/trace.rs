@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::words;
 use super::{Scope, View, Writer, error_lead, records, tree};
-use crate::telemetry::quantile::median;
 use crate::facts::{Bar, Edge, ErrorType, Facts, Figure, Look, Signal};
 use crate::telemetry::index::{Call, Entry, Index, Original, Period, ServiceId, Trace};
+use crate::telemetry::quantile::median;
 use crate::telemetry::record::{Level, Nanos};
 use crate::text;
 
@@ -124,6 +124,7 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
     let when = extent
         .map(|whole| format!(", {}, {}", text::duration(whole.seconds()), words::dated(whole)));
     writer.line(&format!("trace {}: {headline}{}", trace.name(), when.unwrap_or_default()));
+    scope.admit_gaps(&mut writer);
 
     let (folds, nodes) = fold(scope, trace, whole);
     let originals = errors_in_full(index, &folds);
@@ -167,8 +168,8 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
         ),
         leads: leads.collect(),
         errors,
+        gaps: index.gaps().to_vec(),
         figures: vec![Figure::Waterfall(bars)],
-        ..Facts::default()
     })
 }
 

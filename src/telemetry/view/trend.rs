@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use super::stats;
-use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::index::Period;
+use crate::telemetry::quantile::{median, quantile};
 use crate::telemetry::record::Nanos;
 
 type Point = (Nanos, f64);

@@ -1,9 +1,7 @@
 //! What the values in a template's records say: their distributions, and the few that stand out.
 
-
-
 use super::activity::Backdrop;
-use super::words::{self, Clock};
+use super::words::Clock;
 use super::{Scope, Writer};
 use crate::telemetry::index::{Slot, Tally, Template};
 use crate::telemetry::mine::ValueKind;
@@ -223,7 +221,7 @@ fn measured(slot: &Slot, share: f64) -> String {
     match slot.kind {
         ValueKind::Duration if has_unit => text::millis(value),
         ValueKind::Size if has_unit => text::size(value as u64),
-        _ => words::number(value),
+        _ => text::number(value),
     }
 }
 
@@ -240,7 +238,7 @@ fn distribution(
     {
         let largest = text::one_line(&largest.value, VALUE_WIDTH);
         return Some(match slot.numbers.min() {
-            least @ ..0.0 => format!("{name}: {}..{largest}", words::number(least)),
+            least @ ..0.0 => format!("{name}: {}..{largest}", text::number(least)),
             _ => format!(
                 "{name}: median {}, p99 {}, max {largest}",
                 measured(slot, 0.5),

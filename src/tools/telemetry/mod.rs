@@ -163,12 +163,14 @@ fn patterns(whole: Scope<'_>, signal: Signal, args: &PatternArgs) -> Result<View
 fn records(whole: Scope<'_>, args: &RecordsArgs) -> Result<View, ToolError> {
     if let Some(pointer) = given(&args.pointer) {
         let pointer = pointer.parse::<Pointer>().map_err(|error| ToolError(error.to_string()))?;
-        let opened = view::open_record(&whole, pointer, args.around.unwrap_or(0));
+        let start =
+            view::Start { offset: args.offset.unwrap_or(0), contains: given(&args.contains) };
+        let opened = view::open_record(&whole, pointer, args.around.unwrap_or(0), start);
         return opened.map_err(|gone| {
             ToolError(format!("{pointer} is {gone}. Check that the pointer was copied whole"))
         });
     }
-    let scope = resolve::scope(whole, &args.filter, Signal::Logs)?;
+    let scope = resolve::exact_scope(whole, &args.filter, Signal::Logs)?;
     let template = given(&args.template).map(|name| resolve::template(&scope, name)).transpose()?;
     let selection = Selection { template, contains: given(&args.contains), ..Selection::default() };
     let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(RECORDS);

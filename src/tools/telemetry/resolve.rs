@@ -15,6 +15,7 @@ use crate::tools::ToolError;
 const SUGGESTIONS: usize = 5;
 /// A shorter start of a trace's id is likelier a slip than an abbreviation.
 const LEAST_TRACE_DIGITS: usize = 6;
+const AROUND_A_MOMENT_SECONDS: i64 = 300;
 const SECOND: i64 = 1_000_000_000;
 
 /// Models fill optional arguments with an empty text or a star, and mean nothing by it.
@@ -22,8 +23,23 @@ pub fn given(argument: &Option<String>) -> Option<&str> {
     argument.as_deref().map(str::trim).filter(|text| !text.is_empty() && *text != "*")
 }
 
-/// Narrows a scope by a call's filter. Bare times are read against the time that `signal` covers.
+/// Narrows a scope by a call's filter. Small models give the time of the trouble as both `from`
+/// and `to`. No change shows within one second, so that is taken as the minutes around it.
 pub fn scope<'a>(
+    whole: Scope<'a>,
+    filter: &Filter,
+    signal: Signal,
+) -> Result<Scope<'a>, ToolError> {
+    let scope = exact_scope(whole, filter, signal)?;
+    let is_moment = given(&filter.from).is_some() && given(&filter.from) == given(&filter.to);
+    let (at, margin) = (scope.period.from.0, AROUND_A_MOMENT_SECONDS * SECOND);
+    let around =
+        Period { from: Nanos(at.saturating_sub(margin)), to: Nanos(at.saturating_add(margin)) };
+    Ok(if is_moment { Scope { period: around, ..scope } } else { scope })
+}
+
+/// Bare times are read against the time that `signal` covers.
+pub fn exact_scope<'a>(
     whole: Scope<'a>,
     filter: &Filter,
     signal: Signal,

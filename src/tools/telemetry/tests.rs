@@ -63,6 +63,57 @@ fn every_view_fits_its_budget_and_is_never_cut_short() {
 }
 
 #[test]
+fn slow_calls_are_troubled_although_none_fails() {
+    let folder = tempfile::tempdir().unwrap();
+    let truth = Scenario::DeepLatency.write(0, folder.path()).unwrap();
+    let edges =
+        call(&tools(folder.path(), Some(truth.at)), "service_edges", &json!({})).facts.edges;
+    assert!(edges.iter().any(|edge| edge.troubled && Some(&edge.callee) == truth.culprit.as_ref()));
+}
+
+fn one_log(text: &str) -> (tempfile::TempDir, Telemetry) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("app.log"), text).unwrap();
+    let tools = tools(folder.path(), None);
+    (folder, tools)
+}
+
+#[test]
+fn a_long_record_is_read_whole_page_by_page_or_from_a_match() {
+    let words: String = (0..5_000).map(|n| format!(" wörd{n}")).collect();
+    let raw = format!("2025-03-04T14:00:00Z ERROR dump{words}");
+    let (_folder, tools) = one_log(&raw);
+    let pointer = tools.index.entries(tools.index.templates()[0].id).next().unwrap().pointer();
+    let (pointer, mut read, mut offset) = (pointer.to_string(), String::new(), Some(0));
+    while let Some(from) = offset {
+        let page = call(&tools, "records", &json!({"pointer": pointer, "offset": from})).text;
+        read.extend(page.lines().filter_map(|line| line.strip_prefix("    > ")));
+        let next = page.split_once("\"offset\":").and_then(|(_, rest)| rest.split(' ').next());
+        offset = next.map(|next| next.parse::<usize>().unwrap());
+    }
+    assert_eq!(read, raw);
+    let found = call(&tools, "records", &json!({"pointer": pointer, "contains": "wörd4321"})).text;
+    assert!(found.contains("wörd4320 wörd4321 wörd4322"), "{found}");
+}
+
+#[test]
+fn one_time_for_both_ends_means_the_minutes_around_it_except_for_records() {
+    let lines = (0..20).map(|minute| format!("2025-03-04T14:{minute:02}:00Z INFO tick\n"));
+    let (_folder, tools) = one_log(&lines.collect::<String>());
+    let moment = json!({"from": "14:10:00", "to": "14:10:00"});
+    assert!(call(&tools, "log_patterns", &moment).text.contains("14:05:00..14:15:00"));
+    assert_eq!(call(&tools, "records", &moment).text.matches("tick").count(), 1);
+}
+
+#[test]
+fn changes_admits_that_a_file_was_not_read_in_full() {
+    let (folder, _) = one_log("2025-03-04T14:00:00Z INFO tick\n");
+    std::fs::write(folder.path().join("cut.log.gz"), [0x1f, 0x8b, 8, 0, 0]).unwrap();
+    let view = call(&tools(folder.path(), None), "changes", &json!({}));
+    assert!(view.text.contains("Not read in full: ") && view.facts.gaps.len() == 1, "{view:?}");
+}
+
+#[test]
 fn facts_say_what_was_looked_at_and_what_was_found() {
     let (_folder, tools, origin) = incident();
     assert_eq!(call(&tools, "overview", &json!({})).facts.looked, []);

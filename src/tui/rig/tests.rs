@@ -363,7 +363,7 @@ fn a_comparison_keeps_both_arms_in_step_and_ends_on_the_scorecard() {
     let mut rig = Rig::replay(
         concluded(),
         false,
-        Some(Comparison { entries, scorecard: "outcome: pass".to_owned() }),
+        Some(Comparison { entries, scorecard: "outcome: pass".to_owned(), speed: 1.0 }),
     );
     assert_snapshot!("comparison", rig.after("]"));
     assert!(rig.after(">").contains("outcome: pass"));

@@ -107,8 +107,8 @@ fn curve(pen: &mut Pen, curve: &Curve) {
         chart::columns(&columns, CURVE_ROWS, theme.results, theme.dim).into_iter().enumerate()
     {
         let label = match index {
-            0 => amount(high),
-            _ if index + 1 == CURVE_ROWS => amount(low),
+            0 => text::number(high),
+            _ if index + 1 == CURVE_ROWS => text::number(low),
             _ => String::new(),
         };
         pen.entry([span(format!("{label:>7} "), theme.dim)], plotted, None);
@@ -119,16 +119,6 @@ fn curve(pen: &mut Pen, curve: &Curve) {
         row([span(time.unwrap_or_default(), theme.dim)])
     };
     pen.entry([gap(AXIS)], spread(clock(first.0), clock(last.0), width), None);
-}
-
-fn amount(value: f64) -> String {
-    match value.abs() {
-        1e12.. => format!("{value:.0e}"),
-        100.0.. => {
-            format!("{}{}", if value < 0.0 { "-" } else { "" }, text::short(value.abs() as u64))
-        }
-        _ => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned(),
-    }
 }
 
 fn waterfall(pen: &mut Pen, bars: &[Bar]) {

@@ -107,11 +107,10 @@ impl<'a> Map<'a> {
 }
 
 fn figures(pen: &Pen, edge: &Edge) -> Row {
-    let failed = match 100.0 * edge.errors as f64 / edge.calls.max(1) as f64 {
-        _ if edge.errors == 0 && edge.troubled => "slow".to_owned(),
-        _ if edge.errors == 0 => String::new(),
-        ..1.0 => "<1% failed".to_owned(),
-        share => format!("{share:.0}% failed"),
+    let failed = match edge.errors {
+        0 if edge.troubled => "slow".to_owned(),
+        0 => String::new(),
+        errors => format!("{} failed", text::percent(errors as f64 / edge.calls.max(1) as f64)),
     };
     let (mark, style) = if edge.troubled { ("! ", pen.theme.warn) } else { ("", pen.theme.dim) };
     let median = text::millis(edge.median_ms);

@@ -86,9 +86,7 @@ impl Sheet {
             Subject::Topic(Topic::Notes) => record::notes(&mut pen, &story.state),
             Subject::Topic(Topic::Note(id)) => record::note(&mut pen, &story.state, *id),
             Subject::Topic(Topic::Verdict) => record::verdict(&mut pen, &story.state),
-            Subject::Topic(Topic::Map) => {
-                map::draw(&mut pen, story.edges.values(), story.suspect())
-            }
+            Subject::Topic(Topic::Map) => map::draw(&mut pen, story.edges.iter(), story.suspect()),
             Subject::Topic(Topic::Timeline) => figures::incident(&mut pen, story),
             Subject::Topic(Topic::Context(step)) => inspector::inspect(&mut pen, story, *step),
             Subject::Charts(facts) => figures::charts(&mut pen, facts, story.suspect()),

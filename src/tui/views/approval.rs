@@ -57,7 +57,7 @@ impl View for Approval {
         let theme = scene.theme;
         let [body, line] = split_foot(header::draw(area, buffer, scene), 1);
         let lines =
-            Lines { content: &self.content, format: &Format::default(), cursor: usize::MAX, scene };
+            Lines { content: &self.content, format: &Format::default(), cursor: None, scene };
         self.viewport.draw(&lines, false, body.inner(Margin::new(1, 1)), buffer, theme);
         let more = if self.viewport.is_at_end(&lines) { "" } else { "↓ more below" };
         frame("Approve this call?", body.width, theme)
@@ -81,7 +81,7 @@ impl View for Approval {
                 let lines = Lines {
                     content: &self.content,
                     format: &Format::default(),
-                    cursor: usize::MAX,
+                    cursor: None,
                     scene,
                 };
                 self.viewport.apply(motion, &lines);

@@ -23,9 +23,9 @@ const LABEL: &str = "context ";
 /// Draws the header, and gives what is left of `area`.
 pub fn draw(area: Rect, buffer: &mut Buffer, scene: Scene) -> Rect {
     let Scene { watch, theme } = scene;
-    if watch.session.is_empty() || area.height < LEAST_HEIGHT {
+    let Some(session) = watch.session.as_ref().filter(|_| area.height >= LEAST_HEIGHT) else {
         return area;
-    }
+    };
     let width = usize::from(area.width.saturating_sub(2));
     let mut rows = vec![title(width, scene)];
     if watch.rival.is_none() {
@@ -33,7 +33,7 @@ pub fn draw(area: Rect, buffer: &mut Buffer, scene: Scene) -> Rect {
     }
     if watch.rival.is_none() && area.height >= LEGEND_HEIGHT {
         let legend = [gap(LABEL.len())].into_iter().chain(gauge::legend(&watch.story.gauge, theme));
-        rows.push(spread(legend.collect(), span(&watch.session, theme.dim).into(), width));
+        rows.push(spread(legend.collect(), span(session, theme.dim).into(), width));
     }
     let [top, rest] =
         Layout::vertical([Constraint::Length(rows.len() as u16), Constraint::Fill(1)]).areas(area);

@@ -94,7 +94,7 @@ impl Investigation {
             Ok(Meaning::Words(_)) if !watch.is_live() => {
                 return Some(Effect::Complain(format!(
                     "Nothing runs here that could answer. :fork goes on in a new session, and `cairn resume {}` in this one.",
-                    watch.session
+                    watch.session.as_deref().unwrap_or("last")
                 )));
             }
             Ok(meaning) => meaning,
@@ -175,7 +175,7 @@ impl Investigation {
                 let doing = match (player.remaining(), player.playing) {
                     (0, true) if watch.story.state.ending.is_none() => "● following".to_owned(),
                     (0, _) => "■ the end".to_owned(),
-                    (_, true) => format!("▶ {}×", player.speed()),
+                    (_, true) => format!("▶ {}×", player.speed),
                     (_, false) => "‖ paused".to_owned(),
                 };
                 format!(

@@ -107,7 +107,7 @@ pub struct Format {
 pub struct Lines<'a> {
     pub content: &'a Content,
     pub format: &'a Format,
-    pub cursor: usize,
+    pub cursor: Option<usize>,
     pub scene: Scene<'a>,
 }
 
@@ -122,7 +122,7 @@ impl Items for Lines<'_> {
             Content::Sheet(sheet) => sheet.lines[index].row.clone(),
         };
         let mut row = mark_up(row, self.format.search.as_ref(), self.scene);
-        if index == self.cursor {
+        if Some(index) == self.cursor {
             let links = self.content.links(index, &self.scene.watch.story.state);
             if let Some((place, _)) = links.into_iter().nth(self.format.link) {
                 row = restyle(&row, place, Style::new().underlined().bold());

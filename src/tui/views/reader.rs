@@ -26,12 +26,14 @@ use crate::tui::widgets::{Editor, Motion, Viewport, frame, padded};
 /// The records shown on either side of one, and of a template.
 const AROUND: usize = 10;
 const RECORDS: usize = 200;
+/// The name of the page that holds the result itself.
+const TEXT: &str = "Text";
 const SHIFT_COLUMNS: usize = 20;
 /// A quote is found by its start, since it may run over a line's end.
 const QUOTE_BYTES: usize = 200;
 
-static TROUBLE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new("ERROR|FATAL|FAIL|PANIC|Exception|✗|\"error\"|=error").ok());
+static TROUBLE: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern("ERROR|FATAL|FAIL|PANIC|Exception|✗|\"error\"|=error"));
 
 #[derive(Debug)]
 pub struct Reader {
@@ -49,7 +51,7 @@ pub struct Reader {
 impl Reader {
     /// The reader, and the request for what it still lacks.
     pub fn open(target: Target, ticket: Ticket, state: &State) -> (Self, Option<Request>) {
-        let reading = || vec![Page::text("Text", Body::new("Reading…".to_owned()))];
+        let reading = || vec![Page::text(TEXT, Body::new("Reading…".to_owned()))];
         let look = |title: String, tool, arguments: Value| {
             (title, reading(), Some(Request::Look { ticket, tool, arguments }))
         };
@@ -111,7 +113,7 @@ impl Reader {
         };
         let search =
             search_for(text::prefix(sought.trim().lines().next().unwrap_or_default(), QUOTE_BYTES));
-        let Some(page) = self.pages.iter().position(|page| page.name == "Text") else { return };
+        let Some(page) = self.pages.iter().position(|page| page.name == TEXT) else { return };
         let content = &self.pages[page].content;
         // The first line of a view of records names the record too, so that search starts below it.
         let past = if matches!(self.target, Target::Record(_)) { 0 } else { content.count() };
@@ -150,7 +152,7 @@ impl Reader {
         let Page { content, viewport, .. } = &mut self.pages[0];
         viewport.apply(
             motion,
-            &Lines { content, format: &self.format, cursor: viewport.cursor, scene },
+            &Lines { content, format: &self.format, cursor: Some(viewport.cursor), scene },
         );
     }
 
@@ -222,7 +224,7 @@ impl Reader {
 
 /// The text and its charts. A trace is best read as its waterfall, so that comes first.
 fn pages(body: Body, facts: &Facts) -> Vec<Page> {
-    let mut pages = vec![Page::text("Text", body)];
+    let mut pages = vec![Page::text(TEXT, body)];
     let charts = |name| Page::sheet(name, Subject::Charts(Box::new(facts.clone())));
     if facts.figures.iter().any(|figure| matches!(figure, Figure::Waterfall(_))) {
         pages.insert(0, charts("Waterfall"));
@@ -273,7 +275,7 @@ impl View for Reader {
             .title_bottom(padded(footnote))
             .title_bottom(padded(place.into()).right_aligned())
             .render(body, buffer);
-        let lines = Lines { content, format: &self.format, cursor: viewport.cursor, scene };
+        let lines = Lines { content, format: &self.format, cursor: Some(viewport.cursor), scene };
         viewport.draw(&lines, true, inner, buffer, theme);
         viewport.draw_thumb(count, buffer, theme);
         self.editor.draw("", true, line, buffer, theme);
@@ -300,7 +302,7 @@ impl View for Reader {
                 return request(Request::Save { text: content.whole(), title: self.title.clone() });
             }
             Action::Trouble(direction) => {
-                let none = !self.find(TROUBLE.as_ref()?, direction);
+                let none = !self.find(&TROUBLE, direction);
                 return none
                     .then(|| Effect::Complain("No line here looks like an error.".to_owned()));
             }
@@ -347,7 +349,7 @@ impl View for Reader {
         if let Some(facts) = facts {
             self.pages = pages(body.clone(), facts);
             self.tabs = self.pages.iter().map(|page| page.name).collect();
-        } else if let Some(page) = self.pages.iter_mut().find(|page| page.name == "Text") {
+        } else if let Some(page) = self.pages.iter_mut().find(|page| page.name == TEXT) {
             page.content = Content::Text(body.clone());
         }
         self.go_to_subject();

@@ -185,7 +185,9 @@ impl View for Start {
             Action::Submit => return Some(self.submit(scene)),
             Action::Open => {
                 return Some(match self.chosen()? {
-                    Opening::Replay(id) if *id == scene.watch.session => Effect::Close,
+                    Opening::Replay(id) if Some(id) == scene.watch.session.as_ref() => {
+                        Effect::Close
+                    }
                     opening => Effect::Launch(opening.clone()),
                 });
             }

@@ -112,8 +112,12 @@ fn first_row(text: &str, width: usize) -> usize {
     if fits == text.len() || text[fits..].starts_with(' ') {
         return fits;
     }
-    // A word that would leave most of the row empty is better broken.
-    text[..fits].rfind(' ').filter(|&space| space > fits / 3).unwrap_or(fits)
+    // A word that no row can hold is broken anyway, and need not leave most of this one empty.
+    let fits_a_row = |space: usize| {
+        text[space + 1..].split(' ').next().is_some_and(|word| fitting(word, width) == word.len())
+    };
+    let space = text[..fits].rfind(' ').filter(|&space| space > 0);
+    space.filter(|&space| space > fits / 3 || fits_a_row(space)).unwrap_or(fits)
 }
 
 /// `paragraphs` wrapped to the right of `mark`, in at most `most` rows.
@@ -156,6 +160,14 @@ mod tests {
             wrap(row(["connect to ".into(), span("pool refused", Style::new().red())]), 16, 2);
         assert_eq!(texts(&rows), ["connect to pool", "  refused"]);
         assert_eq!(rows[1].spans[1].style, Style::new().red());
+    }
+
+    #[test]
+    fn a_long_name_that_fits_a_row_is_not_broken() {
+        assert_eq!(
+            texts(&wrap("See api.cards.example".into(), 18, 0)),
+            ["See", "api.cards.example"]
+        );
     }
 
     #[test]

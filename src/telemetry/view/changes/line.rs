@@ -30,19 +30,37 @@ pub enum Tag {
     Aside,
 }
 
-const TAGS: [(Tag, &str); 11] = [
-    (Tag::Incident, "Incident: "),
-    (Tag::Baseline, "Baseline: "),
-    (Tag::Calm, "No cause: "),
-    (Tag::Symptom, "Symptom: "),
-    (Tag::Suspect, "Suspect: "),
-    (Tag::Lead, "Weak lead: "),
-    (Tag::Sign, "  - "),
-    (Tag::Prelude, "Just before: "),
-    (Tag::Edge, "Edge: "),
-    (Tag::Effect, "Effect: "),
-    (Tag::Aside, "Aside: "),
-];
+impl Tag {
+    const ALL: [Self; 11] = [
+        Self::Incident,
+        Self::Baseline,
+        Self::Calm,
+        Self::Symptom,
+        Self::Suspect,
+        Self::Lead,
+        Self::Sign,
+        Self::Prelude,
+        Self::Edge,
+        Self::Effect,
+        Self::Aside,
+    ];
+
+    fn head(self) -> &'static str {
+        match self {
+            Self::Incident => "Incident: ",
+            Self::Baseline => "Baseline: ",
+            Self::Calm => "No cause: ",
+            Self::Symptom => "Symptom: ",
+            Self::Suspect => "Suspect: ",
+            Self::Lead => "Weak lead: ",
+            Self::Sign => "  - ",
+            Self::Prelude => "Just before: ",
+            Self::Edge => "Edge: ",
+            Self::Effect => "Effect: ",
+            Self::Aside => "Aside: ",
+        }
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Line {
@@ -63,7 +81,7 @@ impl Line {
 
     pub fn parse(line: &str) -> Option<Self> {
         let (tag, rest) =
-            TAGS.iter().find_map(|&(tag, head)| Some((tag, line.strip_prefix(head)?)))?;
+            Tag::ALL.into_iter().find_map(|tag| Some((tag, line.strip_prefix(tag.head())?)))?;
         let (text, remarks) = rest.rsplit_once(" | ").unwrap_or((rest, ""));
         Some(Self::new(tag, text).with(remarks.split_terminator("; ").map(str::to_owned)))
     }
@@ -93,7 +111,7 @@ impl Line {
 
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", TAGS[self.tag as usize].1, self.text)?;
+        write!(f, "{}{}", self.tag.head(), self.text)?;
         if self.remarks.is_empty() { Ok(()) } else { write!(f, " | {}", self.remarks.join("; ")) }
     }
 }
@@ -104,7 +122,7 @@ mod tests {
 
     #[test]
     fn every_line_is_read_back_even_if_its_text_imitates_a_remark() {
-        for (tag, _) in TAGS {
+        for tag in Tag::ALL {
             let remarks = ["delay".to_owned(), "since 2025-03-04T14:06:11Z".to_owned()];
             let line = Line::new(tag, "cart: \"x | errors; since never\"").with(remarks);
             assert_eq!(Line::parse(&line.to_string()).as_ref(), Some(&line));

@@ -29,6 +29,7 @@ pub fn changes(scope: &Scope) -> View {
     let page = Page { index, found: &found };
     let mut writer = Writer::new(scope.tokens);
     writer.line(&format!("changes: {}", page.coverage()));
+    scope.admit_gaps(&mut writer);
     for line in page.frame(scope.at) {
         writer.line(&line.to_string());
     }
@@ -250,7 +251,7 @@ impl Page<'_, '_> {
             edges: calls.iter().take(EDGES).map(edge).collect(),
             leads: strong().filter_map(lead).collect(),
             errors: signs().filter_map(error).collect(),
-            gaps: Vec::new(),
+            gaps: index.gaps().to_vec(),
             figures: Vec::from_iter((!moments.is_empty()).then_some(Figure::Timeline(moments))),
         }
     }
