@@ -127,6 +127,8 @@ impl Agent {
 
     async fn advance(&mut self) -> Result<(), Halt> {
         self.answer_calls().await?;
+        // A call may have fetched more, or reached a source that was down.
+        self.survey()?;
         self.assess()?;
         self.catch_up()?;
         match course::next(self.state()) {

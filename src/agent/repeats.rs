@@ -33,6 +33,7 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
         // A recall is asked for again because its text has left the window again.
         Origin::Recall(_) => in_window,
         Origin::External if is_outdated(state, tracked, writes) => false,
+        Origin::Telemetry if tracked.step < state.surveyed_after => false,
         // A source that failed deserves another try.
         _ => tracked.result.facts.gaps.iter().all(|gap| {
             state.inventory.gaps.contains(gap) && !state.inventory.failed.contains(&gap.source)

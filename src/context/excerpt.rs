@@ -50,19 +50,23 @@ pub fn excerpt(id: ResultId, body: &str, allowance: Allowance) -> Cow<'_, str> {
     if allowance.holds(body) || room >= body.len() {
         return Cow::Borrowed(body);
     }
-    let head = whole_lines(text::prefix(body, room * 4 / 5));
-    let tail = &body[safe_start(body, body.len() - room / 5).max(head.len())..];
-    let tail = tail
-        .split_once('\n')
-        .map(|(_, lines)| lines)
-        .filter(|lines| !lines.is_empty())
-        .unwrap_or(tail);
+    let tail = tail(body, room);
+    let head = whole_lines(text::prefix(body, room - tail.len().max(room / 5)));
     Cow::Owned(format!(
         "{head}\n… {} of {} left out: recall_observation(pointer=\"{id}\", offset={}), or with grep …\n{tail}",
         text::size((body.len() - head.len() - tail.len()) as u64),
         text::size(body.len() as u64),
         head.len(),
     ))
+}
+
+/// The last lines, in a fifth of `room`. They take more where they would begin inside a credential,
+/// and are left out where half of `room` is too little for that.
+fn tail(body: &str, room: usize) -> &str {
+    let end = &body[body.ceil_char_boundary(body.len() - room / 5)..];
+    let lines = end.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty());
+    let tail = &body[safe_start(body, body.len() - lines.unwrap_or(end).len())..];
+    if tail.len() <= room / 2 { tail } else { "" }
 }
 
 /// The stored bytes from `offset` on, as far as they fit; with `grep`, only the lines that hold it.

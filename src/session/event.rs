@@ -27,7 +27,7 @@ pub struct Entry {
 pub enum Event {
     /// Always the first event.
     Started(Box<Task>),
-    /// The sources were opened. The first of these fixes the briefing for the whole session.
+    /// The sources were opened, or hold something else now. The first of these fixes the briefing for the whole session.
     Surveyed {
         inventory: Inventory,
         briefing: Briefing,

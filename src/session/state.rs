@@ -18,6 +18,8 @@ pub struct State {
     /// The settings in force, which the operator may have changed since the start.
     pub settings: Settings,
     pub inventory: Inventory,
+    /// The steps taken when the sources were last found to hold something else.
+    pub surveyed_after: u32,
     /// Absent until the sources were opened.
     pub briefing: Option<Briefing>,
     /// The conversation after the task, in order.
@@ -127,6 +129,11 @@ impl State {
                 self.task = Task::clone(task);
             }
             Event::Surveyed { inventory, briefing } => {
+                let Inventory { records, range, gaps, .. } = &self.inventory;
+                if (*records, *range, gaps) != (inventory.records, inventory.range, &inventory.gaps)
+                {
+                    self.surveyed_after = self.totals.steps;
+                }
                 self.inventory = inventory.clone();
                 self.briefing.get_or_insert_with(|| briefing.clone());
             }

@@ -31,8 +31,12 @@ pub struct Live {
     /// It is held while fetching, so that calls made side by side ask for nothing twice.
     progress: Mutex<Progress>,
     /// Replaced whenever there is more to index.
-    tools: RwLock<Telemetry>,
-    /// The sources that had failed when the tools were opened.
+    current: RwLock<Indexed>,
+}
+
+/// The tools over what has been fetched, and the sources that had failed by then.
+struct Indexed {
+    tools: Telemetry,
     failed: Vec<String>,
 }
 
@@ -58,14 +62,15 @@ impl Live {
         } else {
             fetched.retry().await?;
         }
-        let tools = Telemetry::open(fetched.files(&paths), options).await?.into();
-        let (takes_promql, failed) = (fetched.takes_promql(), fetched.failed_sources());
+        let tools = Telemetry::open(fetched.files(&paths), options).await?;
+        let current = Indexed { tools, failed: fetched.failed_sources() }.into();
+        let takes_promql = fetched.takes_promql();
         let progress = Progress { indexed: fetched.revision(), fetched, calls: HashSet::new() };
-        Ok(Self { paths, window, takes_promql, progress: progress.into(), tools, failed })
+        Ok(Self { paths, window, takes_promql, progress: progress.into(), current })
     }
 
     fn tools(&self) -> Telemetry {
-        self.tools.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.read().unwrap_or_else(PoisonError::into_inner).tools.clone()
     }
 
     async fn fetch_for(&self, name: &str, arguments: &str) -> anyhow::Result<()> {
@@ -91,7 +96,8 @@ impl Live {
         // This also makes up for a call that was abandoned after it had fetched.
         if *indexed != fetched.revision() {
             let tools = Telemetry::open(fetched.files(&self.paths), tools.options).await?;
-            *self.tools.write().unwrap_or_else(PoisonError::into_inner) = tools;
+            *self.current.write().unwrap_or_else(PoisonError::into_inner) =
+                Indexed { tools, failed: fetched.failed_sources() };
             *indexed = fetched.revision();
         }
         // The view would take the query for words, and show series that are not its result.
@@ -127,7 +133,9 @@ impl Toolset for Live {
     }
 
     fn inventory(&self) -> Inventory {
-        Inventory { failed: self.failed.clone(), ..self.tools().inventory() }
+        let Indexed { tools, failed } =
+            &*self.current.read().unwrap_or_else(PoisonError::into_inner);
+        Inventory { failed: failed.clone(), ..tools.inventory() }
     }
 }
 

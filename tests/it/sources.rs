@@ -197,6 +197,22 @@ fn a_source_that_failed_is_asked_again_on_a_repeated_call_and_on_resume() {
 }
 
 #[test]
+fn the_checklist_and_repeated_calls_follow_a_source_that_recovers() {
+    let (mut answer, mut is_up) = (loki(vec![(0, "cart", "ERROR down".into())], 5000), false);
+    let loki = Backend::start(move |asked| match std::mem::replace(&mut is_up, true) {
+        true => answer(asked),
+        false => refuse(500, "starting"),
+    });
+    let look = || Reply::call("overview", json!({}));
+    let note = Reply::call("note", json!({"text": "cart is down", "results": ["r2"]}));
+    let model = Server::replying([look(), look(), look(), note]);
+    let args = model.run_args(&["--at", AT, "--max-steps", "4"]);
+    let run = configured("loki", &loki.url, "").json(&args);
+    assert_eq!(run["checklist"][2]["detail"], "call log_patterns(service=cart)");
+    assert_eq!(run["repeats"], 1);
+}
+
+#[test]
 fn what_came_before_a_failure_is_kept() {
     let (mut answer, mut pages) = (loki(routine(350), 100), 0);
     let loki = Backend::start(move |asked| {
