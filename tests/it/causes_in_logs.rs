@@ -11,13 +11,18 @@ const ONSET: u32 = 800;
 const END: u32 = 1200;
 const START: u32 = 1_714_557_600;
 
-/// A proxy in front of `shop`, beside `stock` and `postgres`.
+/// The files of `shop`, `stock`, `postgres` and whatever a test adds.
 struct Site {
     files: BTreeMap<String, Vec<(u32, String)>>,
 }
 
 fn stamp(second: u32) -> String {
     format!("2024-05-01T10:{:02}:{:02}Z", second / 60, second % 60)
+}
+
+fn access(second: u32, status: u16) -> String {
+    let time = &stamp(second)[11..19];
+    format!("10.0.0.9 - - [01/May/2024:{time} +0000] \"GET / HTTP/1.1\" {status} 9 \"-\" \"curl\"")
 }
 
 impl Site {
@@ -62,10 +67,8 @@ impl Site {
     }
 
     fn behind_a_proxy(self) -> Self {
-        self.lines("nginx", (0..END).step_by(4), |second| {
-            let (time, status) = (&stamp(second)[11..19], if second < ONSET { 200 } else { 504 });
-            format!("10.0.0.9 - - [01/May/2024:{time} +0000] \"GET / HTTP/1.1\" {status} 9 \"-\" \"curl\"")
-        })
+        let status = |second| if second < ONSET { 200 } else { 504 };
+        self.lines("nginx", (0..END).step_by(4), |second| access(second, status(second)))
     }
 
     fn file(mut self, name: &str, content: &Value) -> Self {
@@ -162,6 +165,24 @@ fn a_refused_connection_is_put_on_the_only_service_that_fell_silent() {
 fn a_clients_bare_5xx_follows_the_errors_that_begin_with_it() {
     let site = Site::new().after("shop", "ERROR Request failed with status code 500");
     site.after("stock", "WARN no such column").blames("stock", "no such column");
+}
+
+#[test]
+fn a_refusal_is_followed_through_the_5xx_that_it_becomes() {
+    let site = Site::new().behind_a_proxy().after("shop", "ERROR server responded with status 401");
+    site.after("stock", "WARN token is not valid yet").blames("stock", "not valid yet");
+}
+
+#[test]
+fn a_flood_of_slow_queries_accounts_for_the_slowness_of_a_client() {
+    let site = Site::new().before("shop", "INFO done in 9ms").after("shop", "INFO done in 950ms");
+    site.calm().after("mongod", "INFO Slow query").blames("mongod", "Slow query");
+}
+
+#[test]
+fn a_scanners_404s_are_no_cause() {
+    let site = Site::new().calm().lines("nginx", ONSET..END, |second| access(second, 404));
+    assert_eq!(site.verdict()["confidence"], "undetermined");
 }
 
 #[test]

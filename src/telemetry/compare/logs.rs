@@ -30,6 +30,8 @@ const FEW: usize = 3;
 const UNLEVELLED: f64 = 0.8;
 /// A warning is by its author's word not yet a failure.
 const WARNING: f64 = 0.6;
+/// A flood of 404s is more often a scanner than a lost route.
+const NOT_FOUND: f64 = 0.4;
 /// A line that is filed as information, although its words are of trouble.
 const HINT: f64 = 0.5;
 /// Processes also stop in every deploy.
@@ -46,6 +48,7 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         let records = scene.index.entries(template.id).len();
         let (kind, gravity) = match template.level {
             Level::Error | Level::Fatal => (Kind::Errors, 1.0),
+            Level::Warn if is_not_found(template) => (Kind::Errors, NOT_FOUND),
             Level::Warn => (Kind::Errors, WARNING),
             Level::Unknown if !template.error_types.is_empty() => (Kind::Errors, UNLEVELLED),
             _ if words::tells_of_a_stop(&template.text) => (Kind::Restart, STOP),
@@ -75,10 +78,18 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
     findings.collect()
 }
 
+/// Requests in an access log of which most got a 404.
+fn is_not_found(template: &Template) -> bool {
+    let statuses = template.slots.iter().filter(|slot| slot.kind == ValueKind::Status);
+    let mut commonest = statuses.filter_map(|slot| slot.tallies.first());
+    words::is_access_line(&template.text) && commonest.any(|status| &*status.value == "404")
+}
+
 /// Servers file failed handshakes, waits for locks and slow queries as information.
 fn hints_at_trouble(scene: &Scene, template: &Template) -> bool {
-    let is_slow_log = Backing::of(scene.index.name(template.service)).is_some()
-        && template.slots.iter().any(|slot| slot.kind == ValueKind::Duration);
+    let is_slow_log = text::mentions(&template.text, "slow")
+        || Backing::of(scene.index.name(template.service)).is_some()
+            && template.slots.iter().any(|slot| slot.kind == ValueKind::Duration);
     // A request's own lines are judged as its steps.
     !scene.index.has(template.service, Signal::Traces)
         && (is_slow_log || trouble::is_alarming(&template.text))

@@ -4,6 +4,8 @@
 //! is the only sign of a service that cannot be reached. But a complaint is hearsay: against a
 //! service whose own telemetry shows nothing, it counts for little.
 
+use std::collections::BTreeMap;
+
 use super::backing::Backing;
 use super::clock::shifted;
 use super::events::CRASH;
@@ -43,7 +45,7 @@ pub fn redirect<'a>(scene: &Scene<'a>, findings: &mut Vec<Finding<'a>>) {
     let (quotes, names) = (quotes::read(scene, findings), Names::of(scene));
     quotes.iter().for_each(|said| hand_over(scene, &names, said, &mut findings[said.finding]));
 
-    let (mut ties, mut statuses) = (Vec::new(), Vec::new());
+    let (mut ties, mut statuses) = (Vec::new(), BTreeMap::new());
     for said in &quotes {
         let n = said.finding;
         if findings[n].kind != Kind::Errors {
@@ -52,13 +54,14 @@ pub fn redirect<'a>(scene: &Scene<'a>, findings: &mut Vec<Finding<'a>>) {
         }
         let (typical, mut tie) = accused(scene, &names, &quotes, said, findings);
         said.reword(scene, typical, &mut findings[n]);
-        let is_status = is_a_proxys(scene, &findings[n]) || said.any(words::tells_of_a_status);
-        statuses.extend(is_status.then_some(n));
+        let class = words::status_class(&said.texts[typical]);
+        let class = class.or(is_a_proxys(scene, &findings[n]).then_some(5));
+        statuses.extend(class.map(|class| (n, class)));
         if tie.is_none() && said.any(words::tells_of_a_call) {
             findings[n].aim = UNNAMED_CALL;
             let callee = likely_callee(scene, &findings[n], findings);
             let callee = callee.or_else(|| vanished(said, &findings[n], findings));
-            tie = callee.filter(|_| !is_status).map(|callee| (callee, Tie::Coincides));
+            tie = callee.filter(|_| class.is_none()).map(|callee| (callee, Tie::Coincides));
         }
         ties.extend(tie.map(|(target, tie)| (n, target, tie)));
     }
@@ -202,15 +205,16 @@ fn is_a_proxys(scene: &Scene, finding: &Finding) -> bool {
     })
 }
 
-/// A 5xx gives no reason. If errors begin elsewhere just before, it only passes them on.
-fn relay_statuses(statuses: &[usize], findings: &mut [Finding]) {
-    for &n in statuses {
+/// A status gives no reason. If errors begin elsewhere just before, it only passes them on. Each
+/// comes with its first digit: whoever got a 4xx may well answer with a 5xx, but not the reverse.
+fn relay_statuses(statuses: &BTreeMap<usize, u8>, findings: &mut [Finding]) {
+    for (&n, class) in statuses {
         let status = &findings[n];
         // The errors of its own callers are no reason.
         let is_called = findings.iter().any(|other| other.origin() == Some(status.service));
         let reason = findings.iter().enumerate().find(|(place, other)| {
             other.kind == Kind::Errors
-                && !statuses.contains(place)
+                && statuses.get(place).is_none_or(|its| its < class)
                 && other.service != status.service
                 && (other.follows.is_none() || !is_called)
                 && other.severity() >= status.severity() / 2.0

@@ -130,12 +130,35 @@ pub fn tells_of_a_call(text: &str) -> bool {
     has_any(text, CALLING)
 }
 
-/// A client got a 5xx: `Request failed with status code 502`. The text is in lower case.
-pub fn tells_of_a_status(text: &str) -> bool {
+/// The first digit of the HTTP status that a client says it got, as in `Request failed with status
+/// code 502`. The text is in lower case.
+pub fn status_class(text: &str) -> Option<u8> {
     static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-        text::pattern(
-            r"(?-u)(?:(?:with|unexpected|bad) status(?: ?code)?|returned|responded(?: with)?|answered):? 5\d\d\b|\b5\d\d server error",
-        )
+        let before =
+            r"(?:status|returned|responded|answered|http error|http response code)[a-z :]{0,40}";
+        let after = r" (?:server error|client error|on [a-z]+ request)";
+        text::pattern(&format!(r"(?-u){before}\b([45])\d\d\b|\b([45])\d\d{after}"))
     });
-    STATUS.is_match(text)
+    let found = STATUS.captures(text)?;
+    found.get(1).or(found.get(2))?.as_str().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_found_in_the_words_of_common_clients() {
+        for (text, class) in [
+            ("request failed with status code 502", Some(5)),
+            ("response status code does not indicate success: 401 (unauthorized)", Some(4)),
+            ("503 server error: service unavailable for url", Some(5)),
+            ("server returned http response code: 500 for url", Some(5)),
+            ("completed 500 internal server error", None),
+            ("done status=500", None),
+            ("returned 5000 rows", None),
+        ] {
+            assert_eq!(status_class(text), class, "{text}");
+        }
+    }
 }
