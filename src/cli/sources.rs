@@ -167,5 +167,8 @@ fn read_alerts(path: &str) -> anyhow::Result<Vec<Alert>> {
     use io::Read;
     let input: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    Ok(Alert::parse(&text::read(input.take(MAX_ALERT_BYTES))?)?)
+    let mut input = input.take(MAX_ALERT_BYTES + 1);
+    let payload = text::read(&mut input)?;
+    anyhow::ensure!(input.limit() > 0, "it is over 16 MiB; give one alert, or one group of them");
+    Ok(Alert::parse(&payload)?)
 }

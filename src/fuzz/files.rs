@@ -41,8 +41,8 @@ pub fn records(bytes: &[u8]) {
         places.extend(part.places);
         raw.extend(part.raw);
     };
-    if input.read(&AtomicU64::new(0), Found::default, merge).is_ok() {
-        assert_eq!(input.fetch(&places).unwrap(), raw);
+    if let Ok(dialect) = input.read(&AtomicU64::new(0), Found::default, merge) {
+        assert_eq!(input.fetch(&dialect, &places).unwrap(), raw);
     }
     let pointers: HashSet<_> = places.iter().map(|place| (place.line, place.item)).collect();
     assert_eq!(pointers.len(), places.len());

@@ -177,7 +177,7 @@ impl Http {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
                 return Err(Failure::TooLarge);
             }
-            body.extend(chunk);
+            body.extend_from_slice(&chunk);
         }
         Ok(body)
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::read::text::Layout;
+use super::time::Calendar;
 
 /// An instant, in nanoseconds since the Unix epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,8 +14,8 @@ pub trait Sink {
     fn record(&mut self, record: &Record<'_>);
     /// A line of text that came inside another format. `envelope.message` is that line, untouched,
     /// and the rest is what the other format says about it.
-    fn wrapped(&mut self, envelope: &Record<'_>) {
-        Layout::default().open(envelope, |record| self.record(record));
+    fn wrapped(&mut self, envelope: &Record<'_>, calendar: Calendar) {
+        Layout::new(calendar).open(envelope, |record| self.record(record));
     }
     fn series(&mut self, series: Series);
     /// Something was malformed, or was left out. Nothing is dropped without this call.
@@ -47,6 +48,15 @@ pub struct Record<'a> {
 }
 
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
+
+/// A field takes up to ten times its bytes in memory. Further ones stay in the raw record.
+pub const MAX_FIELDS: usize = 4096;
+
+pub fn add_field<'a>(fields: &mut Vec<Field<'a>>, field: Field<'a>) {
+    if fields.len() < MAX_FIELDS {
+        fields.push(field);
+    }
+}
 
 /// Where a record lies in its decoded file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -147,6 +157,11 @@ impl Level {
         names.iter().find(|(name, _)| spells(name)).map(|&(_, level)| level)
     }
 
+    /// The same for the value of a field, whatever marks stand around it: `[warn]`, `INFO.`.
+    pub fn from_value(value: &str) -> Option<Self> {
+        Self::from_word(value.trim_matches(|c: char| !c.is_alphanumeric()))
+    }
+
     /// The level of a syslog severity, from 0 (emergency) to 7 (debug).
     pub fn from_syslog(severity: u8) -> Self {
         match severity {
@@ -178,6 +193,16 @@ impl SpanId {
     }
 }
 
+/// What the source of a series says that it is. Most sources say nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Declared {
+    #[default]
+    Nothing,
+    Gauge,
+    /// The value only grows, so its rate is what matters.
+    Counter,
+}
+
 /// Samples of one metric with one set of labels. A series may arrive in several parts.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Series {
@@ -186,7 +211,6 @@ pub struct Series {
     pub service: String,
     /// Sorted by name.
     pub labels: Vec<(String, String)>,
-    /// The source says that the value only grows, so its rate is what matters.
-    pub counter: bool,
+    pub declared: Declared,
     pub points: Vec<(Nanos, f64)>,
 }

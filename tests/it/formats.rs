@@ -1,10 +1,8 @@
 //! Structured formats, from a file to the records that `cairn patterns` counts.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, gzip};
 
 const FROM: &str = "2024-05-13T07:08:09Z";
 const TO: &str = "2024-05-13T07:08:10Z";
@@ -55,11 +53,13 @@ fn every_format_gives_the_same_records_however_it_was_saved() {
     for text in exports() {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        packed.write_all(text.as_bytes()).unwrap();
-        for bytes in
-            [text.clone().into_bytes(), windows.into_bytes(), utf16, packed.finish().unwrap()]
-        {
+        for bytes in [
+            text.clone().into_bytes(),
+            windows.into_bytes(),
+            utf16,
+            gzip(text.as_bytes()),
+            text.replace('\n', "\r").into_bytes(),
+        ] {
             assert_eq!(read(bytes), expected, "{text}");
         }
     }

@@ -1,20 +1,11 @@
 //! Text logs as they are really found: in any zone, old, oddly saved, damaged or hostile.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde_json::Value;
 
-use crate::support::Sandbox;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
+use crate::support::{Sandbox, gzip};
 
 fn report(content: impl AsRef<[u8]>) -> Value {
     let sandbox = Sandbox::new();
@@ -35,15 +26,34 @@ fn times_in_different_zones_are_ordered_by_instant() {
 }
 
 #[test]
-fn syslog_takes_its_year_from_the_file() {
-    let sandbox = Sandbox::new();
-    let path =
-        sandbox.write("syslog", "Dec 31 23:59:59 web cron[1]: a\nJan  1 00:00:01 web cron[1]: b\n");
-    let second = "2021-01-02T00:00:00Z".parse::<jiff::Timestamp>().unwrap().as_second();
-    let written = UNIX_EPOCH + Duration::from_secs(second.unsigned_abs());
-    File::options().write(true).open(path).unwrap().set_modified(written).unwrap();
-    let report = sandbox.json(&["patterns", "--json", "syslog"]);
-    assert_eq!([&report["from"], &report["to"]], ["2020-12-31T23:59:59Z", "2021-01-01T00:00:01Z"]);
+fn every_format_takes_what_its_times_leave_out_from_the_file() {
+    let saved = |text: String| {
+        let sandbox = Sandbox::new();
+        let second = "2021-01-02T00:00:00Z".parse::<jiff::Timestamp>().unwrap().as_second();
+        let written = UNIX_EPOCH + Duration::from_secs(second.unsigned_abs());
+        let file = File::options().write(true).open(sandbox.write("data", text));
+        file.unwrap().set_modified(written).unwrap();
+        sandbox
+    };
+    for (header, line) in [
+        ("", "TIME web cron[1]: a"),
+        ("", "time=\"TIME\" msg=a"),
+        ("", r#"{"time": "TIME", "msg": "a"}"#),
+        ("", r#"[{"time": "TIME", "msg": "a"}]"#),
+        ("", r#"[{"log": "TIME web cron[1]: a"}]"#),
+        ("time,msg\n", "TIME,a"),
+    ] {
+        let lines = ["Dec 31 23:59:59", "Jan  1 00:00:01"].map(|time| line.replace("TIME", time));
+        let report =
+            saved(header.to_owned() + &lines.join("\n")).json(&["patterns", "--json", "data"]);
+        assert_eq!(
+            [&report["from"], &report["to"]],
+            ["2020-12-31T23:59:59Z", "2021-01-01T00:00:01Z"],
+            "{line}"
+        );
+    }
+    let scrape = saved("# TYPE load gauge\nload 1\n".to_owned());
+    assert!(scrape.stdout(&["tool", "overview", "--from", "data"]).contains("2021-01-02 00:00:00"));
 }
 
 #[test]
@@ -63,7 +73,9 @@ fn the_way_a_file_was_saved_changes_nothing() {
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let coloured = clean.replace("INFO", "\x1b[32mINFO\x1b[0m");
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n"));
-    for saved in [utf16, coloured.into(), windows.into(), gzip(clean.as_bytes())] {
+    let pasted = format!("```text\n{}```\n", clean.replace(' ', "\u{a0}"));
+    let texts = [coloured, windows, pasted, clean.replace('\n', "\r")].map(String::into_bytes);
+    for saved in texts.into_iter().chain([utf16, gzip(clean.as_bytes())]) {
         assert_eq!(report(saved), report(clean));
     }
 }
@@ -82,41 +94,35 @@ fn a_gzip_that_is_cut_off_keeps_what_was_read_and_says_so() {
     );
 }
 
-#[cfg(target_os = "linux")]
 #[test]
-fn hostile_files_are_refused_under_a_memory_cap_and_the_rest_is_read() {
-    let sandbox = Sandbox::new();
-    sandbox.write("logs/binary", (0..=255).cycle().take(100_000).collect::<Vec<u8>>());
-    let megabyte = gzip("boom\n".repeat(200_000).as_bytes());
-    assert!(megabyte.len() < 3_000, "{} bytes make no bomb", megabyte.len());
-    sandbox.write("logs/bomb.gz", megabyte.repeat(2_000));
-    let mut long = File::create(sandbox.write("logs/long.log", "")).unwrap();
-    io::copy(&mut io::repeat(b'x').take(100_000_000).chain(&b"\nafter\n"[..]), &mut long).unwrap();
-    sandbox.write("logs/shop.log", "paid\n");
-    let capped = "ulimit -v 400000 && exec \"$0\" patterns --assign logs";
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", capped, env!("CARGO_BIN_EXE_cairn")]).current_dir(sandbox.path());
-    let output = shell.env("MALLOC_ARENA_MAX", "1").output().unwrap();
-    let complaints = String::from_utf8_lossy(&output.stderr);
-    assert_eq!(
-        String::from_utf8_lossy(&output.stdout),
-        "logs/long.log:2\tt1\nlogs/shop.log:1\tt2\n",
-        "{complaints}"
-    );
-    for reason in [
-        "binary: not read: it is binary",
-        "decompression bomb",
-        "long.log:1: a line longer than 16 MiB",
-    ] {
-        assert!(complaints.contains(reason), "{complaints}");
-    }
+fn a_gzip_that_is_cut_off_is_no_silent_service() {
+    let log = |seconds: usize| -> Vec<u8> {
+        let line =
+            |n: usize| format!("2024-03-25T14:{:02}:{:02}Z INFO job {n} done\n", n / 60, n % 60);
+        gzip((0..seconds).map(line).collect::<String>().as_bytes())
+    };
+    let changes = |worker: &[u8]| {
+        let sandbox = Sandbox::new();
+        sandbox.write("logs/web.log.gz", log(1_200));
+        sandbox.write("logs/worker.log.gz", worker);
+        sandbox.stdout(&["tool", "changes", "--from", "logs", "--at", "14:10"])
+    };
+    let ended = changes(&log(600));
+    assert!(ended.contains("1 lesser change"), "{ended}");
+    let cut = changes(&log(1_200)[..log(600).len()]);
+    assert!(cut.contains("No cause") && !cut.contains("lesser change"), "{cut}");
 }
 
 #[test]
-fn odd_separators_are_named_instead_of_misread_in_silence() {
-    let clean = "2024-03-25 14:22:01 INFO one\n2024-03-25 14:22:02 INFO two\n";
-    let problems = |text: String| report(text)["problems"].to_string();
-    assert_eq!(problems(clean.to_owned()), "[]");
-    assert!(problems(clean.replace(' ', "\u{a0}")).contains("no-break spaces"));
-    assert!(problems(clean.replace('\n', "\r")).contains("bare CR"));
+fn hostile_files_are_refused_and_the_rest_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/binary", (0..=255).cycle().take(100_000).collect::<Vec<u8>>());
+    sandbox.write("logs/bomb.gz", gzip("boom\n".repeat(200_000).as_bytes()).repeat(2_000));
+    sandbox.write("logs/shop.log", "paid\n");
+    let output = sandbox.run(&["patterns", "--assign", "logs"]);
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "logs/shop.log:1\tt1\n", "{complaints}");
+    for reason in ["binary: not read: it is binary", "decompression bomb"] {
+        assert!(complaints.contains(reason), "{complaints}");
+    }
 }

@@ -64,7 +64,11 @@ fn silence<'a>(
     let (mut longest, mut best) = (0.0_f64, None::<Finding>);
     for (before, pair) in times.windows(2).enumerate() {
         let pause = coverage.elapsed(pair[1]) - coverage.elapsed(pair[0]);
-        if before >= FEWEST_RECORDS && pause >= SHORTEST_SECONDS.max(PAUSES * longest) {
+        let is_unread = || scene.index.unread(service).any(|unread| unread.contains(pair[1]));
+        if before >= FEWEST_RECORDS
+            && pause >= SHORTEST_SECONDS.max(PAUSES * longest)
+            && !is_unread()
+        {
             let period = Period { from: pair[0], to: pair[1] };
             let spell = Spell { period, ongoing: pair[1] == end };
             let (pause, usual) = (text::duration(pause), text::duration(longest));

@@ -211,15 +211,11 @@ impl<'a> Traffic<'a> {
 /// For each template, the other service that it names in gRPC's form, `shop.CartService/GetCart`.
 /// Without this, the wait for a callee that is not traced would count as the caller's own time.
 fn rpc_callees(index: &Index) -> Vec<Option<ServiceId>> {
-    let plain = |name: &str| {
-        let name = name.to_lowercase().replace(['-', '_'], "");
-        name.strip_suffix("service").unwrap_or(&name).to_owned()
-    };
-    let services: BTreeMap<_, _> = index.services().map(|id| (plain(index.name(id)), id)).collect();
+    let by_interface = index.by_interface();
     let callee = |name: &str| {
         let (path, _method) = name.trim_start_matches('/').split_once('/')?;
         let (_package, service) = path.rsplit_once('.').filter(|_| !path.contains(' '))?;
-        services.get(&plain(service)).copied()
+        by_interface(service)
     };
     (index.templates().iter())
         .map(|template| callee(&template.text).filter(|&callee| callee != template.service))

@@ -69,7 +69,7 @@ impl Groupings {
             room.severe = key.is_severe();
             for word in normal.words(ShapeId(key.shape)) {
                 let word = Value { nth: variant.slots.named(word.name), ..word };
-                variant.slots.add(&Found::new(word, false), &variant.seen, &mut room);
+                variant.slots.add(&Found::new(word), &variant.seen, &mut room);
             }
         }
         Self { broad, normal: Mined::new(&normal, keys), detailed }

@@ -1,4 +1,5 @@
-//! Reads inputs into an index. Everything but the rows and the trace ids has a bound.
+//! Reads inputs into an index. Everything but the rows, the trace ids and the points of
+//! metrics has a bound.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
@@ -6,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::metric::Gathering;
+use super::metric::{Gathering, MOST_SERIES};
 use super::original::Source;
 use super::part::{Numbering, Part, Problems, StreamKey};
 use super::row::{NONE, Row};
@@ -25,6 +26,8 @@ const MOST_VARIANTS: usize = 40_000;
 /// Past these, further records lose the name of their instance.
 const MOST_STREAMS: usize = 100_000;
 const MOST_NAMES: usize = 50_000;
+/// A flood of instances leaves room for this many, since the type of an error says more.
+const MORE_ERROR_TYPES: usize = 10_000;
 const NAME_WIDTH: usize = 80;
 
 pub struct Builder {
@@ -58,9 +61,15 @@ impl Index {
         };
         inputs.into_iter().for_each(|input| builder.read(input));
         builder.traces = HashTable::new();
+        if builder.metrics.overflowed {
+            let reason =
+                format!("series past the first {} are left out", text::count(MOST_SERIES as u64));
+            builder.index.gaps.push(Gap { source: "metrics".to_owned(), reason });
+        }
         let mut index = builder.assemble();
         index.link();
         index.find_recorded();
+        index.find_unread();
         if index.service(OTHER_SERVICES).is_some() {
             let reason =
                 format!("past the first {MOST_SERVICES}, they are counted as {OTHER_SERVICES}");
@@ -102,8 +111,9 @@ impl Builder {
             self.index.gaps.push(file_gap(&input.name, reason));
         }
         self.index.gaps.extend(outcome.as_ref().err().map(Gap::from));
+        let is_whole = outcome.is_ok();
         let dialect = outcome.map_or_else(|error| error.dialect().cloned(), Some);
-        self.index.sources.push(Source { input, dialect });
+        self.index.sources.push(Source { input, dialect, is_whole });
     }
 
     fn merge(&mut self, part: Part, input: &Input, problems: &mut Problems) {
@@ -118,8 +128,10 @@ impl Builder {
         for (key, variant) in part.keys.into_vec().into_iter().zip(part.variants) {
             let add = || self.index.add_service(&named(key.service, &input.service));
             let ServiceId(service) = *services[key.service as usize].get_or_insert_with(add);
-            let (shape, error_type) =
-                (shapes[key.shape as usize].0, self.name(named(key.error_type, "")));
+            let (shape, error_type) = (
+                shapes[key.shape as usize].0,
+                self.name(named(key.error_type, ""), MOST_NAMES + MORE_ERROR_TYPES),
+            );
             variants.push((
                 self.add_variant(Key { shape, service, error_type, ..key }, variant),
                 key.is_severe(),
@@ -138,8 +150,8 @@ impl Builder {
         }
         let stream = |key: StreamKey| {
             let (instance, address) = (
-                self.name(named(key.instance, &input.instance)),
-                self.name(named(key.address, "")),
+                self.name(named(key.instance, &input.instance), MOST_NAMES),
+                self.name(named(key.address, ""), MOST_NAMES),
             );
             let key =
                 StreamKey { variant: variants[key.variant as usize].0, instance, address, ..key };
@@ -161,8 +173,8 @@ impl Builder {
         problems.first = problems.first.take().or(part.problems.first);
     }
 
-    fn name(&mut self, name: String) -> u32 {
-        if name.is_empty() { 0 } else { self.names.number_within(MOST_NAMES, name, String::new()) }
+    fn name(&mut self, name: String, most: usize) -> u32 {
+        if name.is_empty() { 0 } else { self.names.number_within(most, name, String::new()) }
     }
 
     fn add_variant(&mut self, key: Key, variant: Variant) -> u32 {

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::row::Row;
 use super::{Entry, Index, ServiceId};
+use crate::telemetry::read::structured::host;
 
 /// One call from a service to another.
 #[derive(Clone, Copy)]
@@ -54,12 +55,18 @@ impl Index {
         })
     }
 
-    /// A gRPC client may name only the interface: `shop.CartService` for `cart-service`.
-    fn serving(&self, interface: &str) -> Option<ServiceId> {
+    /// Finds the service of a gRPC interface: `cart-service`, or else `cart`, for `shop.CartService`.
+    pub fn by_interface(&self) -> impl Fn(&str) -> Option<ServiceId> + use<> {
         let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
-        let name =
-            interface.rsplit('.').next().filter(|name| name.starts_with(char::is_uppercase))?;
-        self.services().find(|&service| letters(self.name(service)) == letters(name))
+        let services: HashMap<_, _> =
+            self.services().map(|id| (letters(self.name(id)), id)).collect();
+        move |interface| {
+            let name = letters(interface.rsplit('.').next()?);
+            let other = name
+                .strip_suffix("service")
+                .map_or_else(|| format!("{name}service"), str::to_owned);
+            services.get(&name).or_else(|| services.get(&other)).copied()
+        }
     }
 
     /// Names the service at each address: the one that answered most calls to it, the one that
@@ -72,7 +79,15 @@ impl Index {
         }
         let mut unanswered = vec![false; self.streams.len()];
         self.rows.iter().for_each(|row| unanswered[row.stream as usize] |= !row.is(Row::ANSWERED));
-        let mut resolved = HashMap::new();
+        let (mut resolved, by_interface) = (HashMap::new(), self.by_interface());
+        // A gRPC client may name only the interface, which unlike a host has a capital.
+        let serving = |address: &str| {
+            address
+                .rsplit('.')
+                .next()
+                .filter(|name| name.starts_with(char::is_uppercase))
+                .and_then(&by_interface)
+        };
         for (position, unanswered) in unanswered.into_iter().enumerate() {
             let stream = self.streams[position];
             if stream.address == 0 || !unanswered {
@@ -81,7 +96,7 @@ impl Index {
             let peer = *resolved.entry(stream.address).or_insert_with(|| {
                 let address = self.names[stream.address as usize].clone();
                 self.service_at(&address)
-                    .or_else(|| self.serving(&address))
+                    .or_else(|| serving(&address))
                     .unwrap_or_else(|| self.add_service(name_of(&address)))
             });
             if peer != stream.service {
@@ -92,23 +107,10 @@ impl Index {
     }
 }
 
-/// `db.shop.svc` of `postgres://db.shop.svc:5432/orders`
-fn host(address: &str) -> &str {
-    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
-    let authority = rest.split('/').next().unwrap_or(rest);
-    match authority.rsplit_once(':') {
-        Some((host, port)) if port.parse::<u16>().is_ok() && !host.is_empty() => host,
-        _ => authority,
-    }
-}
-
-/// A name inside a cluster is its first label. On this machine, only the port tells peers apart.
+/// On this machine, only the port tells peers apart.
 fn name_of(address: &str) -> &str {
     match host(address) {
-        "" | "localhost" | "127.0.0.1" | "[::1]" => address,
-        host if host.ends_with(".svc") || host.contains(".svc.") => {
-            host.split('.').next().unwrap_or(host)
-        }
-        host => host,
+        "" | "localhost" | "127.0.0.1" | "::1" => address,
+        host => host.strip_suffix(".svc").unwrap_or(host),
     }
 }

@@ -54,7 +54,6 @@ pub fn of<'a>(record: &Record<'a>) -> Option<&'a str> {
         });
         about_errors.filter_map(|(_, value)| search(value)).next()
     };
-    // Python names its exception after the frames.
     let in_detail =
         || record.detail.lines().filter(|line| !line.starts_with([' ', '\t'])).find_map(search);
     let reason = || declared("reason").filter(|_| record.kind == Kind::Event);
@@ -62,10 +61,18 @@ pub fn of<'a>(record: &Record<'a>) -> Option<&'a str> {
         .into_iter()
         .find_map(declared)
         .or_else(|| search(record.message))
+        .or_else(|| raised(record.detail).filter(is_name))
         .or_else(in_detail)
         .or_else(in_fields)
         .or_else(reason)
         .filter(is_name)
+}
+
+/// Python names its exception after the frames, and the name may end in anything: `ReadTimeout`.
+fn raised(detail: &str) -> Option<&str> {
+    let mut frames = detail.lines().skip_while(|line| !line.starts_with("  File \""));
+    let line = frames.find(|line| !line.starts_with([' ', '\t']))?;
+    line.split(':').next()?.rsplit('.').next()
 }
 
 /// The lines of a stack trace that say most: the first, the first frame, and the last cause.
@@ -114,5 +121,7 @@ mod tests {
         let detail = "Traceback (most recent call last):\n  File \"a.py\", line 1\n    f()\n  File \"b.py\", line 9\n    x[k]\nKeyError: 'sku'";
         assert_eq!(gist(detail), ["File \"b.py\", line 9", "KeyError: 'sku'"]);
         assert_eq!(of(&Record { detail, ..Record::default() }), Some("KeyError"));
+        let detail = &detail.replace("KeyError", "requests.exceptions.ReadTimeout");
+        assert_eq!(of(&Record { detail, ..Record::default() }), Some("ReadTimeout"));
     }
 }

@@ -1,10 +1,10 @@
 //! Metric series, whole and in time order.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::{Period, ServiceId};
-use crate::telemetry::record::{Nanos, Series};
+use crate::telemetry::read::structured;
+use crate::telemetry::record::{Declared, Nanos, Series};
 
 #[derive(Debug, Clone)]
 pub struct Metric {
@@ -30,46 +30,85 @@ impl Metric {
     }
 }
 
+/// A series takes most of a kilobyte, and a whole cluster's scrape has half as many.
+pub const MOST_SERIES: usize = 100_000;
+/// A counter that starts again has not yet regained this share of its value.
+const RESET_SHARE: f64 = 0.25;
+
 /// Gathers series, which may arrive in parts, in any order and more than once.
 #[derive(Default)]
-pub struct Gathering(BTreeMap<Key, (bool, Vec<(Nanos, f64)>)>);
+pub struct Gathering {
+    series: BTreeMap<Key, (Declared, Points)>,
+    /// Some series found no room.
+    pub overflowed: bool,
+}
 
 /// Name, service and labels.
 type Key = (String, Option<ServiceId>, Vec<(String, String)>);
+type Points = Vec<(Nanos, f64)>;
 
 impl Gathering {
     pub fn add(&mut self, series: Series, service: Option<ServiceId>) {
-        let (counter, points) = self.0.entry((series.name, service, series.labels)).or_default();
-        *counter |= series.counter;
+        let key = (series.name, service, series.labels);
+        if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
+            self.overflowed = true;
+            return;
+        }
+        let (declared, points) = self.series.entry(key).or_default();
+        *declared = series.declared.max(*declared);
         points.extend(series.points.into_iter().filter(|point| point.1.is_finite()));
     }
 
-    pub fn finish(self) -> Vec<Metric> {
-        let metric =
-            |((name, service, labels), (counter, mut points)): (Key, (bool, Vec<(Nanos, f64)>))| {
-                points.sort_by_key(|point| point.0);
-                points.dedup_by_key(|point| point.0);
-                let rate = points.len() > 1 && (counter || counts_up(&name, &points));
-                let points = if rate { rates(&points) } else { points };
-                (!points.is_empty()).then_some(Metric { name, service, labels, rate, points })
+    pub fn finish(mut self) -> Vec<Metric> {
+        let mut steps = BTreeMap::<String, Steps>::new();
+        for ((name, ..), (_, points)) in &mut self.series {
+            points.sort_by_key(|point| point.0);
+            points.dedup_by_key(|point| point.0);
+            steps.entry(name.clone()).or_default().add(points);
+        }
+        let metric = |((name, service, labels), (declared, points)): (Key, (Declared, Points))| {
+            let is_counter = match declared {
+                Declared::Nothing => steps.get(&name).is_some_and(|steps| steps.count_up(&name)),
+                declared => declared == Declared::Counter,
             };
-        self.0.into_iter().filter_map(metric).collect()
+            let rate = is_counter && points.len() > 1;
+            let points = if rate { rates(&points) } else { points };
+            (!points.is_empty()).then_some(Metric { name, service, labels, rate, points })
+        };
+        self.series.into_iter().filter_map(metric).collect()
     }
 }
 
-/// A reply to a range query does not say what is a counter. Its name and its points must agree,
-/// because `thread_count` and `memory_total` are gauges.
-fn counts_up(name: &str, points: &[(Nanos, f64)]) -> bool {
-    let steps = |wanted: Ordering| {
-        points.windows(2).filter(|pair| pair[1].1.total_cmp(&pair[0].1) == wanted).count()
-    };
-    let (ups, resets) = (steps(Ordering::Greater), steps(Ordering::Less));
-    if name.ends_with("_total") {
-        ups > 3 * resets
-    } else {
-        ["_sum", "_count", "_bucket"].iter().any(|end| name.ends_with(end))
-            && ups > 10 * resets
-            && ups * 2 >= points.len()
+/// How the series of one name move from point to point. They are judged together, or a counter
+/// that happens to stand still would be a level beside the rates of its fellows.
+#[derive(Default)]
+struct Steps {
+    all: usize,
+    ups: usize,
+    falls: usize,
+    /// The falls that are too shallow for a reset.
+    dips: usize,
+}
+
+impl Steps {
+    fn add(&mut self, points: &[(Nanos, f64)]) {
+        for pair in points.windows(2) {
+            let (before, after) = (pair[0].1, pair[1].1);
+            self.all += 1;
+            self.ups += usize::from(after > before);
+            self.falls += usize::from(after < before);
+            self.dips += usize::from(after < before && after > before * RESET_SHARE);
+        }
+    }
+
+    /// A reply to a range query does not say what is a counter. Its name and its points must agree,
+    /// because `thread_count` and `memory_total` are gauges.
+    fn count_up(&self, name: &str) -> bool {
+        if structured::is_counter(name) {
+            self.ups > 3 * self.dips
+        } else {
+            name.ends_with("_count") && self.ups > 10 * self.falls && self.ups * 2 > self.all
+        }
     }
 }
 
@@ -111,5 +150,21 @@ mod tests {
             values("thread_count", &[&[(0, 8.0), (1, 8.0), (2, 9.0), (3, f64::NAN)]]),
             [8.0, 8.0, 9.0]
         );
+        assert_eq!(values("memory_total", &[&[(0, 8.0), (1, 8.0), (2, 4.0)]]), [8.0, 8.0, 4.0]);
+    }
+
+    #[test]
+    fn a_declared_type_is_believed_and_series_of_one_name_are_judged_together() {
+        let are_rates = |declared| -> Vec<bool> {
+            let mut gathering = Gathering::default();
+            for (service, last) in [(0, 2.0), (1, 3.0)] {
+                let points = vec![(Nanos(0), 2.0), (Nanos(1), last)];
+                let series =
+                    Series { name: "restarts_total".into(), declared, points, ..Series::default() };
+                gathering.add(series, Some(ServiceId(service)));
+            }
+            gathering.finish().iter().map(|metric| metric.rate).collect()
+        };
+        assert_eq!([Declared::Nothing, Declared::Gauge].map(are_rates), [[true; 2], [false; 2]]);
     }
 }

@@ -19,6 +19,7 @@ mod recorded;
 mod row;
 mod spread;
 mod template;
+mod unread;
 mod values;
 mod variant;
 
@@ -75,6 +76,7 @@ pub struct Index {
     trace_starts: Vec<u32>,
     metrics: Vec<Metric>,
     recorded: [Vec<Period>; 4],
+    unread: Vec<(ServiceId, Period)>,
     gaps: Vec<Gap>,
     coverage: Option<String>,
 }

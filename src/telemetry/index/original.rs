@@ -16,6 +16,8 @@ use crate::telemetry::record::{Place, Record, Series, Sink};
 pub struct Source {
     pub input: Input,
     pub dialect: Option<Dialect>,
+    /// It was read to its end.
+    pub is_whole: bool,
 }
 
 /// A record as its source has it.
@@ -32,6 +34,12 @@ pub struct Original {
 pub struct Gone;
 
 impl Original {
+    fn parse(raw: String, place: Place, dialect: &Dialect) -> Self {
+        let mut original = Self { message: raw.clone(), ..Self::default() };
+        dialect.reread(&raw, place, &mut original);
+        Self { raw, ..original }
+    }
+
     /// The message, and the fields that it does not repeat.
     pub fn summary(&self) -> String {
         let fields = self
@@ -132,6 +140,7 @@ impl Index {
         let mut originals = vec![Err(Gone); entries.len()];
         for (file, mut missing) in by_file {
             let source = &self.sources[file as usize];
+            let Some(dialect) = &source.dialect else { continue };
             let rotated = std::iter::once_with(|| source.rotations()).flatten();
             let mut inputs = std::iter::once(source.input.clone()).chain(rotated);
             while !missing.is_empty()
@@ -139,13 +148,15 @@ impl Index {
             {
                 let places: Vec<Place> =
                     missing.iter().map(|&position| entries[position].row().place()).collect();
-                for ((&position, place), raw) in
-                    missing.iter().zip(&places).zip(input.fetch(&places).unwrap_or_default())
+                for ((&position, place), raw) in missing
+                    .iter()
+                    .zip(&places)
+                    .zip(input.fetch(dialect, &places).unwrap_or_default())
                 {
                     if let Some(raw) =
                         raw.filter(|raw| Row::check(raw) == entries[position].pointer().check)
                     {
-                        originals[position] = Ok(source.parse(raw, *place));
+                        originals[position] = Ok(Original::parse(raw, *place, dialect));
                     }
                 }
                 missing.retain(|&position| originals[position].is_err());
@@ -190,14 +201,6 @@ impl Source {
             other_name.starts_with(name.as_encoded_bytes()) && *other != path && other.is_file()
         };
         read::inputs(&beside.filter(is_kin).collect::<Vec<_>>()).0
-    }
-
-    fn parse(&self, raw: String, place: Place) -> Original {
-        let mut original = Original { message: raw.clone(), ..Original::default() };
-        if let Some(dialect) = &self.dialect {
-            dialect.reread(&raw, place, &mut original);
-        }
-        Original { raw, ..original }
     }
 }
 

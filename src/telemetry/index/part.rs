@@ -151,11 +151,7 @@ impl Part {
             Some(variant) => variant.add(record, &seen),
             None => self.variants.push(Variant::new(record, seen)),
         }
-        let mut fields = record.fields.iter().peekable();
-        self.scanner.values(record, |value| {
-            let is_field = fields.next_if(|(name, _)| std::ptr::eq(value.name, &**name)).is_some();
-            self.values.push(Found::new(value, is_field));
-        });
+        self.scanner.values(record, |value| self.values.push(Found::new(value)));
         self.values.ends.push(self.values.found.len());
         number
     }

@@ -53,13 +53,25 @@ impl FromStr for Pointer {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
-    #[test]
-    fn a_pointer_survives_being_written_and_read() {
-        for text in ["f2:1204~k3x9a", "f1:7.31~00000", "f9:1~zzzzz"] {
-            assert_eq!(text.parse::<Pointer>().unwrap().to_string(), text);
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), ..Default::default() })]
+
+        #[test]
+        fn a_pointer_survives_being_written_and_read(
+            file: u32, line: u32, item in prop_oneof![Just(0), any::<u32>()], check in 0..1_u32 << 25,
+        ) {
+            let pointer = Pointer { file, line, item, check };
+            prop_assert_eq!(pointer.to_string().parse().ok(), Some(pointer));
         }
+    }
+
+    #[test]
+    fn a_part_of_a_pointer_is_none() {
         for text in ["f2:1204", "r7", "f2:1204~k3x9", "f2:x~k3x9a", "f2:1~k3x9!"] {
             assert!(text.parse::<Pointer>().is_err(), "{text}");
         }

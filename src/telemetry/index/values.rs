@@ -61,7 +61,7 @@ pub struct Found<T> {
 }
 
 impl<'a> Found<&'a str> {
-    pub fn new(Value { name, nth, kind, text }: Value<'a>, is_field: bool) -> Self {
+    pub fn new(Value { name, nth, kind, text, is_field }: Value<'a>) -> Self {
         let number = quantity(text, kind).map(|number| number as f32);
         let (name, text) = (text::prefix(name, VALUE_BYTES), text::prefix(text, VALUE_BYTES));
         Self { name, text, nth, kind, is_field, hash: xxh3_64(text.as_bytes()) as u32, number }
@@ -116,7 +116,7 @@ impl Slot {
     /// The number that one record has here, in the unit of `numbers`.
     pub fn number_in(&self, record: &Record<'_>) -> Option<f64> {
         let mut number = None;
-        Scanner::default().values(record, |Value { name, nth, kind, text }| {
+        Scanner::default().values(record, |Value { name, nth, kind, text, .. }| {
             if nth == self.nth && *name == *self.name {
                 number = number.or(quantity(text, kind));
             }

@@ -86,7 +86,15 @@ impl Templates {
     /// has them, besides the values that a [`Scanner`] finds.
     pub fn words(&self, shape: ShapeId) -> Vec<Value<'_>> {
         let words = self.shapes[shape.0 as usize].1.iter();
-        words.map(|(name, text)| Value { name, nth: 0, kind: ValueKind::Text, text }).collect()
+        words
+            .map(|(name, text)| Value {
+                name,
+                nth: 0,
+                kind: ValueKind::Text,
+                text,
+                is_field: false,
+            })
+            .collect()
     }
 }
 

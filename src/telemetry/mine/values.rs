@@ -17,6 +17,8 @@ pub struct Value<'a> {
     pub nth: u8,
     pub kind: ValueKind,
     pub text: &'a str,
+    /// It is a field of the record, and no part of its message.
+    pub is_field: bool,
 }
 
 /// Finds values without a template, so they can be counted while reading. One serves many records.
@@ -38,7 +40,7 @@ impl Scanner {
             if names.len() < MAX_VALUES {
                 let nth = names.iter().filter(|&&earlier| earlier == hash).count() as u8;
                 names.push(hash);
-                each(Value { name, nth, kind, text });
+                each(Value { name, nth, kind, text, is_field: false });
             }
         };
         let message = record.message;
@@ -52,10 +54,16 @@ impl Scanner {
             }
         }
         for (name, text) in record.fields {
-            each(Value { name, nth: 0, kind: ValueKind::of_field(name, text), text });
+            each(Value {
+                name,
+                nth: 0,
+                kind: ValueKind::of_field(name, text),
+                text,
+                is_field: true,
+            });
         }
         if let Some(text) = exception(record.detail) {
-            each(Value { name: "exception", nth: 0, kind: ValueKind::Text, text });
+            each(Value { name: "exception", nth: 0, kind: ValueKind::Text, text, is_field: false });
         }
     }
 }

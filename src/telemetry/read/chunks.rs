@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::{mem, thread};
 
 use super::Cause;
-use super::decode::{self, Bomb, Text};
+use super::decode::{self, Bomb, LineEnds, Text};
 use super::lines::Lines;
 use crate::telemetry::record::{Nanos, Place, Sink};
 
@@ -42,14 +42,15 @@ struct Chunk {
 
 impl<'a> Chunks<'a> {
     pub fn new(text: Text<'a>) -> Self {
-        let source = Rewound { ahead: Cursor::default(), text, end: None };
+        let source =
+            Rewound { ahead: Cursor::default(), text, end: None, line_ends: LineEnds::Feeds };
         let place = Place { line: 1, ..Place::default() };
         let next = Chunk { number: 0, place, time_above: None, skipped: false };
         Self { source, carry: Vec::new(), end: None, next }
     }
 
     /// The start of the text. What is refused here leaves no record behind.
-    pub fn head(&mut self) -> Result<String, Cause> {
+    pub fn head(&mut self) -> Result<(String, LineEnds), Cause> {
         let mut bytes = Vec::new();
         self.fill(&mut bytes, HEAD_BYTES);
         decode::expect_text(&bytes)?;
@@ -66,9 +67,12 @@ impl<'a> Chunks<'a> {
         if let Some(Err(error)) = self.end.take_if(fatal) {
             return Err(error.into());
         }
-        let head = decode::repair(&mut bytes[..bytes.len().min(HEAD_BYTES)].to_vec()).to_owned();
+        let len = bytes.len().min(HEAD_BYTES);
+        self.source.line_ends = LineEnds::of(&bytes[..len]);
+        self.source.line_ends.to_feeds(&mut bytes);
+        let head = decode::repair(&mut bytes[..len].to_vec()).to_owned();
         (self.source.ahead, self.source.end) = (Cursor::new(bytes), self.end.take());
-        Ok(head)
+        Ok((head, self.source.line_ends))
     }
 
     /// All of the text, for a reader that cannot work in chunks.
@@ -197,13 +201,16 @@ struct Rewound<'a> {
     ahead: Cursor<Vec<u8>>,
     text: Text<'a>,
     end: Option<io::Result<()>>,
+    line_ends: LineEnds,
 }
 
 impl Read for Rewound<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match (self.ahead.read(buffer)?, &mut self.end) {
             (0, Some(end)) => mem::replace(end, Ok(())).map(|()| 0),
-            (0, None) => self.text.read(buffer),
+            (0, None) => {
+                self.text.read(buffer).inspect(|&read| self.line_ends.to_feeds(&mut buffer[..read]))
+            }
             (read, _) => Ok(read),
         }
     }

@@ -18,6 +18,8 @@ const RATIO_SAMPLE: u64 = HARMLESS_BYTES / MAX_RATIO;
 const BYTES_PER_CONTROL: usize = 32;
 const BINARY_SAMPLE: usize = 8 << 10;
 
+const BLOCK_BYTES: u64 = 64 << 10;
+
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
@@ -117,6 +119,33 @@ pub fn expect_text(head: &[u8]) -> Result<(), Cause> {
     }
 }
 
+/// How the lines of an input end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LineEnds {
+    /// LF or CRLF. A CR elsewhere redraws a progress bar, and stays in its line.
+    Feeds,
+    /// A bare CR, as in Excel's "CSV (Macintosh)" and in what a serial console leaves.
+    Returns,
+}
+
+impl LineEnds {
+    pub fn of(head: &[u8]) -> Self {
+        let inside = head.trim_ascii();
+        if !inside.contains(&b'\n') && inside.contains(&b'\r') {
+            Self::Returns
+        } else {
+            Self::Feeds
+        }
+    }
+
+    /// Gives every line the end that the readers know, which leaves every offset as it was.
+    pub fn to_feeds(self, bytes: &mut [u8]) {
+        if self == Self::Returns {
+            bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+    }
+}
+
 /// The bytes as text. A stray byte becomes `?`, which leaves every offset as it was.
 pub fn repair(bytes: &mut [u8]) -> &str {
     let mut at = 0;
@@ -127,4 +156,56 @@ pub fn repair(bytes: &mut [u8]) -> &str {
         bytes[at] = b'?';
     }
     str::from_utf8(bytes).unwrap_or_default()
+}
+
+/// A source as text, for readers that go from its start to its end. A failure looks like the end,
+/// so that all before it is still read.
+pub struct Blocks<R> {
+    source: R,
+    block: String,
+    /// How much of the block has been given out.
+    given: usize,
+    /// The start of a character that may go on in the next block.
+    held: Vec<u8>,
+    pub failure: Option<io::Error>,
+}
+
+impl<R: Read> Blocks<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, block: String::new(), given: 0, held: Vec::new(), failure: None }
+    }
+
+    /// Adds to `text` until it has `len` bytes, or until `stop` or the end, and tells how many it added.
+    pub fn append(&mut self, text: &mut String, len: usize, stop: Option<char>) -> usize {
+        let start = text.len();
+        while text.len() < len && self.refill() {
+            let rest = &self.block[self.given..];
+            let rest = &rest[..rest.ceil_char_boundary(len - text.len())];
+            let end = stop.and_then(|stop| Some(rest.find(stop)? + stop.len_utf8()));
+            let piece = &rest[..end.unwrap_or(rest.len())];
+            text.push_str(piece);
+            self.given += piece.len();
+            if end.is_some() {
+                break;
+            }
+        }
+        text.len() - start
+    }
+
+    /// Whether there is more to give.
+    fn refill(&mut self) -> bool {
+        if self.given == self.block.len() && self.failure.is_none() {
+            let mut bytes = std::mem::take(&mut self.held);
+            bytes.reserve(BLOCK_BYTES as usize);
+            let outcome = self.source.by_ref().take(BLOCK_BYTES).read_to_end(&mut bytes);
+            if matches!(outcome, Ok(read) if read as u64 == BLOCK_BYTES)
+                && let Some(after) = bytes.iter().rev().take(4).position(|&byte| byte >= 0xc0)
+            {
+                self.held = bytes.split_off(bytes.len() - after - 1);
+            }
+            repair(&mut bytes).clone_into(&mut self.block);
+            (self.given, self.failure) = (0, outcome.err());
+        }
+        self.given < self.block.len()
+    }
 }

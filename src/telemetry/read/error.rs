@@ -31,7 +31,9 @@ pub enum Cause {
     Bomb,
     #[error("the compressed data is cut off; copy the file again to get the rest")]
     CutOff,
-    #[error("the compressed data is damaged ({0}); copy the file again")]
+    #[error(
+        "the compressed data cannot be unpacked ({0}); copy the file again, or unpack it first"
+    )]
     Damaged(io::Error),
     #[error("{0}")]
     Io(io::Error),
@@ -43,7 +45,12 @@ impl From<io::Error> for Cause {
             _ if error.get_ref().is_some_and(|inner| inner.is::<Bomb>()) => Self::Bomb,
             io::ErrorKind::NotFound => Self::Missing,
             io::ErrorKind::UnexpectedEof => Self::CutOff,
-            io::ErrorKind::InvalidInput if error.raw_os_error().is_none() => Self::Damaged(error),
+            // The kinds by which the decoders of gzip and zstd fail.
+            io::ErrorKind::InvalidInput | io::ErrorKind::Other
+                if error.raw_os_error().is_none() =>
+            {
+                Self::Damaged(error)
+            }
             _ => Self::Io(error),
         }
     }

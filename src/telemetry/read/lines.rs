@@ -1,11 +1,11 @@
 //! Reads a chunk of lines, which may mix plain text, JSON and the wrappers of container runtimes.
 
-use super::decode;
 use super::stack::{self, Candidate, Expect};
-use super::structured::JsonLines;
+use super::structured::{JsonLines, is_fence};
 use super::text::Layout;
 use super::wrapped::{self, Unwrapper};
-use crate::telemetry::record::{Field, Nanos, Place, Record, Series, Sink};
+use super::{decode, spaces};
+use crate::telemetry::record::{Field, MAX_FIELDS, Nanos, Place, Record, Series, Sink};
 use crate::telemetry::time::{self, Calendar};
 
 /// The first stretch at the end of a chunk that is searched for the start of a record.
@@ -17,39 +17,16 @@ pub struct Lines {
     layout: Layout,
     /// Wrapped lines end in a newline, so one that does not is only a piece.
     terminated: bool,
-    /// It has carriage returns, and no line feed.
-    bare_returns: bool,
-    /// Some line has no-break spaces in place of all its spaces, as text pasted from a page does.
-    no_break_spaces: bool,
 }
 
 impl Lines {
     pub fn learn(head: &str, calendar: Calendar) -> Self {
-        let bare_returns = !head.contains('\n') && head.trim_end().contains('\r');
-        Self {
-            layout: Layout::learn(head, calendar),
-            terminated: wrapped::are_terminated(head),
-            bare_returns,
-            no_break_spaces: head
-                .lines()
-                .any(|line| line.contains('\u{a0}') && !line.contains(' ')),
-        }
+        let head = &spaces::plain(head);
+        Self { layout: Layout::learn(head, calendar), terminated: wrapped::are_terminated(head) }
     }
 
     /// Says what had to be assumed about the whole input.
     pub fn warn(&self, place: Place, sink: &mut dyn Sink) {
-        if self.bare_returns {
-            sink.problem(
-                place,
-                "lines end in a bare CR and were read as one; convert them with tr '\\r' '\\n'",
-            );
-        }
-        if self.no_break_spaces {
-            sink.problem(
-                place,
-                "no-break spaces hide where the fields end; replace them with plain spaces",
-            );
-        }
         if self.layout.ambiguous {
             sink.problem(place, time::READ_MONTH_FIRST);
         }
@@ -57,6 +34,12 @@ impl Lines {
 
     /// Reads `text`, which starts at `start`. A line without a time takes that of the record above.
     pub fn read(&self, text: &str, start: Place, time_above: Option<Nanos>, sink: &mut dyn Sink) {
+        spaces::read_plain(text, start.offset, sink, |text, sink| {
+            self.read_plain(text, start, time_above, sink)
+        });
+    }
+
+    fn read_plain(&self, text: &str, start: Place, time_above: Option<Nanos>, sink: &mut dyn Sink) {
         let layout = self.layout.for_text(text);
         let mut reader = Reader {
             text,
@@ -67,7 +50,7 @@ impl Lines {
             fields: Vec::new(),
             unwrapper: Unwrapper::new(text, start.offset, &self.layout, self.terminated, sink),
         };
-        let mut json = JsonLines::default();
+        let mut json = JsonLines::new(layout.calendar);
         let coloured = memchr::memchr(0x1b, text.as_bytes()).is_some();
         let mut from = 0;
         let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
@@ -76,7 +59,7 @@ impl Lines {
             let line = line.strip_suffix('\r').unwrap_or(line);
             let span = Lump { line: number, from, to: from + line.len() };
             from = end + 1;
-            if line.trim_ascii_end().is_empty() || reader.continues(line, span) {
+            if line.trim_ascii_end().is_empty() || reader.continues(line, span) || is_fence(line) {
                 continue;
             }
             reader.close();
@@ -190,7 +173,7 @@ fn slow_query<'a>(record: &mut Record<'a>, fields: &mut Vec<Field<'a>>) {
     let (comments, statements): (Vec<_>, Vec<_>) =
         record.detail.lines().partition(|line| line.starts_with('#'));
     let figures = comments.into_iter().flat_map(|line| line.trim_start_matches('#').split("  "));
-    let figures = figures.filter_map(|figure| figure.split_once(": "));
+    let figures = figures.filter_map(|figure| figure.split_once(": ")).take(MAX_FIELDS);
     fields.clear();
     fields.extend(figures.map(|(name, value)| (name.trim().into(), value.trim().into())));
     let is_setting = |line: &&str| line.starts_with("SET timestamp=") || line.starts_with("use ");

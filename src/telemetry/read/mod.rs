@@ -10,6 +10,7 @@ mod document;
 mod error;
 mod inputs;
 mod lines;
+mod spaces;
 pub mod stack;
 pub mod structured;
 pub mod text;
@@ -24,11 +25,15 @@ pub use inputs::{Input, inputs, is_stdin};
 use super::record::{Place, Sink};
 use super::time::Calendar;
 use chunks::Chunks;
+use decode::LineEnds;
 use lines::Lines;
 
 /// How an input turned out to be written, which is all that reading one record again needs.
 #[derive(Debug, Clone)]
-pub struct Dialect(Form);
+pub struct Dialect {
+    form: Form,
+    line_ends: LineEnds,
+}
 
 #[derive(Debug, Clone)]
 enum Form {
@@ -37,16 +42,17 @@ enum Form {
 }
 
 impl Dialect {
-    fn of(head: &str, calendar: Calendar) -> Self {
-        if let Some(format) = structured::sniff(head) {
-            return Self(Form::Document(format));
+    fn of(head: &str, line_ends: LineEnds, calendar: Calendar) -> Self {
+        let lines = || Form::Lines(Lines::learn(head, calendar));
+        Self {
+            form: structured::sniff(head, calendar).map_or_else(lines, Form::Document),
+            line_ends,
         }
-        Self(Form::Lines(Lines::learn(head, calendar)))
     }
 
     /// Reads a record again from the text at its place.
     pub fn reread(&self, raw: &str, place: Place, sink: &mut dyn Sink) {
-        match &self.0 {
+        match &self.form {
             Form::Lines(lines) => lines.read(raw, place, None, sink),
             Form::Document(format) => structured::reread(format, raw, place, sink),
         }
@@ -67,8 +73,9 @@ impl Input {
         let refuse = |cause| ReadError::new(&self.name, cause);
         let source = self.open().and_then(|source| decode::text(source, progress));
         let mut chunks = Chunks::new(source.map_err(|error| refuse(error.into()))?);
-        let dialect = Dialect::of(&chunks.head().map_err(refuse)?, self.calendar());
-        let outcome = match &dialect.0 {
+        let (head, line_ends) = chunks.head().map_err(refuse)?;
+        let dialect = Dialect::of(&head, line_ends, self.calendar());
+        let outcome = match &dialect.form {
             Form::Lines(lines) => chunks.read(lines, new_part, merge),
             Form::Document(format) => document::read(format, chunks.into_reader(), new_part, merge),
         };
@@ -80,24 +87,37 @@ impl Input {
 
     /// The text that now stands at each place, or nothing where the input ends before it. The
     /// input may have changed since it was read: that is for the caller to check.
-    pub fn fetch(&self, places: &[Place]) -> Result<Vec<Option<String>>, ReadError> {
+    pub fn fetch(
+        &self,
+        dialect: &Dialect,
+        places: &[Place],
+    ) -> Result<Vec<Option<String>>, ReadError> {
+        let line_ends = dialect.line_ends;
         let fetch = || match self.plain_file()? {
             Some(mut file) => {
                 let at = |place: &Place| {
                     file.seek(SeekFrom::Start(place.offset))?;
                     let mut bytes = Vec::new();
                     file.by_ref().take(place.len.into()).read_to_end(&mut bytes)?;
-                    Ok(text_at(&bytes, place))
+                    Ok(text_at(&bytes, place, line_ends))
                 };
                 places.iter().map(at).collect()
             }
-            None => Ok(fetch_in_one_pass(decode::text(self.open()?, &AtomicU64::new(0))?, places)),
+            None => Ok(fetch_in_one_pass(
+                decode::text(self.open()?, &AtomicU64::new(0))?,
+                places,
+                line_ends,
+            )),
         };
         fetch().map_err(|error: io::Error| ReadError::new(&self.name, error.into()))
     }
 }
 
-fn fetch_in_one_pass(mut source: impl Read, places: &[Place]) -> Vec<Option<String>> {
+fn fetch_in_one_pass(
+    mut source: impl Read,
+    places: &[Place],
+    line_ends: LineEnds,
+) -> Vec<Option<String>> {
     let mut order: Vec<_> = (0..places.len()).collect();
     order.sort_by_key(|&index| places[index].offset);
     let mut texts = vec![None; places.len()];
@@ -111,7 +131,7 @@ fn fetch_in_one_pass(mut source: impl Read, places: &[Place]) -> Vec<Option<Stri
         let missing = u64::from(place.len).saturating_sub(held.len() as u64);
         let outcome = io::copy(&mut source.by_ref().take(ahead - dropped), &mut io::sink())
             .and_then(|_| source.by_ref().take(missing).read_to_end(&mut held));
-        texts[index] = text_at(&held, place);
+        texts[index] = text_at(&held, place, line_ends);
         if outcome.is_err() {
             break;
         }
@@ -119,8 +139,10 @@ fn fetch_in_one_pass(mut source: impl Read, places: &[Place]) -> Vec<Option<Stri
     texts
 }
 
-fn text_at(bytes: &[u8], place: &Place) -> Option<String> {
-    Some(decode::repair(&mut bytes.get(..place.len as usize)?.to_vec()).to_owned())
+fn text_at(bytes: &[u8], place: &Place, line_ends: LineEnds) -> Option<String> {
+    let mut bytes = bytes.get(..place.len as usize)?.to_vec();
+    line_ends.to_feeds(&mut bytes);
+    Some(decode::repair(&mut bytes).to_owned())
 }
 
 #[cfg(test)]

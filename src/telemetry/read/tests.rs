@@ -26,15 +26,17 @@ impl Sink for Found {
     fn problem(&mut self, _: Place, _: &str) {}
 }
 
-fn read(bytes: impl AsRef<[u8]>) -> (Found, Input) {
+/// What is found, and the text at each place when it is fetched again.
+fn read(bytes: impl AsRef<[u8]>) -> (Found, Vec<Option<String>>) {
     let (input, mut all) = (Input::memory("test", bytes.as_ref().into()), Found::default());
     let merge = |part: Found| {
         all.records.extend(part.records);
         all.places.extend(part.places);
         all.raw.extend(part.raw);
     };
-    input.read(&AtomicU64::new(0), Found::default, merge).unwrap();
-    (all, input)
+    let dialect = input.read(&AtomicU64::new(0), Found::default, merge).unwrap();
+    let fetched = input.fetch(&dialect, &all.places).unwrap();
+    (all, fetched)
 }
 
 const TRACES: [&str; 4] = [
@@ -94,11 +96,11 @@ fn no_record_is_cut_between_chunks_and_each_can_be_fetched_again() {
         (0..12_000).map(|n| format!("{n}th\n{}", failure(TRACES[n * n / 7 % 4]))).collect();
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(text.as_bytes()).unwrap();
-    let (found, input) = read(packed.finish().unwrap());
+    let (found, fetched) = read(packed.finish().unwrap());
     assert_eq!(found.records.len(), 36_000);
     assert!(found.records.chunks(3).all(|three| three[1..] == ["failed+4", "next+0"]));
     assert_eq!(found.places.last().unwrap().line, text.lines().count() as u64);
-    assert!(input.fetch(&found.places).unwrap() == found.raw);
+    assert!(fetched == found.raw);
 }
 
 proptest! {
@@ -111,5 +113,38 @@ proptest! {
         let raw: Vec<_> = read(&text).0.raw.into_iter().flatten().collect();
         let lines: Vec<_> = raw.iter().flat_map(|raw| raw.lines()).collect();
         prop_assert_eq!(lines, text.lines().collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn other_spaces_and_line_ends_change_no_record_and_each_is_fetched_as_it_was_read(
+        traces in prop::collection::vec(prop::sample::select(&TRACES[..]), 1..4),
+        spaces in prop::collection::vec(prop::sample::select(&[" ", "\u{a0}", "\u{202f}"][..]), 1..9),
+        line_end in "\n|\r\n|\r",
+        prefix in "|2024-03-25T14:22:01Z stdout F |web-1  \\| ",
+    ) {
+        let text: String = traces.into_iter().map(failure).collect();
+        let clean: String = text.lines().map(|line| format!("{prefix}{line}\n")).collect();
+        let words = clean.split(' ').zip(spaces.iter().cycle());
+        let saved: String = words.flat_map(|(word, space)| [word, space]).collect();
+        let (found, fetched) = read(saved.replace('\n', &line_end));
+        prop_assert_eq!(found.records, read(clean).0.records);
+        prop_assert_eq!(fetched, found.raw);
+    }
+
+    #[test]
+    fn a_line_is_the_same_however_its_runtime_splits_it(
+        pieces in prop::collection::vec("[a-z][a-z \"\\\\é]{0,8}[a-z]", 1..6), lines in 1..4_usize, docker: bool,
+    ) {
+        let wrap = |(number, piece): (usize, &String)| match (docker, number + 1 == pieces.len()) {
+            (false, last) => format!("2024-03-25T14:22:01Z stdout {} {piece}\n", if last { 'F' } else { 'P' }),
+            (true, last) => {
+                let log = format!("{piece}{}", if last { "\n" } else { "" });
+                format!("{}\n", serde_json::json!({"log": log, "stream": "stdout", "time": "2024-03-25T14:22:01Z"}))
+            }
+        };
+        // Docker's pieces are known by a file in which most lines end.
+        let whole = format!("{}\n", serde_json::json!({"log": "up\n", "stream": "stdout"})).repeat(5);
+        let text = whole + &pieces.iter().enumerate().map(wrap).collect::<String>().repeat(lines);
+        prop_assert_eq!(&read(text).0.records[5..], vec![format!("{}+0", pieces.concat()); lines]);
     }
 }

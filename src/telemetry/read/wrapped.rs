@@ -12,6 +12,7 @@ use super::structured::{self, JsonLines};
 use super::text::{self, Layout};
 use crate::telemetry::record::{Field, Level, Nanos, Place, Record, Series, Sink, SpanId, TraceId};
 use crate::telemetry::scan;
+use crate::telemetry::time::Calendar;
 
 /// Docker cuts a line after 16 KiB.
 const PIECE_BYTES: usize = 16_000;
@@ -68,7 +69,7 @@ impl<'a, 's> Unwrapper<'a, 's> {
     ) -> Self {
         let mut layout = *layout;
         layout.headed = true;
-        let (held, json, plain) = Default::default();
+        let (json, (held, plain)) = (JsonLines::new(layout.calendar), Default::default());
         Self { sink, chunk, chunk_offset, layout, terminated, held, json, plain }
     }
 
@@ -225,10 +226,10 @@ impl Sink for Unwrapper<'_, '_> {
         self.sink.record(record);
     }
 
-    fn wrapped(&mut self, envelope: &Record<'_>) {
+    fn wrapped(&mut self, envelope: &Record<'_>, calendar: Calendar) {
         if envelope.place.item != 0 {
             self.close();
-            return self.sink.wrapped(envelope);
+            return self.sink.wrapped(envelope, calendar);
         }
         let field = |names: &[&str]| {
             let found = envelope.fields.iter().find(|(name, _)| names.contains(&&**name));

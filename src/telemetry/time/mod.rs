@@ -23,7 +23,9 @@ pub const READ_MONTH_FIRST: &str = "dates such as 01/02/2024 were read month fir
 /// What a timestamp leaves unsaid.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Calendar {
-    /// The day on which the text was last written. It supplies a missing year or date.
+    /// When the text was last written.
+    pub written: Nanos,
+    /// That day. It supplies a missing year or date.
     midnight: i64,
     year: i64,
     /// Whether `01/02/2024` is in February.
@@ -56,7 +58,12 @@ impl Calendar {
     pub fn written_at(time: Timestamp) -> Self {
         let year = jiff::tz::Offset::UTC.to_datetime(time).year().into();
         let second = time.as_second();
-        Self { midnight: second - second.rem_euclid(DAY_SECONDS), year, day_first: false }
+        Self {
+            written: time.into(),
+            midnight: second - second.rem_euclid(DAY_SECONDS),
+            year,
+            day_first: false,
+        }
     }
 
     pub fn today() -> Self {
@@ -64,7 +71,12 @@ impl Calendar {
     }
 
     /// For callers that ask where a timestamp ends, and not when it is.
-    pub const ANY: Self = Self { midnight: midnight(2099, 12, 31), year: 2099, day_first: false };
+    pub const ANY: Self = Self {
+        written: Nanos(midnight(2099, 12, 31) * SECOND),
+        midnight: midnight(2099, 12, 31),
+        year: 2099,
+        day_first: false,
+    };
 
     /// The timestamp with which `text` starts.
     #[inline]
@@ -76,24 +88,27 @@ impl Calendar {
         };
         spelling::read(text, self)
     }
+
+    /// A value that is a timestamp and nothing else: any usual spelling, a date, or an epoch number.
+    pub fn parse(&self, text: &str) -> Option<Nanos> {
+        let text = text.trim();
+        let is_whole = |stamp: &Stamp| stamp.len == text.len() && stamp.style != Style::Clock;
+        let whole = self.stamp(text.as_bytes()).filter(is_whole).map(|stamp| stamp.time);
+        whole
+            .or_else(|| from_epoch(text.parse().ok()?))
+            .or_else(|| Some(text.parse::<Timestamp>().ok()?.into()))
+            .or_else(|| {
+                let date = text.parse::<Date>().ok().filter(|date| date.year() > 0)?;
+                midnight(date.year().into(), date.month().into(), date.day().into())
+                    .checked_mul(SECOND)
+                    .map(Nanos)
+            })
+    }
 }
 
-/// A value that is a timestamp and nothing else: any usual spelling, a date, or an epoch number.
+/// A time that somebody gives now. A reader asks the [`Calendar`] of its file instead.
 pub fn parse(text: &str) -> Option<Nanos> {
-    let text = text.trim();
-    let whole = |calendar: Calendar| {
-        let stamp = calendar.stamp(text.as_bytes())?;
-        (stamp.len == text.len() && stamp.style != Style::Clock).then_some(stamp.time)
-    };
-    whole(Calendar::today())
-        .or_else(|| from_epoch(text.parse().ok()?))
-        .or_else(|| Some(text.parse::<Timestamp>().ok()?.into()))
-        .or_else(|| {
-            let date = text.parse::<Date>().ok().filter(|date| date.year() > 0)?;
-            midnight(date.year().into(), date.month().into(), date.day().into())
-                .checked_mul(SECOND)
-                .map(Nanos)
-        })
+    Calendar::today().parse(text)
 }
 
 /// An epoch number whose size tells its unit, which holds for any time after March 1973.
@@ -224,6 +239,19 @@ mod tests {
             let offset = jiff::tz::Offset::from_seconds(quarters * 900).unwrap();
             let text = Timestamp::from(Nanos(nanos)).display_with_offset(offset).to_string();
             prop_assert_eq!(parse(&text), Some(Nanos(nanos)));
+        }
+
+        #[test]
+        fn any_second_in_any_spelling_reads_back(
+            second in 1_000_000_000..2_200_000_000_i64,
+            spelling in prop::sample::select(&[
+                "%F %T", "%Y/%m/%d %T", "%Y%m%dT%H%M%SZ", "%F-%H.%M.%S", "%d.%m.%Y %T", "%m/%d/%Y %-I:%M:%S %p",
+                "%d/%b/%Y:%T +0000", "%a, %d %b %Y %T GMT", "%a %b %e %T %Y", "%B %-d, %Y %-I:%M:%S %p", "%s", "%s000",
+            ][..]),
+        ) {
+            let text = Timestamp::from_second(second).unwrap().strftime(spelling).to_string();
+            let stamp = Calendar::ANY.stamp(text.as_bytes()).map(|stamp| (stamp.time, stamp.len));
+            prop_assert_eq!(stamp, Some((Nanos(second * SECOND), text.len())), "{}", text);
         }
 
         #[test]

@@ -6,22 +6,33 @@ pub mod script;
 pub mod server;
 pub mod shop;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+/// The heap and the stacks of any command. Only Linux enforces such a cap.
+pub const MEMORY_CAP: usize = 256 << 20;
+
 /// A scratch folder that serves as working folder and `CAIRN_HOME`.
-pub struct Sandbox(tempfile::TempDir);
+pub struct Sandbox {
+    folder: tempfile::TempDir,
+    memory_cap: usize,
+}
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { folder: tempfile::tempdir().unwrap(), memory_cap: MEMORY_CAP }
+    }
+
+    pub fn capped(self, memory_cap: usize) -> Self {
+        Self { memory_cap, ..self }
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     /// The `CAIRN_HOME` of the commands run here.
@@ -36,9 +47,16 @@ impl Sandbox {
         path
     }
 
-    /// The binary, cut off from the developer's own keys, servers and proxies.
+    /// The binary under the memory cap, cut off from the developer's own keys, servers and proxies.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cairn"));
+        let binary = env!("CARGO_BIN_EXE_cairn");
+        let capped = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/capped.sh");
+        let mut command = Command::new(if cfg!(target_os = "linux") { capped } else { binary });
+        command
+            .env("CAPPED_PROGRAM", binary)
+            .env("CAPPED_KIB", (self.memory_cap >> 10).to_string());
+        // Each thread's stack counts, so their number must not depend on the machine.
+        command.env("TOKIO_WORKER_THREADS", "2").env("RAYON_NUM_THREADS", "2");
         command.args(args).current_dir(self.path()).stdin(Stdio::null());
         command.env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL");
         command.env("CAIRN_HOME", self.home()).env("TZ", "UTC").env("NO_PROXY", "*");
@@ -70,6 +88,12 @@ impl Sandbox {
         assert_eq!(output.status.code(), Some(status), "{args:?}: {stderr}");
         stderr
     }
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// Whether `holds` comes true within so many seconds.

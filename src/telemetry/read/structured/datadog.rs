@@ -8,16 +8,21 @@ use super::origin::Origin;
 use super::out::Out;
 use super::span::Draft;
 use crate::telemetry::record::{Field, Kind};
-use crate::telemetry::time;
+use crate::telemetry::time::Calendar;
 
 pub fn item(node: Node<'_>, out: &mut Out<'_>) {
     let body = node.get("attributes").or(node.get("content"));
     if node.get("type").text() == "spans" {
         let mut origin = Origin::of(["service", "host"].map(|key| (key, body.get(key).text())));
         origin.extend(tags(body));
-        return span(body).emit(origin.service(), origin.instance(), node.range(), out);
+        return span(body, out.calendar).emit(
+            origin.service(),
+            origin.instance(),
+            node.range(),
+            out,
+        );
     }
-    let mut entry = Entry::default();
+    let mut entry = Entry::new(out.calendar);
     if node.get("type").text() == "event" {
         entry.kind = Kind::Event;
         entry.add("message".into(), body.at(&["attributes", "title"]).text());
@@ -41,12 +46,12 @@ fn tags(body: Node<'_>) -> impl Iterator<Item = Field<'_>> {
     })
 }
 
-fn span(body: Node<'_>) -> Draft<'_> {
+fn span(body: Node<'_>, calendar: Calendar) -> Draft<'_> {
     let mut draft = Draft::named(body.get("resource_name").text());
     draft.trace = trace_id(&body.get("trace_id").text());
     draft.id = span_id(&body.get("span_id").text());
     draft.parent = span_id(&body.get("parent_id").text());
-    let time = |key| time::parse(&body.get(key).text());
+    let time = |key| calendar.parse(&body.get(key).text());
     draft.lasts(time("start_timestamp"), time("end_timestamp"));
     draft.failed = body.get("status").text() == "error";
     for (key, value) in body.get("custom").members() {

@@ -10,17 +10,18 @@ use super::names::{self, Folded, Meaning, Rank};
 use super::origin::{Best, Origin};
 use super::out::Out;
 use super::span::{self, Draft};
-use crate::telemetry::record::{Field, Kind, Level, Nanos, Record, SpanId, TraceId};
-use crate::telemetry::time;
+use crate::telemetry::record::{Field, Kind, Level, Nanos, Record, SpanId, TraceId, add_field};
+use crate::telemetry::time::Calendar;
 
 /// Past these a nested object stays one field, so that no record costs more than its length.
-const MAX_FIELDS: usize = 256;
+const FLATTENED_FIELDS: usize = 256;
 const MAX_KEY_BYTES: usize = 200;
 
 /// The fields of one record, sorted by what they mean.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Entry<'a> {
     pub kind: Kind<'a>,
+    calendar: Calendar,
     origin: Origin<'a>,
     time: Best<Nanos>,
     level: Best<Level>,
@@ -32,15 +33,18 @@ pub struct Entry<'a> {
     fields: Vec<Field<'a>>,
 }
 
-impl<'a> From<Origin<'a>> for Entry<'a> {
-    fn from(origin: Origin<'a>) -> Self {
-        Self { origin, ..Self::default() }
-    }
-}
-
 impl<'a> Entry<'a> {
-    pub fn of(object: Node<'a>) -> Self {
-        let mut entry = Self::default();
+    pub fn new(calendar: Calendar) -> Self {
+        let (kind, origin, time, level, message, stack, trace, span, fields) = Default::default();
+        Self { kind, calendar, origin, time, level, message, stack, trace, span, fields }
+    }
+
+    pub fn coming_from(self, origin: Origin<'a>) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub fn of(object: Node<'a>, calendar: Calendar) -> Self {
+        let mut entry = Self::new(calendar);
         entry.add_members("", object);
         entry
     }
@@ -49,7 +53,10 @@ impl<'a> Entry<'a> {
     pub fn add_members(&mut self, prefix: &str, object: Node<'a>) {
         for (key, value) in object.members() {
             let key = if prefix.is_empty() { key } else { [prefix, &key].join(".").into() };
-            if value.is_object() && self.fields.len() < MAX_FIELDS && key.len() < MAX_KEY_BYTES {
+            if value.is_object()
+                && self.fields.len() < FLATTENED_FIELDS
+                && key.len() < MAX_KEY_BYTES
+            {
                 self.add_members(&key, value);
             } else if value.is_array() && key == "MESSAGE" {
                 // journald writes a message with colours or other odd bytes as their numbers.
@@ -67,7 +74,7 @@ impl<'a> Entry<'a> {
 
     pub fn add(&mut self, key: Cow<'a, str>, value: Cow<'a, str>) {
         let Some((meaning, rank)) = names::meaning(&key) else {
-            return self.fields.push((key, value));
+            return add_field(&mut self.fields, (key, value));
         };
         let plain = match meaning {
             _ if value.is_empty() && meaning != Meaning::Line => None,
@@ -75,7 +82,7 @@ impl<'a> Entry<'a> {
             // A shipper that took the line apart knows better than the line.
             Meaning::Line => self.message.offer(rank.saturating_add(1), (key, value)),
             Meaning::Stack => self.stack.offer(rank, (key, value)),
-            Meaning::Time => keep(&mut self.time, rank, time::parse(&value), (key, value)),
+            Meaning::Time => keep(&mut self.time, rank, self.calendar.parse(&value), (key, value)),
             Meaning::Level => keep(&mut self.level, rank, level(&value), (key, value)),
             Meaning::Trace => trace_id(&value).and_then(|id| self.trace.offer(rank, id)).and(None),
             Meaning::Span => span_id(&value).and_then(|id| self.span.offer(rank, id)).and(None),
@@ -97,7 +104,9 @@ impl<'a> Entry<'a> {
                 None
             }
         };
-        self.fields.extend(plain);
+        if let Some(field) = plain {
+            add_field(&mut self.fields, field);
+        }
     }
 
     pub fn time_is(&mut self, rank: Rank, time: Option<Nanos>) {
@@ -131,7 +140,7 @@ impl<'a> Entry<'a> {
             return self.emit_fields(range, out);
         };
         if let Some(object) = Tape::default().object(&text) {
-            return self.emit_around(Entry::of(object), range, out);
+            return self.emit_around(Entry::of(object, self.calendar), range, out);
         }
         let text = if text.contains('\x1b') {
             crate::text::sanitize(&text)
@@ -156,7 +165,7 @@ impl<'a> Entry<'a> {
     /// The message is a JSON entry itself. The shipper knows the time and the origin; the
     /// program knows the rest.
     fn emit_around(&self, mut inner: Entry<'_>, range: Range<usize>, out: &mut Out<'_>) {
-        let mut entry = Entry { kind: self.kind, ..Entry::default() };
+        let mut entry = Entry { kind: self.kind, ..Entry::new(self.calendar) };
         entry.time = self.time.clone().or(inner.time);
         entry.origin = self.origin.clone().or(inner.origin);
         entry.level = inner.level.or(self.level.clone());
@@ -192,7 +201,7 @@ impl<'a> Entry<'a> {
                     draft.name = value.clone()
                 }
                 b"parentspanid" | b"parentid" => draft.parent = span_id(value),
-                b"endtime" | b"endtimeunixnano" => end = time::parse(value),
+                b"endtime" | b"endtimeunixnano" => end = self.calendar.parse(value),
                 b"durationms" | b"durationmillis" => lasts(1e6),
                 b"durationus" | b"durationmicros" => lasts(1e3),
                 b"durationns" | b"durationnano" | b"durationnanos" | b"durationinnanos" => {
@@ -247,13 +256,14 @@ fn spelled_out(fields: &mut Vec<Field<'_>>) -> String {
 
 /// A level by name, or by its number in syslog (0 to 7) or in pino and bunyan (10 to 60).
 fn level(text: &str) -> Option<Level> {
-    match text.parse::<u16>() {
-        Ok(0..=2 | 60) => Some(Level::Fatal),
-        Ok(3 | 50) => Some(Level::Error),
-        Ok(4 | 40) => Some(Level::Warn),
-        Ok(5 | 6 | 30) => Some(Level::Info),
-        Ok(7 | 10 | 20) => Some(Level::Debug),
+    match text.strip_suffix(".0").unwrap_or(text).parse::<u8>() {
+        Ok(severity @ 0..=7) => Some(Level::from_syslog(severity)),
+        Ok(60) => Some(Level::Fatal),
+        Ok(50) => Some(Level::Error),
+        Ok(40) => Some(Level::Warn),
+        Ok(30) => Some(Level::Info),
+        Ok(10 | 20) => Some(Level::Debug),
         Ok(_) => None,
-        Err(_) => Level::from_word(text),
+        Err(_) => Level::from_value(&crate::text::sanitize(text)),
     }
 }

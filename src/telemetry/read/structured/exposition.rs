@@ -1,20 +1,22 @@
 //! The text that a Prometheus target serves at `/metrics`, and OpenMetrics.
 
-use std::io::{self, BufRead};
+use std::io::{self, Read};
 
 use super::json::unescape;
 use super::lines::Lines;
 use super::out::Out;
 use super::series::labelled;
-use crate::telemetry::record::{Field, Nanos, Sink};
-use crate::telemetry::time;
+use super::stream::is_fence;
+use crate::telemetry::read::decode::Blocks;
+use crate::telemetry::record::{Declared, Field, Nanos, Sink};
+use crate::telemetry::time::{self, Calendar};
 
 /// The lines that are looked at to know the format.
 const SAMPLE_LINES: usize = 20;
 
 pub fn sniff(head: &str) -> bool {
     let whole_lines = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
-    let lines = || whole_lines.lines().filter(|line| !line.trim().is_empty()).take(SAMPLE_LINES);
+    let lines = || whole_lines.lines().filter(|line| !is_empty(line)).take(SAMPLE_LINES);
     let is_declared =
         lines().any(|line| line.starts_with("# TYPE ") || line.starts_with("# HELP "));
     let samples: Option<Vec<_>> =
@@ -23,36 +25,45 @@ pub fn sniff(head: &str) -> bool {
     samples.is_some_and(|samples| is_declared || samples.iter().any(|s| !s.labels.is_empty()))
 }
 
-/// A scrape has no times. Its samples get the moment of reading.
-pub fn read(input: impl BufRead, now: Nanos, sink: &mut dyn Sink) -> io::Result<()> {
-    let mut lines = Lines::new(input, b'\n');
+/// A scrape has no times. Its samples get the moment at which it was saved.
+pub fn read(
+    input: &mut Blocks<impl Read>,
+    calendar: Calendar,
+    sink: &mut dyn Sink,
+) -> io::Result<()> {
+    let mut lines = Lines::new(input);
     // The family that was declared last, and its type.
     let mut declared = (String::new(), String::new());
     while let Some((place, line)) = lines.next_line()? {
         if let Some((family, kind)) = line.strip_prefix("# TYPE ").and_then(|l| l.split_once(' ')) {
             declared = (family.to_owned(), kind.trim().to_owned());
         }
-        if line.starts_with('#') || line.trim().is_empty() {
+        if line.starts_with('#') || is_empty(line) {
             continue;
         }
-        let mut out = Out::new(sink, line, place);
+        let mut out = Out::new(sink, line, place, calendar);
         let Some(Sample { name, labels, value, time }) = sample(line) else {
             out.problem(0..line.len(), "a line is no sample of a metric");
             out.text(0..line.len());
             continue;
         };
         let mut series = labelled(name.to_owned(), labels);
-        match (name.strip_prefix(&declared.0), &*declared.1) {
-            (Some("" | "_total"), "counter") | (Some(""), "gauge") => {
-                series.counter = declared.1 == "counter";
-            }
-            (Some("_count"), "histogram" | "summary") => series.counter = true,
-            _ => {}
-        }
-        series.points.extend(value.is_finite().then_some((time.unwrap_or(now), value)));
+        series.declared = match (name.strip_prefix(&declared.0), &*declared.1) {
+            (Some(""), "gauge") => Declared::Gauge,
+            (Some("" | "_total"), "counter")
+            | (Some("_count" | "_sum" | "_bucket"), "histogram" | "summary") => Declared::Counter,
+            _ => Declared::Nothing,
+        };
+        series
+            .points
+            .extend(value.is_finite().then_some((time.unwrap_or(calendar.written), value)));
         out.series(series);
     }
     Ok(())
+}
+
+fn is_empty(line: &str) -> bool {
+    line.trim().is_empty() || is_fence(line)
 }
 
 struct Sample<'a> {
@@ -66,7 +77,7 @@ fn sample(line: &str) -> Option<Sample<'_>> {
     let (name, rest) = word(line.trim_start())?;
     let (labels, rest) = match rest.strip_prefix('{') {
         Some(rest) => labels(rest)?,
-        None => (Vec::new(), rest.strip_prefix([' ', '\t'])?),
+        None => (Vec::new(), rest.strip_prefix(char::is_whitespace)?),
     };
     // What follows a `#` is an exemplar.
     let mut numbers = rest.split('#').next()?.split_whitespace();

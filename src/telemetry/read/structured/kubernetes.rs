@@ -9,7 +9,6 @@ use super::json::Node;
 use super::origin::{owner, workload};
 use super::out::Out;
 use crate::telemetry::record::{Field, Kind, Level, Record};
-use crate::telemetry::time;
 
 /// The service of what belongs to the cluster itself, such as a node.
 const CLUSTER: &str = "kubernetes";
@@ -41,7 +40,7 @@ impl<'a> Happening<'a> {
         let (message, detail) = self.message.split_once('\n').unwrap_or((&self.message, ""));
         let record = Record {
             kind: Kind::Event,
-            time: time::parse(&self.time.text()),
+            time: out.calendar.parse(&self.time.text()),
             level: self.level,
             service,
             instance,

@@ -1,24 +1,23 @@
 //! Lines and rows with their places, for the formats that are read from start to end.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 
+use crate::telemetry::read::decode::Blocks;
 use crate::telemetry::record::Place;
 
 /// A cell may hold a long stack trace, but a quote that never closes must not swallow the file.
 const MAX_ROW_BYTES: usize = 4 << 20;
 
-pub struct Lines<R> {
-    input: R,
+pub struct Lines<'a, R> {
+    input: &'a mut Blocks<R>,
     text: String,
-    /// A line feed, or the bare carriage return of Excel's "CSV (Macintosh)".
-    line_end: u8,
     /// The place of the line that comes next.
     next: Place,
 }
 
-impl<R: BufRead> Lines<R> {
-    pub fn new(input: R, line_end: u8) -> Self {
-        Self { input, line_end, text: String::new(), next: Place { line: 1, ..Place::default() } }
+impl<'a, R: Read> Lines<'a, R> {
+    pub fn new(input: &'a mut Blocks<R>) -> Self {
+        Self { input, text: String::new(), next: Place { line: 1, ..Place::default() } }
     }
 
     pub fn next_line(&mut self) -> io::Result<Option<(Place, &str)>> {
@@ -47,10 +46,7 @@ impl<R: BufRead> Lines<R> {
         self.text.clear();
         loop {
             let start = self.text.len();
-            let room = (MAX_ROW_BYTES - start) as u64;
-            let mut bytes = Vec::new();
-            let len = self.input.by_ref().take(room).read_until(self.line_end, &mut bytes)?;
-            self.text.push_str(&String::from_utf8_lossy(&bytes));
+            let len = self.input.append(&mut self.text, MAX_ROW_BYTES, Some('\n'));
             if self.text.len() >= MAX_ROW_BYTES {
                 let reason =
                     format!("line {} is over 4 MiB long, or a quote is not closed", place.line);

@@ -6,7 +6,7 @@ use super::otlp::nanos;
 use super::out::Out;
 
 pub fn stream(node: Node<'_>, out: &mut Out<'_>) {
-    let mut labels = Entry::of(node.get("stream"));
+    let mut labels = Entry::of(node.get("stream"), out.calendar);
     labels.forget_time_and_message();
     for pair in node.get("values").items() {
         line(pair, labels.clone(), out);

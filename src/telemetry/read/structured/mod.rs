@@ -3,6 +3,7 @@
 //! A format is known by its content, never by a file's name. The place of a record covers its own
 //! bytes, such as one span of an export, so that a pointer shows that record and no other.
 
+mod cells;
 mod datadog;
 mod entry;
 mod exposition;
@@ -25,38 +26,42 @@ mod table;
 mod tests;
 mod zipkin;
 
-use std::io::{self, BufRead};
+use std::io::{self, Read};
 
 use json::{Fault, Tape};
 pub use origin::workload;
 use out::Out;
 pub use series::{is_counter, service_of};
+pub use span::host;
+pub use stream::is_fence;
 use table::Table;
 
-use crate::telemetry::record::{Nanos, Place, Sink};
+use super::decode::Blocks;
+use crate::telemetry::record::{Place, Sink};
+use crate::telemetry::time::Calendar;
 
 /// A format that is read from the start of its file to the end.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Format {
-    Json,
+    Json(Calendar),
     Table(Table),
-    Exposition,
+    Exposition(Calendar),
 }
 
 /// The format of the file that starts with `head`. It is none for a file of lines that each stand
 /// alone, whether they are text or JSON log entries.
-pub fn sniff(head: &str) -> Option<Format> {
+pub fn sniff(head: &str, calendar: Calendar) -> Option<Format> {
     let lines = head.trim_start_matches('\u{feff}').split_inclusive('\n');
     let above: usize = lines.take_while(|line| stream::is_decoration(line)).map(str::len).sum();
     let start = head.trim_start_matches('\u{feff}')[above..].trim_start();
     if start.starts_with(['{', '[']) && is_document(start) {
-        Some(Format::Json)
+        Some(Format::Json(calendar))
     } else if start.starts_with('{') {
         None
     } else if exposition::sniff(head) {
-        Some(Format::Exposition)
+        Some(Format::Exposition(calendar))
     } else {
-        Table::sniff(head).map(Format::Table)
+        Table::sniff(head, calendar).map(Format::Table)
     }
 }
 
@@ -76,22 +81,24 @@ fn is_document(text: &str) -> bool {
     }
 }
 
-/// Reads a whole file, which must be UTF-8.
-pub fn read(format: &Format, input: impl BufRead, sink: &mut dyn Sink) -> io::Result<()> {
+/// Reads a whole file.
+pub fn read(format: &Format, input: &mut Blocks<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
     match format {
-        Format::Json => stream::read(input, sink),
+        Format::Json(calendar) => stream::read(input, *calendar, sink),
         Format::Table(table) => table.read(input, sink),
-        Format::Exposition => exposition::read(input, Nanos::from(jiff::Timestamp::now()), sink),
+        Format::Exposition(calendar) => exposition::read(input, *calendar, sink),
     }
 }
 
 /// Reads the bytes at a record's place again. What the record took from around it, such as a
 /// span's service, is missing.
 pub fn reread(format: &Format, raw: &str, place: Place, sink: &mut dyn Sink) {
-    if let Format::Table(table) = format {
-        return table.reread(raw, place, sink);
-    }
-    let mut out = Out::new(sink, raw, place);
+    let mut out = match format {
+        Format::Table(table) => return table.reread(raw, place, sink),
+        Format::Json(calendar) | Format::Exposition(calendar) => {
+            Out::new(sink, raw, place, *calendar)
+        }
+    };
     match Tape::default().parse(raw) {
         (node, Ok(())) if node.range().end == raw.len() => shape::reread(node, &mut out),
         _ => out.text(0..raw.len()),
@@ -99,18 +106,25 @@ pub fn reread(format: &Format, raw: &str, place: Place, sink: &mut dyn Sink) {
 }
 
 /// Reads the lines of a log that are JSON objects. One is kept for many lines.
-#[derive(Debug, Default)]
-pub struct JsonLines(Tape);
+#[derive(Debug)]
+pub struct JsonLines {
+    tape: Tape,
+    calendar: Calendar,
+}
 
 impl JsonLines {
+    pub fn new(calendar: Calendar) -> Self {
+        Self { tape: Tape::default(), calendar }
+    }
+
     /// Whether the line was a JSON object. If not, it is for the caller to read as text.
     pub fn read(&mut self, line: &str, place: Place, sink: &mut dyn Sink) -> bool {
         let start = line.trim_ascii_start();
         if !start.strip_prefix('{').is_some_and(|rest| rest.trim_ascii_start().starts_with('"')) {
             return false;
         }
-        let mut out = Out::new(sink, line, Place { item: 0, ..place });
-        match self.0.parse(line) {
+        let mut out = Out::new(sink, line, Place { item: 0, ..place }, self.calendar);
+        match self.tape.parse(line) {
             (node, Ok(())) if line[node.range().end..].trim_ascii().is_empty() => {
                 shape::read(node, &mut out);
                 true

@@ -9,7 +9,7 @@ use super::origin::Origin;
 use super::out::Out;
 use super::series::labelled;
 use super::span::{self, Draft};
-use crate::telemetry::record::{Field, Level, Nanos};
+use crate::telemetry::record::{Declared, Field, Level, Nanos};
 
 /// Reads what one resource sent: its spans, log records or metrics.
 pub fn resource(node: Node<'_>, out: &mut Out<'_>) {
@@ -91,7 +91,7 @@ fn status<'a>(status: Node<'a>, draft: &mut Draft<'a>) {
 }
 
 pub fn log<'a>(node: Node<'a>, origin: Origin<'a>, out: &mut Out<'_>) {
-    let mut entry = Entry::from(origin);
+    let mut entry = Entry::new(out.calendar).coming_from(origin);
     for (key, member) in node.members() {
         match &*key {
             "timeUnixNano" | "time_unix_nano" => entry.time_is(0, nanos(member)),
@@ -152,7 +152,8 @@ fn metric(node: Node<'_>, service: &str, instance: &str, out: &mut Out<'_>) {
                 if !service.is_empty() {
                     series.service = service.to_owned();
                 }
-                series.counter = grows && cumulative;
+                series.declared =
+                    if grows && cumulative { Declared::Counter } else { Declared::Gauge };
                 series
                     .points
                     .extend(number.number().filter(|n: &f64| n.is_finite()).map(|n| (time, n)));

@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::memchr_iter;
 
 use crate::telemetry::record::{Place, Record, Series, Sink};
+use crate::telemetry::time::Calendar;
 use crate::text;
 
 /// How much of a malformed value is mined. The raw record keeps all of it.
@@ -20,12 +21,20 @@ pub struct Out<'a> {
     cursor: (usize, u64),
     /// The records so far on this line or in this document.
     pub items: u32,
+    pub calendar: Calendar,
 }
 
 impl<'a> Out<'a> {
     /// `start` is the place of the first byte of `text`; its item is the last one given out.
-    pub fn new(sink: &'a mut dyn Sink, text: &'a str, start: Place) -> Self {
-        Self { sink, text, offset: start.offset, cursor: (0, start.line), items: start.item }
+    pub fn new(sink: &'a mut dyn Sink, text: &'a str, start: Place, calendar: Calendar) -> Self {
+        Self {
+            sink,
+            text,
+            offset: start.offset,
+            cursor: (0, start.line),
+            items: start.item,
+            calendar,
+        }
     }
 
     /// Passes on the record that lies in these bytes of the text.
@@ -37,7 +46,7 @@ impl<'a> Out<'a> {
     /// Passes on a record whose message is a line of text with a header of its own.
     pub fn wrapped(&mut self, range: Range<usize>, envelope: Record<'_>) {
         let envelope = self.placed(range, envelope);
-        self.sink.wrapped(&envelope);
+        self.sink.wrapped(&envelope, self.calendar);
     }
 
     /// What fits no structure is still a record.

@@ -13,14 +13,14 @@ const COUNTER_SUFFIXES: [&str; 5] = ["_total", "_sum", "_bucket", "seconds_count
 /// Programs that report on others: their name on a series does not say whom it is about.
 const REPORTERS: [&str; 4] = ["kubelet", "cadvisor", "kube-state-metrics", "kubernetes-"];
 
-/// A series without points yet, with the service and the type that its name and labels imply.
+/// A series without points yet, with the service that its labels imply.
 pub fn labelled<'a>(name: String, labels: impl IntoIterator<Item = Field<'a>>) -> Series {
     let mut labels: Vec<_> =
         labels.into_iter().map(|(k, v)| (k.into_owned(), v.into_owned())).collect();
     labels.sort();
     labels.dedup_by(|later, earlier| later.0 == earlier.0);
     let service = service_of(labels.iter().map(|(key, value)| (&**key, &**value)));
-    Series { counter: is_counter(&name), name, service, labels, points: Vec::new() }
+    Series { name, service, labels, ..Series::default() }
 }
 
 /// The service that the labels of a series or an alert are about, or nothing.

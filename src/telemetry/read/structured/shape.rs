@@ -9,6 +9,10 @@ use super::origin::Origin;
 use super::out::Out;
 use super::{datadog, jaeger, kubernetes, loki, otlp, series, zipkin};
 use crate::telemetry::record::Record;
+use crate::telemetry::time::Calendar;
+
+/// The key that tells a shape stands among the first. Each may cost a search of all the members.
+const TELLING_MEMBERS: usize = 64;
 
 /// Keys that only ever hold a list of telemetry, or the way to one.
 const CERTAIN_LISTS: [&str; 7] = [
@@ -45,7 +49,7 @@ enum Shape {
 }
 
 fn shape(node: Node<'_>) -> Shape {
-    let mut shapes = node.members().filter_map(|(key, value)| {
+    let mut shapes = node.members().take(TELLING_MEMBERS).filter_map(|(key, value)| {
         Some(match &*key {
             "scopeSpans"
             | "scopeLogs"
@@ -103,7 +107,7 @@ pub fn list(node: Node<'_>) -> Option<Node<'_>> {
         _ => None,
     })?;
     let is_own_record = || {
-        let mut own = Entry::default();
+        let mut own = Entry::new(Calendar::ANY);
         let scalars = node.members().filter(|(_, v)| !v.is_array() && !v.is_object());
         scalars.for_each(|(key, value)| own.add(key, value.text()));
         own.has_time() || own.has_message()
@@ -113,7 +117,7 @@ pub fn list(node: Node<'_>) -> Option<Node<'_>> {
 
 fn holds_records(list: Node<'_>) -> bool {
     let first = list.item(0);
-    !first.exists() || shape(first) != Shape::LogEntry || Entry::of(first).has_time()
+    !first.exists() || shape(first) != Shape::LogEntry || Entry::of(first, Calendar::ANY).has_time()
 }
 
 /// Reads whatever `node` is.
@@ -135,7 +139,9 @@ pub fn read(node: Node<'_>, out: &mut Out<'_>) {
         Shape::SearchHit => read(node.get("_source"), out),
         Shape::KubernetesEvent => kubernetes::event(node, out),
         Shape::KubernetesObject => kubernetes::object(node, out),
-        Shape::LogEntry if node.is_object() => Entry::of(node).emit(node.range(), out),
+        Shape::LogEntry if node.is_object() => {
+            Entry::of(node, out.calendar).emit(node.range(), out)
+        }
         Shape::LogEntry if node.is_array() => zipkin::spans(&node.items().collect::<Vec<_>>(), out),
         Shape::LogEntry => {
             out.wrapped(node.range(), Record { message: &node.text(), ..Record::default() });
@@ -148,7 +154,7 @@ pub fn reread(node: Node<'_>, out: &mut Out<'_>) {
     let is_otlp_log =
         ["timeUnixNano", "observedTimeUnixNano", "time_unix_nano"].iter().any(|key| node.has(key));
     if node.is_array() {
-        loki::line(node, Entry::default(), out);
+        loki::line(node, Entry::new(out.calendar), out);
     } else if is_otlp_log || node.get("body").has("stringValue") {
         otlp::log(node, Origin::default(), out);
     } else if node.has("start_time_unix_nano") {

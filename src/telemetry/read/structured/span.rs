@@ -165,7 +165,7 @@ fn peer_rank(key: &[u8], value: &str) -> Option<u8> {
 }
 
 /// The host in an address, a URL or Envoy's `outbound|80||host`, without the cluster's domain.
-fn host(address: &str) -> &str {
+pub fn host(address: &str) -> &str {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest);
     let authority = address.split(['/', '?', ';']).next().unwrap_or_default();
     let authority = authority.rsplit(['@', '|']).next().unwrap_or_default();

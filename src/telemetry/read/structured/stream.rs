@@ -2,19 +2,25 @@
 //!
 //! A small value is read whole. Of a large or cut-off reply, the list is read item by item.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 
 use super::json::{Fault, Tape};
 use super::out::{Out, line_breaks};
 use super::shape;
+use crate::telemetry::read::decode::Blocks;
 use crate::telemetry::record::{Place, Sink};
+use crate::telemetry::time::Calendar;
 
 /// What is read at a time. A list that runs past this much is read item by item.
 const CHUNK_BYTES: usize = 1 << 20;
 /// The most for what must be in memory whole: one trace, one stream, one resource's batch.
 const MAX_ITEM_BYTES: usize = 64 << 20;
 
-pub fn read(input: impl BufRead, sink: &mut dyn Sink) -> io::Result<()> {
+pub fn read(
+    input: &mut Blocks<impl Read>,
+    calendar: Calendar,
+    sink: &mut dyn Sink,
+) -> io::Result<()> {
     let place = Place { line: 1, ..Place::default() };
     let mut window = Window { input, text: String::new(), at: 0, place, ended: false };
     let mut tape = Tape::default();
@@ -26,7 +32,7 @@ pub fn read(input: impl BufRead, sink: &mut dyn Sink) -> io::Result<()> {
             continue;
         }
         let text = &window.text[window.at..];
-        let mut out = Out::new(sink, text, window.place);
+        let mut out = Out::new(sink, text, window.place, calendar);
         let (node, outcome) = tape.parse(text);
         let is_short = outcome == Err(Fault::Cut) && !window.ended;
         let stands_alone = depth > 0 || matches!(first, b'{' | b'[');
@@ -78,7 +84,16 @@ fn malformed(line: &str, fault: Fault, out: &mut Out<'_>) {
 
 /// An empty line, a comment or a Markdown fence, as around JSON that was pasted into a file.
 pub fn is_decoration(line: &str) -> bool {
-    line.trim().is_empty() || ["#", "//", "```"].iter().any(|mark| line.starts_with(mark))
+    line.trim().is_empty()
+        || ["#", "//"].iter().any(|mark| line.starts_with(mark))
+        || is_fence(line)
+}
+
+/// The line before or after text that was copied from Markdown. It says nothing.
+#[inline]
+pub fn is_fence(line: &str) -> bool {
+    let is_name = |rest: &str| rest.trim_ascii_end().bytes().all(|byte| byte.is_ascii_alphabetic());
+    line.strip_prefix("```").is_some_and(is_name)
 }
 
 fn too_large() -> io::Error {
@@ -86,8 +101,8 @@ fn too_large() -> io::Error {
 }
 
 /// The part of the file that is in memory.
-struct Window<R> {
-    input: R,
+struct Window<'a, R> {
+    input: &'a mut Blocks<R>,
     text: String,
     /// The first byte of `text` that is still to be read, and its place.
     at: usize,
@@ -95,24 +110,18 @@ struct Window<R> {
     ended: bool,
 }
 
-impl<R: BufRead> Window<R> {
+impl<R: Read> Window<'_, R> {
     /// Doubles what is at hand, so that a long value is scanned only a few times.
     fn fill(&mut self) -> io::Result<()> {
         self.text.drain(..std::mem::take(&mut self.at));
         if self.text.len() >= MAX_ITEM_BYTES {
             return Err(too_large());
         }
-        let wanted = self.text.len().max(CHUNK_BYTES);
-        let mut bytes = Vec::with_capacity(wanted + 4);
-        self.ended = self.input.by_ref().take(wanted as u64).read_to_end(&mut bytes)? < wanted;
-        // The rest of a character that the chunk ends in.
-        while let Some(&byte @ 0x80..=0xbf) = self.input.fill_buf()?.first()
-            && bytes.len() < wanted + 3
-        {
-            bytes.push(byte);
-            self.input.consume(1);
-        }
-        self.text.push_str(&String::from_utf8_lossy(&bytes));
+        let wanted = (self.text.len() + self.text.len().max(CHUNK_BYTES)).min(MAX_ITEM_BYTES);
+        // A character may end three bytes further on.
+        self.text.reserve_exact(wanted + 3 - self.text.len());
+        self.input.append(&mut self.text, wanted, None);
+        self.ended = self.text.len() < wanted;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::telemetry::record::{Kind, Record, Role, Series, SpanId};
+use crate::telemetry::record::{Declared, Kind, Nanos, Record, Role, Series, SpanId};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Seen {
@@ -61,12 +61,16 @@ impl Found {
     }
 }
 
+fn sniff(head: &str) -> Option<Format> {
+    super::sniff(head, Calendar::ANY)
+}
+
 /// Reads a file, and checks that each place is unique, holds its record and can be read again.
 #[track_caller]
 fn file(text: &str) -> Found {
     let format = sniff(text).expect("a known format");
     let mut found = Found::default();
-    read(&format, text.as_bytes(), &mut found).unwrap();
+    read(&format, &mut Blocks::new(text.as_bytes()), &mut found).unwrap();
     let mut pointers = std::collections::HashSet::new();
     for record in found.records.iter().take(100) {
         let Place { line, item, offset, len } = record.place;
@@ -94,7 +98,7 @@ fn document(value: &Value) -> Found {
 fn entry(value: &Value) -> Seen {
     let (line, mut found) = (value.to_string(), Found::default());
     assert_eq!(sniff(&format!("{line}\n{line}\n")), None);
-    assert!(JsonLines::default().read(&line, Place::default(), &mut found));
+    assert!(JsonLines::new(Calendar::ANY).read(&line, Place::default(), &mut found));
     assert_eq!(found.records.len(), 1);
     found.records.remove(0)
 }
@@ -156,7 +160,7 @@ fn the_usual_loggers_need_no_configuration() {
 fn fields_keep_their_spelling_and_a_stack_is_the_detail() {
     let line = r#"{"level":"error","msg":"no\nluck","a":{"b":1.50},"n":9223372036854775808,"stack":"at f"}"#;
     let mut found = Found::default();
-    JsonLines::default().read(line, Place::default(), &mut found);
+    JsonLines::new(Calendar::ANY).read(line, Place::default(), &mut found);
     let seen = &found.records[0];
     assert_eq!((&*seen.message, &*seen.detail), ("no", "luck\nat f"));
     assert_eq!(seen.fields, ["a.b=1.50", "n=9223372036854775808"]);
@@ -211,8 +215,11 @@ fn otlp_logs_and_metrics_share_a_file() {
                          "scopeMetrics": [{"metrics": [{"name": "calls", "sum": sum}]}]}]});
     let found = file(&format!("{logs}\n{metrics}\n"));
     assert_eq!(found.lines(), [format!("{T} Error cart/cart-0 lost")]);
-    let Series { name, service, counter, points, .. } = &found.series[0];
-    assert_eq!((&**name, &**service, *counter, points[0].1), ("calls", "cart", true, 7.0));
+    let Series { name, service, declared, points, .. } = &found.series[0];
+    assert_eq!(
+        (&**name, &**service, *declared, points[0].1),
+        ("calls", "cart", Declared::Counter, 7.0)
+    );
 }
 
 #[test]
@@ -272,8 +279,8 @@ fn a_series_is_about_the_pod_and_not_its_reporter() {
         json!({"__name__": "restarts_total", "service": "kube-state-metrics", "pod": "cart-0"});
     let values = json!([[SECONDS as f64 + 0.25, "1"], [SECONDS + 15, "NaN"]]);
     let found = document(&json!({"data": {"result": [{"metric": metric, "values": values}]}}));
-    let Series { service, counter, points, .. } = &found.series[0];
-    assert_eq!((&**service, *counter), ("cart", true));
+    let Series { service, declared, points, .. } = &found.series[0];
+    assert_eq!((&**service, *declared), ("cart", Declared::Nothing));
     assert_eq!(points, &[(Nanos(SECONDS * 1_000_000_000 + 250_000_000), 1.0)]);
 }
 
@@ -283,9 +290,9 @@ fn a_declared_type_says_what_is_a_counter() {
         "# TYPE a counter\na{job=\"x\",p=\"}\\\"\",q=\"\x1c\"} 3 1714979289000\n# TYPE b_total gauge\nb_total 1e3\n",
     );
     let [a, b] = &found.series[..] else { panic!("{found:?}") };
-    assert_eq!((a.counter, &*a.service, &*a.labels[1].1), (true, "x", "}\""));
+    assert_eq!((a.declared, &*a.service, &*a.labels[1].1), (Declared::Counter, "x", "}\""));
     assert_eq!(a.points, [(Nanos(SECONDS * 1_000_000_000), 3.0)]);
-    assert_eq!((b.counter, b.points[0].1), (false, 1000.0));
+    assert_eq!((b.declared, b.points[0].1), (Declared::Gauge, 1000.0));
 }
 
 #[test]
@@ -342,6 +349,26 @@ fn tables_hold_spans_and_metrics_too() {
 }
 
 #[test]
+fn units_totals_and_fences_are_no_rows_but_any_other_row_is() {
+    let logs = |rows: &str| file(&format!("```csv\ntime,level,msg,took\n{rows}\n```\n"));
+    let found = logs(&format!("UTC,,,[ms]\n{T},INFO.,up,1\n{T},50.0,down,2\n,,ms,\nTotal,,,3"));
+    let expected = [format!("{T} Info / up"), format!("{T} Error / down"), "- Unknown / ms".into()];
+    assert_eq!(found.lines(), expected);
+    assert_eq!((logs(",,started,").records.len(), found.problems), (1, vec![]));
+}
+
+#[test]
+fn a_stray_cell_costs_a_table_of_metrics_only_that_cell() {
+    let rows =
+        ["1", "2", "n/a", "#DIV/0!", "3", "4", "about 5"].map(|cell| format!("{T},{cell},7\n"));
+    let found = file(&format!("time,cpu,load\n,%,-\n{}", rows.concat()));
+    let points: Vec<_> = found.series.iter().map(|series| series.points.len()).collect();
+    assert_eq!((points, found.records.len(), found.problems[0].0), (vec![4, 7], 1, 9));
+    let addresses = file(&format!("time,client,bytes\n{T},192.168.100.101,7\n"));
+    assert_eq!((addresses.series.len(), addresses.records.len()), (0, 1));
+}
+
+#[test]
 fn lines_of_text_are_no_structured_format() {
     for head in ["[1] up\n", "[2024-05-06] up\n", "retry 3\nretry 4\n", "", "a, b, c\n1, 2, 3\n"] {
         assert_eq!(sniff(head), None, "{head}");
@@ -395,6 +422,45 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
     #[test]
+    fn a_table_gives_back_the_cells_that_the_csv_crate_writes(
+        cells in prop::collection::vec("x[a-z,;|\t\"\né ]{0,12}x", 1..6),
+        separator in prop::sample::select(&b",;|\t"[..]), quoted: bool,
+    ) {
+        let style = if quoted { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+        let mut writer = csv::WriterBuilder::new().delimiter(separator).quote_style(style).from_writer(Vec::new());
+        writer.write_record(["time", "msg", "extra"]).unwrap();
+        for cell in &cells {
+            writer.write_record([T, "up", cell]).unwrap();
+        }
+        let found = file(str::from_utf8(&writer.into_inner().unwrap()).unwrap());
+        let fields: Vec<_> = found.records.into_iter().flat_map(|record| record.fields).collect();
+        prop_assert_eq!(fields, cells.iter().map(|cell| format!("extra={cell}")).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn numbers_are_the_same_in_any_notation(
+        wholes in prop::collection::vec(0..20_000_000_u64, 1..6),
+        (mark, sign) in prop::sample::select(&[("", "."), (",", "."), ("'", "."), ("", ","), (".", ","), ("\u{a0}", ",")][..]),
+    ) {
+        let rows = wholes.iter().map(|&whole| format!("{T};{}\n", crate::text::count(whole).replace(',', mark)));
+        let found = file(&format!("time;load\n{T};0{sign}5\n{}", rows.collect::<String>()));
+        let read: Vec<_> = found.series[0].points.iter().map(|point| point.1).collect();
+        prop_assert_eq!(read, [0.5].into_iter().chain(wholes.iter().map(|&whole| whole as f64)).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_sample_gives_back_its_labels_and_its_value(
+        name in "[a-z_:][a-z0-9_:]{0,9}", value in prop::num::f64::NORMAL,
+        labels in prop::collection::btree_map("[a-z][a-z0-9_]{0,5}", "[a-z\"\\\\\n{},=# é]{0,8}", 1..4),
+    ) {
+        let pairs: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={}", json!(value))).collect();
+        let found = file(&format!("{name}{{{}}} {value:e} {SECONDS}000\n", pairs.join(",")));
+        let series = &found.series[0];
+        prop_assert_eq!((&series.name, &series.labels), (&name, &Vec::from_iter(labels)));
+        prop_assert_eq!(&series.points, &[(Nanos(SECONDS * 1_000_000_000), value)]);
+    }
+
+    #[test]
     fn damage_anywhere_never_panics_and_places_stay_true(
         which in 0..3_usize,
         edits in prop::collection::vec((0.0..1.0, "[\\]\\[{}\",:\\\\\né0]{0,2}", 0..9_usize), 1..4),
@@ -411,9 +477,29 @@ proptest! {
         }
         sniff(&text);
         let mut found = Found::default();
-        read(&format, text.as_bytes(), &mut found).unwrap();
+        read(&format, &mut Blocks::new(text.as_bytes()), &mut found).unwrap();
         for Seen { place, raw, .. } in found.records {
             prop_assert_eq!(&text[place.offset as usize..][..place.len as usize], raw);
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), cases: 48, ..Default::default() })]
+
+    #[test]
+    fn a_list_gives_the_same_items_wherever_the_first_mebibyte_ends(
+        messages in prop::collection::vec("x[\\]\\[{}\",\\\\é日]{0,6}", 2..5), share in 0.0..1.0_f64, pretty: bool,
+    ) {
+        let hit = |message| json!({"_source": {"time": T, "level": "info", "msg": message}});
+        let reply = json!({"hits": {"hits": messages.iter().map(hit).collect::<Value>()}, "tail": ["]}"]});
+        let reply = if pretty { format!("{reply:#}") } else { reply.to_string() };
+        // White space inside the first bracket moves the end of the first read to any byte of the rest.
+        let padding = " ".repeat((1 << 20) - 1 - (reply.len() as f64 * share) as usize);
+        let text = format!("{{{padding}{}\n{reply}", &reply[1..]);
+        let mut found = Found::default();
+        read(&Format::Json(Calendar::ANY), &mut Blocks::new(text.as_bytes()), &mut found).unwrap();
+        let read: Vec<_> = found.records.into_iter().map(|record| record.message).collect();
+        prop_assert_eq!((read, found.problems), ([messages.clone(), messages].concat(), vec![]));
     }
 }

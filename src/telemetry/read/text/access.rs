@@ -5,9 +5,10 @@
 
 use super::logfmt::{pair, quoted};
 use super::{Header, words};
-use crate::telemetry::record::Level;
+use crate::telemetry::record::{Level, add_field};
 
 const COMBINED: &[&str] = &["bytes", "referer", "user_agent", "forwarded_for"];
+const SECONDS: [&str; 2] = ["request_time", "upstream_time"];
 const ENVOY: &[&str] = &[
     "bytes_received",
     "bytes",
@@ -53,15 +54,32 @@ impl<'a> Header<'a, '_> {
             if pair(rest).is_some() {
                 break;
             }
+            // Many add nginx's `$request_time` without quotes, after two or three quoted columns.
+            if !envoy && is_seconds(words::split(rest).0) {
+                break;
+            }
             let (value, after) = quoted(rest).unwrap_or_else(|| words::split(rest));
             self.field(name, value);
             rest = after.trim_ascii_start();
         }
+        for name in SECONDS {
+            if let (value, after) = words::split(rest)
+                && is_seconds(value)
+            {
+                self.field(name, value);
+                rest = after;
+            }
+        }
         while let Some((key, value, after)) = pair(rest) {
-            self.fields.push((key.into(), value.into()));
+            add_field(self.fields, (key.into(), value.into()));
             rest = after;
         }
         self.field("extra", rest.trim_ascii());
         true
     }
+}
+
+fn is_seconds(word: &str) -> bool {
+    word.split_once('.')
+        .is_some_and(|(whole, part)| words::is_number(whole) && words::is_number(part))
 }

@@ -45,7 +45,7 @@ impl<'a> Header<'a, '_> {
             let (cell, rest) = (cell.trim_ascii(), &rest[delimiter.len()..]);
             let attributes =
                 mark == b'\t' && (rest.starts_with('{') || words::split(rest).0.contains('='));
-            match Level::from_word(cell) {
+            match Level::from_word(cell.strip_suffix('.').unwrap_or(cell)) {
                 Some(level) => self.record.level = level,
                 None if attributes || cell.bytes().any(|byte| byte == b' ') => break,
                 None if words::is_number(cell) => self.field("pid", cell),
@@ -174,7 +174,15 @@ impl<'a> Header<'a, '_> {
     fn claim(&mut self, from: &'a str, after: &'a str) {
         let passed = &self.rest[..self.rest.len() - from.len()];
         let passed = words::trim(passed, |byte| matches!(byte, b' ' | b'-' | b'[' | b']'));
-        self.field(if words::is_number(passed) { "pid" } else { "context" }, passed);
+        let digits = passed.bytes().take_while(u8::is_ascii_digit).count();
+        // PostgreSQL writes `[pid] user@database`.
+        let (pid, context) = match passed.split_at(digits) {
+            (pid, "") => (pid, ""),
+            (pid, rest) if let Some(context) = rest.strip_prefix("] ") => (pid, context),
+            _ => ("", passed),
+        };
+        self.field("pid", pid);
+        self.field("context", context);
         self.rest = after;
     }
 
@@ -201,11 +209,12 @@ fn marked_level(word: &str) -> Option<Level> {
     }
 }
 
-/// A level in small letters, right after the time. `error reading file` keeps its first word.
+/// A level in small letters or with a full stop, right after the time. `error reading file` keeps
+/// its first word.
 fn opening_level(word: &str, after: &str) -> Option<Level> {
-    let level = Level::from_word(word.strip_suffix(':').unwrap_or(word))?;
-    let apart =
-        word.ends_with(':') || ["  ", "\t", " [", " -"].iter().any(|gap| after.starts_with(gap));
+    let bare = word.strip_suffix([':', '.', ';']);
+    let level = Level::from_word(bare.unwrap_or(word))?;
+    let apart = bare.is_some() || ["  ", "\t", " [", " -"].iter().any(|gap| after.starts_with(gap));
     (apart || level < Level::Error).then_some(level)
 }
 

@@ -1,8 +1,8 @@
 //! Lines that are a row of `key=value` pairs.
 
 use super::{Header, Layout, words};
-use crate::telemetry::record::Level;
-use crate::telemetry::{scan, time};
+use crate::telemetry::record::{Level, add_field};
+use crate::telemetry::scan;
 
 impl Header<'_, '_> {
     /// Reads the rest as logfmt, if it is that. Without a `msg`, the pairs are the message.
@@ -19,8 +19,9 @@ impl Header<'_, '_> {
         let (known, mut record) = (self.fields.len(), self.record.clone());
         let (mut rest, mut unclaimed, mut message) = (self.rest, None, None);
         while let Some((key, value, after)) = pair(rest) {
-            let time =
-                || layout.stamp(value).map(|stamp| stamp.time).or_else(|| time::parse(value));
+            let time = || {
+                layout.stamp(value).map(|stamp| stamp.time).or_else(|| layout.calendar.parse(value))
+            };
             match key {
                 "time" | "ts" | "t" | "timestamp" | "@timestamp"
                     if record.time.is_none()
@@ -30,7 +31,7 @@ impl Header<'_, '_> {
                     record.time = Some(time)
                 }
                 "level" | "lvl" | "severity" | "at"
-                    if let Some(level) = Level::from_word(value) =>
+                    if let Some(level) = Level::from_value(value) =>
                 {
                     record.level = level
                 }
@@ -39,13 +40,13 @@ impl Header<'_, '_> {
                 "hostname" if record.instance.is_empty() => record.instance = value,
                 _ => {
                     unclaimed.get_or_insert(rest);
-                    self.fields.push((key.into(), value.into()));
+                    add_field(self.fields, (key.into(), value.into()));
                 }
             }
             rest = after;
         }
 
-        let whole = rest.trim_ascii().is_empty();
+        let whole = rest.bytes().all(|byte| byte <= b' ');
         let headed = record.time != self.record.time || record.level != self.record.level;
         if let Some(message) = message.filter(|_| whole) {
             (*self.record, self.rest) = (record, message);

@@ -28,7 +28,7 @@ const SAMPLE_LINES: usize = 200;
 /// What the lines of one file have in common.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Layout {
-    calendar: Calendar,
+    pub(super) calendar: Calendar,
     /// Nearly every line has a time, but not at its start.
     late_time: bool,
     /// Records open with a time or a level, so an indented line continues the one above.
@@ -39,25 +39,18 @@ pub struct Layout {
     traced: bool,
 }
 
-impl Default for Layout {
-    fn default() -> Self {
-        Self {
-            calendar: Calendar::today(),
-            late_time: false,
-            headed: true,
-            ambiguous: false,
-            traced: true,
-        }
-    }
-}
-
 impl Layout {
+    /// The layout of a line about whose neighbours nothing is known.
+    pub fn new(calendar: Calendar) -> Self {
+        Self { calendar, late_time: false, headed: true, ambiguous: false, traced: true }
+    }
+
     /// The layout of a file that starts with `head`.
     pub fn learn(head: &str, calendar: Calendar) -> Self {
         let starts = |line: &&str| !line.is_empty() && !line.starts_with([' ', '\t']);
         let sample: Vec<_> = head.lines().filter(starts).take(SAMPLE_LINES).collect();
         let count = |test: &dyn Fn(&str) -> bool| sample.iter().filter(|line| test(line)).count();
-        let mut layout = Self { calendar, late_time: true, ..Self::default() };
+        let mut layout = Self { late_time: true, ..Self::new(calendar) };
         layout.late_time = count(&|line| layout.find_time(line).is_some()) * 5 >= sample.len() * 4;
         layout.headed = count(&|line| layout.has_header(line)) * 4 >= sample.len();
         layout.learn_date_order(head);

@@ -2,7 +2,7 @@
 
 use super::words::{self, split};
 use super::{Header, Layout};
-use crate::telemetry::record::Level;
+use crate::telemetry::record::{Level, add_field};
 use crate::telemetry::scan;
 use crate::telemetry::time::Style;
 
@@ -41,7 +41,7 @@ impl<'a> Header<'a, '_> {
         while let Some(element) = self.rest.strip_prefix('[') {
             let mut rest = element.trim_start_matches(|c| c != ' ' && c != ']');
             while let Some((key, value, after)) = super::logfmt::pair(rest) {
-                self.fields.push((key.into(), value.into()));
+                add_field(self.fields, (key.into(), value.into()));
                 rest = after;
             }
             let Some(rest) = rest.strip_prefix(']') else { return };

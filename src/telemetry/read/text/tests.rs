@@ -13,6 +13,34 @@ fn parts(line: &str) -> String {
     format!("{time}|{:?}|{}|{}", record.level, record.service, record.message)
 }
 
+/// The record of a line, and its fields as `name=value`.
+fn read(line: &str) -> (Record<'_>, Vec<String>) {
+    let (mut record, mut fields) = (Record::default(), Vec::new());
+    Layout::learn(line, Calendar::ANY).parse(line, &mut record, &mut fields);
+    (record, fields.iter().map(|(name, value)| format!("{name}={value}")).collect())
+}
+
+fn instants() -> impl Strategy<Value = jiff::Timestamp> {
+    (1_000_000_000..4_000_000_000_i64)
+        .prop_map(|second| jiff::Timestamp::from_second(second).unwrap())
+}
+
+fn levels() -> impl Strategy<Value = (&'static str, Level)> {
+    prop::sample::select(
+        &[
+            ("DEBUG", Level::Debug),
+            ("INFO", Level::Info),
+            ("WARN", Level::Warn),
+            ("ERROR", Level::Error),
+        ][..],
+    )
+}
+
+/// Two plain words, which no header has, and then anything.
+const MESSAGE: &str = "(paid|lost) (order|cart)( [!-~é日]{1,8}){0,5}";
+/// The inside of quotes, escapes and all.
+const QUOTED: &str = r#"x([a-z =\]é]|\\"|\\\\){0,12}x"#;
+
 #[test]
 fn every_kind_of_header_comes_off() {
     let cases = [
@@ -37,6 +65,9 @@ fn every_kind_of_header_comes_off() {
         ("<11>1 2024-03-25T14:22:01Z web cart 7 - [a b=\"c\"] {}", "T|Error|cart"),
         ("ts=2024-03-25T14:22:01Z level=warn service=cart msg=\"{}\" id=4", "T|Warn|cart"),
         ("2024-03-25 14:22:01 INFO [shop.cart] {}", "T|Info|"),
+        ("2024-03-25 14:22:01 ERROR. {}", "T|Error|"),
+        ("2024-03-25 14:22:01|INFO.|{}", "T|Info|"),
+        ("ts=2024-03-25T14:22:01Z level=[WARN] msg=\"{}\" id=4 \0", "T|Warn|"),
         ("WARNING:shop.cart:{}", "|Warn|"),
     ];
     for (layout, header) in cases {
@@ -65,6 +96,18 @@ fn an_access_line_is_its_request_and_status() {
 }
 
 #[test]
+fn columns_that_servers_often_add_get_their_names() {
+    let access =
+        r#"10.0.0.1 - - [25/Mar/2024:14:22:01 +0000] "GET /a HTTP/1.1" 200 13 "-" "curl/8""#;
+    for added in [" 0.025 0.020", " \"-\" 0.025 0.020"] {
+        let line = format!("{access}{added}");
+        assert_eq!(read(&line).1[3..], ["request_time=0.025", "upstream_time=0.020"]);
+    }
+    let postgres = "2024-03-25 14:22:01 UTC [21] ann@shop ERROR:  no such row";
+    assert_eq!(read(postgres).1, ["pid=21", "context=ann@shop"]);
+}
+
+#[test]
 fn trace_ids_are_found_in_any_spelling() {
     let (trace, span) = ("4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7");
     for ids in [
@@ -73,7 +116,7 @@ fn trace_ids_are_found_in_any_spelling() {
         format!("paid parent_span_id=1111111111111111 trace_id={trace} span_id={span}"),
     ] {
         let (line, mut record) = (format!("2024-03-25 14:22:01 INFO {ids}"), Record::default());
-        Layout::default().parse(&line, &mut record, &mut Vec::new());
+        Layout::new(Calendar::ANY).parse(&line, &mut record, &mut Vec::new());
         let found = (record.trace.unwrap().0, record.span.unwrap().0);
         assert_eq!(format!("{:032x} {:016x}", found.0, found.1), format!("{trace} {span}"));
     }
@@ -101,5 +144,73 @@ proptest! {
         let mut record = Record::default();
         Layout::learn(&line, Calendar::ANY).parse(&line, &mut record, &mut Vec::new());
         prop_assert!(line.contains(record.message));
+    }
+
+    #[test]
+    fn a_header_gives_back_what_was_put_in_it(
+        time in instants(), (word, level) in levels(), message in MESSAGE, pid in 1..99_999_u32,
+        layout in prop::sample::select(&[
+            "{time} {level} {message}",
+            "{time} {level} [pool-{pid}] com.shop.Cart - {message}",
+            "{time}  {level} {pid} --- [   main] c.s.cart.Cart    : {message}",
+            "[{time}] [{level}] {message}",
+            "{time} - shop.cart - {level} - {message}",
+            "{time} [{pid}] ann@shop {level}:  {message}",
+            "{time}\t{level}\tcart/add.go:{pid}\t{message}",
+        ][..]),
+    ) {
+        let line = layout.replace("{time}", &time.to_string()).replace("{level}", word);
+        let line = line.replace("{pid}", &pid.to_string()).replace("{message}", &message);
+        let record = read(&line).0;
+        prop_assert_eq!((record.time, record.level, record.message), (Some(time.into()), level, &*message));
+    }
+
+    #[test]
+    fn logfmt_gives_back_its_pairs_in_any_order(
+        time in instants(), (word, level) in levels(), message in QUOTED,
+        others in prop::collection::vec(("k[a-z._]{0,6}", QUOTED), 0..4), turn in 0..7_usize,
+    ) {
+        let mut pairs = vec![format!("ts={time}"), format!("level={word}"), format!("msg=\"{message}\"")];
+        pairs.extend(others.iter().map(|(key, value)| format!("{key}=\"{value}\"")));
+        let turn = turn % pairs.len();
+        pairs.rotate_left(turn);
+        let line = pairs.join(" ");
+        let (record, fields) = read(&line);
+        prop_assert_eq!((record.time, record.level, record.message), (Some(time.into()), level, &*message));
+        prop_assert_eq!(fields.len(), others.len());
+        for (key, value) in others {
+            let pair = format!("{key}={value}");
+            prop_assert!(fields.contains(&pair));
+        }
+    }
+
+    #[test]
+    fn syslog_gives_back_its_parts_in_both_forms(
+        time in instants(), priority in 0..192_u8, host in "web-[0-9]{1,3}", program in "[a-z]{2,8}d",
+        pid in 1..99_999_u32, message in MESSAGE, data in QUOTED,
+    ) {
+        let old = format!("<{priority}>{} {host} {program}[{pid}]: {message}", time.strftime("%b %e %T"));
+        let new = format!("<{priority}>1 {time} {host} {program} {pid} - [id key=\"{data}\"] {message}");
+        for line in [&old, &new] {
+            let (record, fields) = read(line);
+            prop_assert_eq!(record.level, Level::from_syslog(priority % 8));
+            prop_assert_eq!((record.instance, record.service, record.message), (&*host, &*program, &*message));
+            prop_assert_eq!(&fields[0], &format!("pid={pid}"));
+        }
+        let (record, fields) = read(&new);
+        prop_assert_eq!((record.time, &fields[1]), (Some(time.into()), &format!("key={data}")));
+    }
+
+    #[test]
+    fn an_access_line_gives_back_its_request_and_its_columns(
+        time in instants(), client: std::net::Ipv4Addr, path in "/[a-z0-9/?=&%]{0,20}", status in 100..600_u16,
+        bytes: u32, agent in QUOTED,
+    ) {
+        let request = format!("\"GET {path} HTTP/1.1\" {status}");
+        let line = format!("{client} - - [{}] {request} {bytes} \"-\" \"{agent}\"", time.strftime("%d/%b/%Y:%T %z"));
+        let (record, fields) = read(&line);
+        prop_assert_eq!((record.time, record.message), (Some(time.into()), &*request));
+        prop_assert_eq!(record.level == Level::Error, status >= 500);
+        prop_assert_eq!(fields, [format!("client={client}"), format!("bytes={bytes}"), format!("user_agent={agent}")]);
     }
 }
