@@ -74,6 +74,7 @@ fn a_note_written_before_the_result_was_seen_does_not_clear_it_unseen() {
     assert!(requests[2].results()[0].starts_with("[r1 cleared] "));
 }
 
+/// Limit: Steps in a row that bring nothing new
 #[test]
 fn a_repeated_call_gets_the_earlier_pointer_and_note_and_a_loop_is_stopped() {
     let again =

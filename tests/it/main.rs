@@ -11,6 +11,7 @@ mod crashes;
 mod eval;
 mod formats;
 mod layers;
+mod limits;
 mod long_runs;
 mod mcp;
 mod mcp_serve;

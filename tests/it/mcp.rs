@@ -313,6 +313,7 @@ fn two_servers_may_share_a_tool_s_name() {
     assert_eq!(session.results()[1], "[r1] from west");
 }
 
+/// Limit: A server's start, and each call
 #[test]
 fn a_failed_call_is_a_gap_and_wrong_arguments_are_only_an_error() {
     let backend = Backend::new(["fail", "hang", "reject"].map(reading), "429 Too Many Requests");
@@ -327,6 +328,7 @@ fn a_failed_call_is_a_gap_and_wrong_arguments_are_only_an_error() {
     assert!(session.results()[2].starts_with("Error: query is required. discover_skills"));
 }
 
+/// Limit: A busy MCP server (429)
 #[test]
 fn a_429_is_waited_out_at_the_start_and_in_a_call_unless_the_wait_is_long() {
     // A start takes three POSTs: the greeting, its confirmation and the list of tools.

@@ -40,6 +40,7 @@ fn records_of_one_instant_at_the_edge_of_a_page_come_once_each() {
     assert!(!overview.contains("Gap: loki"), "{overview}");
 }
 
+/// Limit: Loki lines of one nanosecond
 #[test]
 fn more_records_of_one_instant_than_a_page_holds_are_a_gap() {
     let mut lines: Vec<Line> = (0..130).map(|n| (0, "cart", format!("INFO flushed {n}"))).collect();
@@ -51,6 +52,7 @@ fn more_records_of_one_instant_than_a_page_holds_are_a_gap() {
     );
 }
 
+/// Limit: Records of one fetch
 #[test]
 fn past_the_cap_errors_and_rare_lines_come_first_and_loki_counts_the_rest() {
     let mut lines: Vec<Line> = (0..6000)
@@ -148,6 +150,7 @@ fn a_busy_server_is_asked_again_when_it_says() {
     assert_has(&tool(&configured("loki", &loki.url, ""), "overview", "{}"), &["all 5 records"]);
 }
 
+/// Limit: One fetch from one source
 #[test]
 fn a_source_that_fails_hangs_or_is_empty_is_a_gap_in_the_verdict() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -23,6 +23,7 @@ fn a_grounded_verdict_is_confirmed_at_once() {
     assert!(sandbox.stdout(&["show", "last"]).starts_with("Verdict   confirmed: orders\n"));
 }
 
+/// Limit: Refusals of a verdict
 #[test]
 fn blaming_the_gateway_after_one_call_is_sent_back_and_ends_undetermined() {
     let server = by_turn([
@@ -115,6 +116,7 @@ fn the_grounding_guard_can_be_switched_off() {
     );
 }
 
+/// Limit: Replies without a call
 #[test]
 fn a_model_that_only_talks_ends_undetermined() {
     let server = by_turn([Reply::text("I need to investigate.")]);

@@ -50,6 +50,7 @@ fn at_once(reply: Reply) -> Reply {
     reply.with_header("retry-after", "0")
 }
 
+/// Limit: Attempts at one request
 #[test]
 fn a_rate_limit() {
     let body = r#"[{"error": {"code": 429, "message": "slow down"}}]"#;
@@ -200,6 +201,7 @@ fn a_content_filter() {
     check("", Reply::deltas([], "content_filter"), 1, "content filter", "another model");
 }
 
+/// Limit: Silence
 #[test]
 fn a_stall() {
     check(
