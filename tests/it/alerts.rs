@@ -79,6 +79,7 @@ fn a_firing_alert_is_picked_from_alertmanager() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn the_start_screen_lists_a_firing_alert_and_investigates_it_over_live_sources() {
     let alerts = Backend::start(|_| ok(json!([alert("HighErrorRate", "critical")])));
     let logs = Backend::start(loki(vec![(0, "cart", "ERROR no stock".into())], 5000));
@@ -89,7 +90,7 @@ fn the_start_screen_lists_a_firing_alert_and_investigates_it_over_live_sources()
         "home/config.toml",
         source("alertmanager", &alerts.url) + &source("loki", &logs.url),
     );
-    let Some(pane) = Pane::start(&sandbox.command(&[]), "$CAIRN", (120, 36)) else { return };
+    let pane = Pane::start(&sandbox.command(&[]), "$CAIRN", (120, 36));
     pane.wait_for("HighErrorRate");
     // Alerts come late, above the choice that has the cursor.
     pane.keys(&["Up", "Enter"]);

@@ -544,7 +544,8 @@ mod children {
     }
 
     #[test]
-    fn losing_the_terminal_during_a_call_leaves_no_child_behind() {
+    #[ignore = "needs tmux"]
+    fn losing_the_screen_during_a_call_leaves_no_child_behind() {
         let (sandbox, model) = (Sandbox::new(), Server::start(|_| call("hang")));
         sandbox.write("home/config.toml", CONFIG.replace("${TEST_TOKEN}", ""));
         // Its child outlives both the end of its input and SIGTERM.
@@ -553,7 +554,7 @@ mod children {
             format!("trap '' TERM\n{}", include_str!("fixtures/mcp-server.sh")),
         );
         let line = format!("$CAIRN Why? --model m --base-url {}", model.url());
-        let Some(pane) = Pane::start(&sandbox.command(&[]), &line, (120, 36)) else { return };
+        let pane = Pane::start(&sandbox.command(&[]), &line, (120, 36));
         assert!(has_started(&sandbox));
         drop(pane);
         assert_all_ended(&sandbox, 2);

@@ -1,4 +1,4 @@
-//! The screen in a real terminal. Where tmux is missing, the tests that need it are skipped.
+//! The screen in a real terminal. `cargo test --test it -- --ignored screen` runs the tests that need tmux.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const ENDED: &str = "Ask a follow-up";
 /// Keeps the process id in the file `pid`.
 const WITH_PID: &str = r#"sh -c 'echo $$ > pid; exec "$CAIRN" demo --speed 0.1'"#;
 
-fn pane(sandbox: &Sandbox, line: &str) -> Option<Pane> {
+fn pane(sandbox: &Sandbox, line: &str) -> Pane {
     Pane::start(&sandbox.command(&[]), line, (120, 36))
 }
 
@@ -53,18 +53,20 @@ fn mistakes_are_named_before_the_screen_opens() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_comparison_plays_at_the_speed_that_was_asked_for() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, "$CAIRN demo calm --compare --speed 0.3") else { return };
+    let pane = pane(&sandbox, "$CAIRN demo calm --compare --speed 0.3");
     pane.wait_for("0.3×");
     pane.keys(&["+"]);
     pane.wait_for("0.5×");
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn the_demo_clears_names_the_origin_and_leaves_its_verdict_behind() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, DEMO) else { return };
+    let pane = pane(&sandbox, DEMO);
     let screen = pane.wait_for(ENDED);
     assert!(
         screen.contains("Verdict  catalog-service") && screen.contains("rule-driven"),
@@ -81,22 +83,24 @@ fn the_demo_clears_names_the_origin_and_leaves_its_verdict_behind() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn an_idle_screen_writes_nothing() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, "$CAIRN") else { return };
+    let pane = pane(&sandbox, "$CAIRN");
     pane.wait_for("gateway-timeout");
     std::thread::sleep(Duration::from_millis(500));
     assert_eq!(pane.bytes_written_in(Duration::from_millis(1_500)), Some(0));
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn an_exported_session_replays_on_a_clean_home_to_the_same_frame() {
     // The last two rows are the input line and the hints.
     let session = |screen: String| screen.lines().take(34).collect::<Vec<_>>().join("\n");
     let sandbox = Sandbox::new();
     let elsewhere =
         "$CAIRN export last > moved && rm -r home && $CAIRN import moved && $CAIRN replay last";
-    let Some(pane) = pane(&sandbox, &format!("{DEMO} && {elsewhere}")) else { return };
+    let pane = pane(&sandbox, &format!("{DEMO} && {elsewhere}"));
     let live = session(pane.wait_for(ENDED));
     pane.keys(&["C-d"]);
     pane.wait_for("play/pause");
@@ -105,6 +109,7 @@ fn an_exported_session_replays_on_a_clean_home_to_the_same_frame() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_second_terminal_follows_a_run_that_is_interrupted_and_steered() {
     let sandbox = Sandbox::new();
     sandbox.write("app.log", "2025-03-04T14:06:11Z ERROR no route\n");
@@ -114,9 +119,9 @@ fn a_second_terminal_follows_a_run_that_is_interrupted_and_steered() {
         "$CAIRN Why? --from app.log --no-plan --model scripted --base-url {}",
         server.url()
     );
-    let Some(live) = pane(&sandbox, &line) else { return };
+    let live = pane(&sandbox, &line);
     live.wait_for("Let me think");
-    let follower = pane(&sandbox, "$CAIRN replay last").unwrap();
+    let follower = pane(&sandbox, "$CAIRN replay last");
     follower.wait_for("following");
     live.keys(&["Escape"]);
     live.wait_for("interrupted");
@@ -126,6 +131,7 @@ fn a_second_terminal_follows_a_run_that_is_interrupted_and_steered() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_tool_that_may_write_runs_only_once_it_is_approved() {
     let sandbox = Sandbox::new();
     let script = include_str!("fixtures/mcp-server.sh");
@@ -140,7 +146,7 @@ fn a_tool_that_may_write_runs_only_once_it_is_approved() {
         "$CAIRN Why? --mcp-config mcp.json --no-plan --model scripted --base-url {}",
         server.url()
     );
-    let Some(pane) = pane(&sandbox, &line) else { return };
+    let pane = pane(&sandbox, &line);
     pane.wait_for("Approve this call?");
     pane.keys(&["y", "Enter"]);
     pane.wait_for("Nothing was answered");
@@ -151,18 +157,20 @@ fn a_tool_that_may_write_runs_only_once_it_is_approved() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_comparison_ends_on_the_scorecard() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, "$CAIRN demo --compare") else { return };
+    let pane = pane(&sandbox, "$CAIRN demo --compare");
     assert!(pane.wait_for("Clearing on").contains("Clearing off"));
     pane.keys(&["End"]);
     pane.wait_for("Scorecard");
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn the_pager_gets_the_text_and_the_screen_comes_back() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, "PAGER='tee paged' $CAIRN") else { return };
+    let pane = pane(&sandbox, "PAGER='tee paged' $CAIRN");
     pane.wait_for("gateway-timeout");
     pane.keys(&["?", "o"]);
     wait_until(|| {
@@ -175,10 +183,11 @@ fn the_pager_gets_the_text_and_the_screen_comes_back() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_signal_gives_the_terminal_back_and_keeps_the_session() {
     for name in ["TERM", "HUP"] {
         let sandbox = Sandbox::new();
-        let Some(pane) = pane(&sandbox, WITH_PID) else { return };
+        let pane = pane(&sandbox, WITH_PID);
         pane.wait_for("Investigation");
         assert!(signal(&sandbox, name));
         assert!(pane.wait_for("exit status 0").contains("The session is kept"));
@@ -187,9 +196,10 @@ fn a_signal_gives_the_terminal_back_and_keeps_the_session() {
 }
 
 #[test]
+#[ignore = "needs tmux"]
 fn a_terminal_that_vanishes_ends_the_process() {
     let sandbox = Sandbox::new();
-    let Some(pane) = pane(&sandbox, WITH_PID) else { return };
+    let pane = pane(&sandbox, WITH_PID);
     pane.wait_for("Investigation");
     drop(pane);
     wait_until(|| sandbox.json(&["sessions", "--json"])[0]["status"] == "unfinished");

@@ -13,9 +13,8 @@ pub struct Pane {
 
 impl Pane {
     /// Runs a shell line with the folder and the environment of `like`; `$CAIRN` is its program.
-    /// Absent on a machine without tmux.
-    pub fn start(like: &Command, line: &str, (width, height): (u16, u16)) -> Option<Self> {
-        let pane = Self { folder: tempfile::tempdir().ok()? };
+    pub fn start(like: &Command, line: &str, (width, height): (u16, u16)) -> Self {
+        let pane = Self { folder: tempfile::tempdir().unwrap() };
         let mut tmux = pane.tmux();
         tmux.env("CAIRN", like.get_program()).env("SHELL", "/bin/sh").env_remove("NO_COLOR");
         for (name, value) in like.get_envs() {
@@ -24,13 +23,14 @@ impl Pane {
                 None => tmux.env_remove(name),
             };
         }
-        tmux.current_dir(like.get_current_dir()?);
+        tmux.current_dir(like.get_current_dir().unwrap());
         // The pane outlives the line, so that what is left on the screen can be read.
         let line = format!("{line}; echo \"exit status $?\"; sleep {}", PATIENCE.as_secs());
         let started = tmux
             .args(["new-session", "-d", "-x", &width.to_string(), "-y", &height.to_string(), &line])
             .status();
-        started.inspect_err(|_| eprintln!("skipped: tmux is not installed")).ok().map(|_| pane)
+        assert!(started.expect("this test needs tmux").success());
+        pane
     }
 
     fn tmux(&self) -> Command {
