@@ -51,7 +51,8 @@ pub fn text<'a>(source: Source<'a>, progress: &'a AtomicU64) -> io::Result<Text<
     };
     let decoded =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked);
-    Ok(Text { decoded: Box::new(decoded), taken, given: 0 })
+    // Asked for a few bytes at a time, the decoder loses a last character that was cut.
+    Ok(Text { decoded: Box::new(io::BufReader::new(decoded)), taken, given: 0 })
 }
 
 pub fn magic(source: &mut impl Read) -> io::Result<Vec<u8>> {
