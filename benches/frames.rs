@@ -3,7 +3,7 @@
 //! Frames are timed in this process, from the key to the changed cells. The first frame and the
 //! idle screen are those of the real binary in tmux, so the first frame includes starting tmux.
 
-#[allow(dead_code)]
+#[allow(dead_code, clippy::unwrap_used, clippy::expect_used, reason = "it is test support")]
 #[path = "../tests/it/support/pane.rs"]
 mod pane;
 
@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut cairn = Command::new(env!("CARGO_BIN_EXE_cairn"));
     cairn.current_dir(home.path()).env("CAIRN_HOME", home.path());
-    let start = |line: &str| Pane::start(&cairn, line, SIZE).context("the rest needs tmux");
+    let start = |line: &str| Pane::start(&cairn, line, SIZE);
     for (name, line, text) in [
         ("tmux alone, for comparison", "true", "exit status"),
         ("first frame of `cairn`", "$CAIRN", "? help"),
@@ -46,13 +46,13 @@ fn main() -> Result<()> {
     ] {
         let timed = (0..STARTS).map(|_| {
             let started = Instant::now();
-            let pane = start(line)?;
+            let pane = start(line);
             pane.wait_for(text);
-            Ok(started.elapsed())
+            started.elapsed()
         });
-        report(name, timed.collect::<Result<_>>()?);
+        report(name, timed.collect());
     }
-    let pane = start("$CAIRN demo --speed 1000")?;
+    let pane = start("$CAIRN demo --speed 1000");
     pane.wait_for("Ask a follow-up");
     std::thread::sleep(Duration::from_millis(200));
     let written = pane.bytes_written_in(IDLE).context("tmux did not record the output")?;
