@@ -2,24 +2,12 @@
 //!
 //! The product is the `cairn` binary; `docs/architecture.md` maps the modules.
 
-mod agent;
 mod cli;
-mod context;
-mod facts;
 #[cfg(any(test, feature = "internals"))]
 mod fuzz;
-mod http;
 mod lab;
-mod model;
-mod platform;
-mod redact;
+mod prompts;
 mod report;
-mod session;
-mod signals;
-mod sources;
-mod telemetry;
-mod text;
-mod tools;
 mod tui;
 
 pub use cli::main;

@@ -7,8 +7,8 @@ use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::{UsageError, trust};
 use crate::lab::{CLEAR_BYTES, Case, Contrast, Expected, OPEN_QUESTION, Scorecard};
-use crate::session::{State, Task};
-use crate::telemetry::read::is_stdin;
+use cairn_session::{State, Task};
+use cairn_telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,11 +6,11 @@ use anyhow::{Context, bail};
 
 use super::launch::Host;
 use super::say;
-use crate::agent::Probe;
-use crate::lab::scenario::Scenario;
 use crate::lab::{Case, Trial};
-use crate::session::{Ending, Settings, Store, Task};
-use crate::signals;
+use cairn_agent::Probe;
+use cairn_platform::signals;
+use cairn_scenario::Scenario;
+use cairn_session::{Ending, Settings, Store, Task};
 
 #[derive(Debug, clap::Args)]
 pub struct Selection {
@@ -130,6 +130,6 @@ fn progress(case: &Case, arm: Option<&str>, trial: &Trial) -> String {
     let arm = arm.map(|name| format!(", arm {name}")).unwrap_or_default();
     let suspect = trial.suspects.first().map(|name| format!(" {name}")).unwrap_or_default();
     let session = trial.session.as_ref().map(|id| format!(", session {id}")).unwrap_or_default();
-    let steps = crate::text::plural(trial.steps.into(), "step");
+    let steps = cairn_core::text::plural(trial.steps.into(), "step");
     format!("{}{arm}: {}{suspect}, {steps}{session}", case.name, trial.confidence)
 }

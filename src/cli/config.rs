@@ -8,11 +8,11 @@ use anyhow::{Context, anyhow};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 
-use crate::model::ServerOptions;
-use crate::session::{ClearPolicy, Levers, Prices};
-use crate::sources::{Sources, WindowConfig};
-use crate::text;
-use crate::tools::mcp::Servers;
+use cairn_core::text;
+use cairn_model::ServerOptions;
+use cairn_session::{ClearPolicy, Levers, Prices};
+use cairn_sources::{Sources, WindowConfig};
+use cairn_tools::mcp::Servers;
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -59,7 +59,7 @@ pub struct Config {
     pub server: ServerOptions,
     pub sources: Sources,
     pub window: WindowConfig,
-    pub screen: super::screen::Look,
+    pub screen: super::screen::ScreenArgs,
     pub mcp: Servers,
     pub traces: super::traces::Traces,
 }

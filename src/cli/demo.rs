@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::say;
-use super::screen::{self, Desk, Look};
-use crate::lab::scenario::{Scenario, Truth};
+use super::screen::{self, Desk, ScreenArgs};
 use crate::lab::{CLEAR_BYTES, Scorecard, Trial};
-use crate::session::{BUILTIN, Folder, Log, Settings, Store, Task};
 use crate::tui::{Beginning, Comparison, Link, Opening};
+use cairn_scenario::{Scenario, Truth};
+use cairn_session::{BUILTIN, Folder, Log, Settings, Store, Task};
 
 /// A window in which this small incident visibly fills and empties the gauge.
 const CONTEXT_TOKENS: usize = 16_000;
@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    look: Look,
+    look: ScreenArgs,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {

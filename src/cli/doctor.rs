@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::launch::Host;
 use super::options::RunOptions;
-use crate::context::{Message, Part, Window};
-use crate::session::{BUILTIN, Settings};
-use crate::sources::Source;
-use crate::text;
-use crate::tools::host::NoArgs;
-use crate::tools::mcp::{self, Mcp, Servers};
-use crate::tools::{Toolset, schema};
+use cairn_context::{Message, Part, Window};
+use cairn_core::text;
+use cairn_session::{BUILTIN, Settings};
+use cairn_sources::Source;
+use cairn_tools::host::NoArgs;
+use cairn_tools::mcp::{self, Mcp, Servers};
+use cairn_tools::{Toolset, schema};
 
 /// A reasoning model thinks for a while before even this call.
 const REPLY_TOKENS: usize = 2_000;

@@ -8,7 +8,7 @@ use super::bench::{Bench, Selection};
 use super::launch::Host;
 use super::options::RunOptions;
 use crate::lab::Evaluation;
-use crate::lab::scenario::Scenario;
+use cairn_scenario::Scenario;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::launch;
-use crate::session::Folder;
+use cairn_session::Folder;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,9 +7,9 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use super::launch::Host;
 use super::{outcome, say};
-use crate::session::{Answer, BUILTIN, Command, Ending, Event, Log, SessionId, State, Update};
-use crate::signals;
-use crate::text;
+use cairn_core::text;
+use cairn_platform::signals;
+use cairn_session::{Answer, BUILTIN, Command, Ending, Event, Log, SessionId, State, Update};
 
 pub async fn investigate(host: &Host, log: Log, json: bool) -> anyhow::Result<()> {
     let id = log.folder().id().clone();

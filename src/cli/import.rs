@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::launch;
-use crate::telemetry::read::is_stdin;
+use cairn_telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

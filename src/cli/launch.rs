@@ -8,15 +8,16 @@ use secrecy::SecretString;
 use super::config::{Config, Home};
 use super::options::{RunOptions, Subject};
 use super::{UsageError, say, trust};
-use crate::agent::{Agent, Memory, Parts, Prompts};
-use crate::model::builtin::Investigator;
-use crate::model::{Model, Redacting, Remote};
-use crate::redact::Keys;
-use crate::session::{BUILTIN, Ending, Event, Folder, Log, Settings, Store, Task, Tracked};
-use crate::tools::Toolbox;
-use crate::tools::mcp::{self, Mcp, Servers};
-use crate::tools::skills::Skills;
-use crate::tools::telemetry::Options;
+use crate::prompts;
+use cairn_agent::{Agent, Memory, Parts};
+use cairn_investigator::Investigator;
+use cairn_model::{Model, Redacting, Remote};
+use cairn_redact::Keys;
+use cairn_session::{BUILTIN, Ending, Event, Folder, Log, Settings, Store, Task, Tracked};
+use cairn_tools::Toolbox;
+use cairn_tools::mcp::{self, Mcp, Servers};
+use cairn_tools::skills::Skills;
+use cairn_tools::telemetry::Options;
 
 /// Where runbooks are looked for in the working folder.
 const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".cairn/skills", "skills", "runbooks"];
@@ -148,7 +149,7 @@ impl Host {
         let keys = self.keys(&servers);
         log.hide(keys.clone());
         let model = self.model(&settings, &log.state().results, keys.clone())?;
-        let prompts = Prompts::load(&self.home.config.join("prompts"))?;
+        let prompts = prompts::load(&self.home.config.join("prompts"))?;
         let memory = Memory::of(self.store.list()?, log.folder().id());
         let mut toolbox = Toolbox::default();
         if let Some(tools) =
@@ -162,7 +163,7 @@ impl Host {
         }
         let external =
             Mcp::start(servers, &self.key_variables(), keys, settings.view_tokens()).await;
-        let skills = Skills::load(&self.skill_folders(), external.catalogue());
+        let skills = Skills::load(&prompts::RUNBOOKS, &self.skill_folders(), external.catalogue());
         toolbox.add(Arc::new(external));
         for problem in skills.problems() {
             log.append(Event::Notice(problem.clone()))?;

@@ -17,14 +17,14 @@ use tokio::sync::Mutex;
 use super::UsageError;
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
-use crate::context::excerpt::{self, Allowance};
-use crate::redact::{Reader, Redactor};
-use crate::session::{ResultId, ToolSpec};
+use cairn_context::excerpt::{self, Allowance};
+use cairn_redact::{Reader, Redactor};
+use cairn_session::{ResultId, ToolSpec};
 
-use crate::telemetry::read::is_stdin;
-use crate::tools::host::{self, RecallArgs};
-use crate::tools::telemetry::Options;
-use crate::tools::{ToolError, Toolset, schema};
+use cairn_telemetry::read::is_stdin;
+use cairn_tools::host::{self, RecallArgs};
+use cairn_tools::telemetry::Options;
+use cairn_tools::{ToolError, Toolset, schema};
 
 const INSTRUCTIONS: &str = "Compressed views over all records of an incident's telemetry. Start with \
     overview and changes. A result starts with its pointer, like [r7]: recall_observation brings it \

@@ -37,8 +37,8 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
-use crate::signals;
-use crate::text;
+use cairn_core::text;
+use cairn_platform::signals;
 #[cfg(any(test, feature = "internals"))]
 pub use when::When;
 

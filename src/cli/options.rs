@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::UsageError;
 use super::config::Config;
 use super::when::When;
-use crate::http::parse_url;
-use crate::session::{BUILTIN, ClearPolicy, Lever, Settings, Task};
-use crate::sources::Alert;
-use crate::telemetry::read::is_stdin;
+use cairn_platform::http::parse_url;
+use cairn_session::{BUILTIN, ClearPolicy, Lever, Settings, Task};
+use cairn_sources::Alert;
+use cairn_telemetry::read::is_stdin;
 
 /// What `--clear` alone means.
 const CLEAR_BYTES: usize = 20_000;

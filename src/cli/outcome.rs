@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::session::{Ending, SessionId, State, Verdict};
-use crate::text;
+use cairn_core::text;
+use cairn_session::{Ending, SessionId, State, Verdict};
 
 /// The object that `run --json` prints.
 pub fn json(id: &SessionId, state: &State) -> Value {
@@ -96,7 +96,7 @@ fn figures(state: &State) -> String {
     if !checklist.0.is_empty() {
         parts.insert(0, format!("checklist {}/{}", checklist.score(), checklist.0.len()));
     }
-    if state.settings.model != crate::session::BUILTIN {
+    if state.settings.model != cairn_session::BUILTIN {
         parts.push(totals.cost().map_or("cost unknown".to_owned(), |cost| format!("${cost:.2}")));
     }
     parts.join(", ")

@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::launch::Host;
-use crate::redact::{Keys, Redactor};
-use crate::tools::mcp::Servers;
+use cairn_redact::{Keys, Redactor};
+use cairn_tools::mcp::Servers;
 
 impl Host {
     /// The variables that hold a key to the model's server or to a source.

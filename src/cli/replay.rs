@@ -2,14 +2,14 @@
 
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
-use super::screen::{self, Desk, Look};
+use super::screen::{self, Desk, ScreenArgs};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A session's id, the start of one, or `last`
     id: String,
     #[command(flatten)]
-    look: Look,
+    look: ScreenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {

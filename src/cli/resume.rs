@@ -3,8 +3,8 @@
 use super::headless;
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
-use super::screen::{self, Desk, Look};
-use crate::session::{Event, Speaker};
+use super::screen::{self, Desk, ScreenArgs};
+use cairn_session::{Event, Speaker};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    look: Look,
+    look: ScreenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
-use crate::lab::scenario::Scenario;
+use cairn_scenario::Scenario;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

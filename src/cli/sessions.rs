@@ -7,8 +7,8 @@ use jiff::{Span, ZonedDateTime};
 use serde_json::{Value, json};
 
 use super::{launch, say};
-use crate::session::{Ending, Listed, Store, StoreError};
-use crate::text;
+use cairn_core::text;
+use cairn_session::{Ending, Listed, Store, StoreError};
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

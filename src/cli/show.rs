@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::anyhow;
 
 use super::{launch, outcome};
-use crate::session::{Folder, State};
-use crate::text;
+use cairn_core::text;
+use cairn_session::{Folder, State};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

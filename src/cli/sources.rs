@@ -11,15 +11,15 @@ use super::launch::Host;
 use super::options::Subject;
 use super::when::When;
 use super::{UsageError, say};
-use crate::session::{Folder, State, Task};
-use crate::sources::files::Files;
-use crate::sources::{Alert, Fetched, Kind, Source, firing_alerts};
-use crate::telemetry::read::is_stdin;
-use crate::telemetry::view::words;
-use crate::text;
-use crate::tools::Toolset;
-use crate::tools::live::Live;
-use crate::tools::telemetry::{Options, Telemetry};
+use cairn_analysis::view::words;
+use cairn_core::text;
+use cairn_session::{Folder, State, Task};
+use cairn_sources::files::Files;
+use cairn_sources::{Alert, Fetched, Kind, Source, firing_alerts};
+use cairn_telemetry::read::is_stdin;
+use cairn_tools::Toolset;
+use cairn_tools::live::Live;
+use cairn_tools::telemetry::{Options, Telemetry};
 
 /// A payload of a thousand alerts is a tenth of this.
 const MAX_ALERT_BYTES: u64 = 16 << 20;

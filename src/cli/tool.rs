@@ -7,8 +7,8 @@ use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::{UsageError, say};
 
-use crate::tools::telemetry::{self, Options};
-use crate::tools::{ToolError, schema};
+use cairn_tools::telemetry::{self, Options};
+use cairn_tools::{ToolError, schema};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

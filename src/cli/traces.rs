@@ -9,9 +9,9 @@ use url::Url;
 
 use super::launch::Host;
 use super::say;
-use crate::http::{self, parse_url};
 use crate::report::otlp;
-use crate::session::{Folder, State};
+use cairn_platform::http::{self, parse_url};
+use cairn_session::{Folder, State};
 
 /// A collector that is down must not hold up a verdict for long.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,7 +1,7 @@
 //! What a stored session may choose on this machine. One that was imported is somebody else's
 //! file, and every limit on it stands here.
 
-use crate::session::{BUILTIN, Folder, Settings, Task};
+use cairn_session::{BUILTIN, Folder, Settings, Task};
 
 /// The task to work on with `model`. An imported one starts no program, queries no backend of this
 /// user, and names no local file for a model to read.

@@ -8,9 +8,10 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, Timestamp};
 
-use crate::telemetry::read;
-use crate::telemetry::record::{Nanos, Place, Record, Series, Sink};
-use crate::telemetry::time;
+use cairn_core::time::Nanos;
+use cairn_telemetry::read;
+use cairn_telemetry::record::{Place, Record, Series, Sink};
+use cairn_telemetry::time;
 
 /// A time of day this soon after the files end is still on their day.
 const AFTER_THE_FILES: SignedDuration = SignedDuration::from_hours(6);

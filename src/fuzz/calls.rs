@@ -6,13 +6,13 @@ use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
 use super::{assert_plain, seeds};
-use crate::agent::{Handled, handle};
-use crate::context::excerpt::Allowance;
-use crate::session::{Answer, Call, Log, Store};
-use crate::sources::files::Files;
-use crate::text;
-use crate::tools::telemetry::{Options, Telemetry};
-use crate::tools::{ToolError, Toolset};
+use cairn_agent::{Handled, handle};
+use cairn_context::excerpt::Allowance;
+use cairn_core::text;
+use cairn_session::{Answer, Call, Log, Store};
+use cairn_sources::files::Files;
+use cairn_tools::telemetry::{Options, Telemetry};
+use cairn_tools::{ToolError, Toolset};
 
 const ALLOWANCE: Allowance = Allowance { bytes: 1_000, tokens: 1_000 };
 

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 
 use super::assert_plain;
-use crate::telemetry::index::Index;
-use crate::telemetry::mine::{Grouping, Miner, Shapes};
-use crate::telemetry::read::Input;
-use crate::telemetry::record::{Place, Record, Series, Sink};
-use crate::telemetry::view::{self, Page, Scope, Selection};
-use crate::text;
+use cairn_analysis::view::{self, Page, Scope, Selection};
+use cairn_core::text;
+use cairn_telemetry::index::Index;
+use cairn_telemetry::mine::{Grouping, Miner, Shapes};
+use cairn_telemetry::read::Input;
+use cairn_telemetry::record::{Place, Record, Series, Sink};
 
 const VIEW_TOKENS: usize = 1_000;
 

@@ -27,5 +27,5 @@ fn seeds(kind: &str) -> PathBuf {
 /// Nothing in `text` can steer a terminal.
 #[track_caller]
 fn assert_plain(text: &str) {
-    assert_eq!(crate::text::sanitize(text), text);
+    assert_eq!(cairn_core::text::sanitize(text), text);
 }

@@ -1,8 +1,8 @@
 //! What a model's server streams.
 
-use crate::context::Window;
-use crate::model::{Reply, read_stream};
-use crate::tools::host;
+use cairn_context::Window;
+use cairn_model::{Reply, read_stream};
+use cairn_tools::host;
 
 /// Each line is an event or, if it is no JSON, what the model says. In both APIs, a reply that is
 /// taken for whole holds something.

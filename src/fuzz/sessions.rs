@@ -1,12 +1,12 @@
 //! Somebody else's session.
 
 use super::assert_plain;
-use crate::context::{Window, clearing, compaction};
-use crate::model::Model;
-use crate::model::builtin::Investigator;
 use crate::report;
-use crate::session::{State, Store};
 use crate::tui::rig::Rig;
+use cairn_context::{Window, clearing, compaction};
+use cairn_investigator::Investigator;
+use cairn_model::Model;
+use cairn_session::{State, Store};
 
 /// Opens the first result, and then the notes, the verdict, the map, the timeline and the context.
 const TOUR: &str = "r1\n⎋⎋↑n⎋v⎋m⎋t⎋i";

@@ -2,13 +2,13 @@
 
 use super::assert_plain;
 use crate::cli::When;
-use crate::context::excerpt::{self, Allowance};
-use crate::redact::{self, Keys, Redactor};
-use crate::session::ResultId;
-use crate::sources::Alert;
-use crate::telemetry::index::Pointer;
-use crate::telemetry::time;
-use crate::text;
+use cairn_context::excerpt::{self, Allowance};
+use cairn_core::text;
+use cairn_redact::{Keys, Redactor};
+use cairn_session::ResultId;
+use cairn_sources::Alert;
+use cairn_telemetry::index::Pointer;
+use cairn_telemetry::time;
 
 const KEY: &str = "k3y-canary";
 
@@ -30,7 +30,7 @@ pub fn text(bytes: &[u8]) {
     assert!(excerpt::excerpt(ResultId(1), outside, allowance).len() <= allowance.bytes);
     excerpt::defuse(outside);
 
-    assert!(outside.is_char_boundary(redact::safe_start(outside, outside.len() / 2)));
+    assert!(outside.is_char_boundary(cairn_redact::safe_start(outside, outside.len() / 2)));
     let mut redactor = Redactor::new(Vec::new(), Keys::new([KEY]), true);
     assert!(!redactor.redact(&format!("{outside}{KEY}")).contains(KEY));
 }

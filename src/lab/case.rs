@@ -8,10 +8,10 @@ use std::rc::Rc;
 use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 
-use super::scenario::Scenario;
-use crate::session::Task;
-use crate::telemetry::time;
-use crate::text;
+use cairn_core::text;
+use cairn_scenario::Scenario;
+use cairn_session::Task;
+use cairn_telemetry::time;
 
 /// What is asked where no question is given. It does not presume that anything is wrong.
 pub const OPEN_QUESTION: &str = "Something may be wrong with the site. What is the cause?";

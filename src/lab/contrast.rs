@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::Trial;
-use crate::session::{ClearPolicy, Ending, Lever, Levers, Retention, Settings};
+use cairn_session::{ClearPolicy, Ending, Lever, Levers, Retention, Settings};
 
 /// The threshold of an arm that clears, unless another is given. Views are compressed to a few
 /// kilobytes, so at the 20,000 of `--clear` there would be nothing to measure.

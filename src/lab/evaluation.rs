@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::measure::Unit;
 use super::statistics::{Estimate, mean};
 use super::{Case, Expected, Trial, layout, scorecard};
-use crate::text;
+use cairn_core::text;
 
 /// The runs so far, each with its case.
 #[derive(Default)]

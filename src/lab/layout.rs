@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::markdown;
-use crate::text;
+use cairn_core::text;
 
 const PLOT_ROWS: u64 = 8;
 const PLOT_COLUMNS: usize = 66;

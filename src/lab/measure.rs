@@ -3,8 +3,8 @@
 use super::statistics::{Estimate, mean};
 use super::trial::billed;
 use super::{Expected, Trial};
-use crate::session::Usage;
-use crate::text;
+use cairn_core::text;
+use cairn_session::Usage;
 
 pub struct Measure {
     pub key: &'static str,

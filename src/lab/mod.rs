@@ -7,7 +7,6 @@ mod evaluation;
 mod layout;
 mod measure;
 mod rule;
-pub mod scenario;
 mod scorecard;
 mod statistics;
 mod trial;

@@ -125,7 +125,7 @@ fn count(runs: &[Trial], holds: impl Fn(&Trial) -> bool) -> usize {
 mod tests {
     use super::*;
     use crate::lab::trial::Restatement;
-    use crate::session::{Confidence, Usage};
+    use cairn_session::{Confidence, Usage};
 
     fn run(clears: u32, input_tokens: u64) -> Trial {
         Trial {

@@ -10,8 +10,8 @@ use super::statistics::{Estimate, mean};
 use super::trial::{CACHED_WEIGHT, OUTPUT_WEIGHT};
 use super::{Contrast, Trial, layout};
 use crate::report::markdown;
-use crate::session::{BUILTIN, Ending, Retention, Settings};
-use crate::text;
+use cairn_core::text;
+use cairn_session::{BUILTIN, Ending, Retention, Settings};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Scorecard {

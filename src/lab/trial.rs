@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Expected;
-use crate::agent::{self, Probe};
-use crate::context::Window;
-use crate::session::{
+use cairn_agent::Probe;
+use cairn_context::Window;
+use cairn_session::{
     Answer, Confidence, Ending, Entry, Event, Origin, Prices, Settings, State, Step, Turn, Usage,
 };
 
@@ -80,7 +80,7 @@ impl Trial {
             probe: probe.map(|probe| Restatement {
                 passed: probe.read_notes
                     && !state.notes.is_empty()
-                    && agent::restates(&probe.answer, &verdict),
+                    && cairn_agent::restates(&probe.answer, &verdict),
                 answer: probe.answer.clone(),
             }),
             steps: state.totals.steps,

@@ -1,7 +1,7 @@
 //! The report as one page. Its policy forbids scripts and requests, as a second line of defence.
 
 use super::{Block, Document, Exhibit, Inline, Line, Svg};
-use crate::text;
+use cairn_core::text;
 
 const STYLE: &str = include_str!("page.css");
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Block, Document, Exhibit, Inline, Line};
-use crate::text;
+use cairn_core::text;
 
 pub(super) fn write(document: &Document) -> String {
     let title = format!("# {}", escape(&document.title));

@@ -9,7 +9,7 @@ pub mod markdown;
 pub mod otlp;
 mod outline;
 
-use crate::session::{Confidence, Entry, ResultId};
+use cairn_session::{Confidence, Entry, ResultId};
 use chart::Svg;
 
 pub fn markdown(session: &str, entries: &[Entry]) -> String {

@@ -7,11 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::context::render;
-use crate::session::{
+use cairn_context::render;
+use cairn_core::text;
+use cairn_session::{
     Answer, BUILTIN, Call, Ending, Entry, Event, Marker, Settings, State, Turn, Usage,
 };
-use crate::text;
 
 /// Collectors refuse requests of more than a few megabytes.
 const CONTENT_BYTES: usize = 16_000;

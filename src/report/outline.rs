@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inline::{Code, Pointer, Strong, Text};
 use super::{Block, Document, Exhibit, Line, chart};
-use crate::context::clearing::{self, Standing};
-use crate::facts::Figure;
-use crate::session::{
+use cairn_context::clearing::{self, Standing};
+use cairn_core::facts::Figure;
+use cairn_core::text;
+use cairn_session::{
     BUILTIN, Check, Confidence, Ending, Entry, Item, Note, ResultId, Speaker, State, Status,
     Tracked, Verdict,
 };
-use crate::text;
 
 pub fn outline(session: &str, entries: &[Entry]) -> Document {
     let state = State::fold(entries);

@@ -6,8 +6,8 @@ use proptest::test_runner::RngSeed;
 use pulldown_cmark::{Event as Markup, Options, Parser};
 
 use super::*;
-use crate::facts::{Bar, Curve, Edge, Facts, Figure, Moment};
-use crate::session::{
+use cairn_core::facts::{Bar, Curve, Edge, Facts, Figure, Moment};
+use cairn_session::{
     Answer, Call, Ending, Event, Evidence, Note, NoteId, Origin, Suspect, Task, ToolResult, Turn,
     Verdict,
 };
@@ -135,6 +135,6 @@ proptest! {
                 other => prop_assert!(matches!(other, Markup::End(_)), "{other:?}"),
             }
         }
-        prop_assert_eq!(rendered, crate::text::one_line(&words, 99));
+        prop_assert_eq!(rendered, cairn_core::text::one_line(&words, 99));
     }
 }

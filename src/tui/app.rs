@@ -21,8 +21,8 @@ use super::views::{Approval, Effect, Investigation, Reader, Scene, Start, View, 
 use super::watch::{Drive, Watch};
 use super::widgets::Motion;
 use super::widgets::body::Body;
-use crate::facts::Facts;
-use crate::session::{Command, ToolResult, Update};
+use cairn_core::facts::Facts;
+use cairn_session::{Command, ToolResult, Update};
 
 /// Pairs a reply with the reader that waits for it.
 pub type Ticket = u64;
@@ -32,7 +32,7 @@ pub enum Request {
     Home,
     Open(Opening),
     Body { ticket: Ticket, result: Arc<ToolResult> },
-    Look { ticket: Ticket, tool: &'static str, arguments: Value },
+    View { ticket: Ticket, tool: &'static str, arguments: Value },
     Theme(String),
     Save { text: Arc<String>, title: String },
     Copy(String),

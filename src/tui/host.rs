@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use crate::facts::Facts;
-use crate::session::{Command, Entry, ToolResult, Update};
+use cairn_core::facts::Facts;
+use cairn_session::{Command, Entry, ToolResult, Update};
 
 #[async_trait]
 pub trait Host: Send + Sync {

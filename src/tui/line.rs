@@ -6,7 +6,7 @@ use super::sheets::Topic;
 use super::target::{self, Target};
 use super::views::Effect;
 use super::watch::Watch;
-use crate::session::{ClearPolicy, Command, ResultId};
+use cairn_session::{ClearPolicy, Command, ResultId};
 
 pub enum Meaning {
     Words(String),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::keys::Direction;
 use super::story::Story;
-use crate::session::{Answer, Entry, Event};
+use cairn_session::{Answer, Entry, Event};
 
 const SPEEDS: [f64; 7] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 

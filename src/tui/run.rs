@@ -17,10 +17,10 @@ use super::terminal::{self, Terminal};
 use super::theme::{Theme, Themes};
 use super::widgets::body::Body;
 use super::widgets::highlight;
-use crate::facts::Facts;
-use crate::session::{State, Update};
-use crate::signals::Endings;
-use crate::text;
+use cairn_core::facts::Facts;
+use cairn_core::text;
+use cairn_platform::signals::Endings;
+use cairn_session::{State, Update};
 
 /// The pace of the spinner and of a replay.
 const TICK: Duration = Duration::from_millis(100);
@@ -178,7 +178,7 @@ impl Screen {
                     read(ticket, body.map(|body| (body, None))).await
                 });
             }
-            Request::Look { ticket, tool, arguments } => self.start(async move {
+            Request::View { ticket, tool, arguments } => self.start(async move {
                 let looked = async { host.look(&session?, tool, arguments).await }.await;
                 read(ticket, looked.map(|looked| (looked.body, Some(Box::new(looked.facts))))).await
             }),

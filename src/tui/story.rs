@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use crate::context::Window;
-use crate::facts::Edge;
-use crate::session::{
+use cairn_context::Window;
+use cairn_core::facts::Edge;
+use cairn_core::text;
+use cairn_session::{
     Answer, Call, Ending, Entry, Event, Evidence, Gauge, Marker, NoteId, Origin, ResultId,
     Settings, Speaker, State, Verdict,
 };
-use crate::text;
 
 /// Measuring the window is linear in the session. Past this many steps it would take a visible part
 /// of a frame, so the gauge shows what the last request measured.

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::sheets::Topic;
-use crate::session::{ResultId, State};
-use crate::text;
+use cairn_core::text;
+use cairn_session::{ResultId, State};
 
 /// The shape of a name. `Target::named` says what it names.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {

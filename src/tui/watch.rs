@@ -9,7 +9,7 @@ use super::host::Source;
 use super::keys::Direction;
 use super::player::{Control, Player};
 use super::story::Story;
-use crate::session::{Activity, Command, Event, Speaker, Update};
+use cairn_session::{Activity, Command, Event, Speaker, Update};
 
 #[derive(Debug, Default)]
 pub struct Watch {

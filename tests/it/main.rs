@@ -10,7 +10,6 @@ mod clearing;
 mod crashes;
 mod eval;
 mod formats;
-mod layers;
 mod limits;
 mod long_runs;
 mod mcp;

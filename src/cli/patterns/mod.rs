@@ -14,9 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::say;
-use crate::telemetry::mine::{Grouping, Templates};
-use crate::telemetry::read::{self, Cause, Input};
-use crate::text;
+use cairn_core::text;
+use cairn_telemetry::mine::{Grouping, Templates};
+use cairn_telemetry::read::{self, Cause, Input};
 use survey::Survey;
 use timeline::Timeline;
 
@@ -102,7 +102,7 @@ fn print(args: &Args, inputs: &[Input], survey: &Survey) -> io::Result<()> {
         let width =
             cut.then(crossterm::terminal::size).and_then(Result::ok).map(|(width, _)| width.into());
         let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-        table::write(survey, &templates, table::Look { width, coloured }, &mut out)?;
+        table::write(survey, &templates, table::TableStyle { width, coloured }, &mut out)?;
     }
     out.flush()
 }

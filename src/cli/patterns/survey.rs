@@ -3,10 +3,11 @@
 use std::sync::atomic::AtomicU64;
 
 use super::timeline::Timeline;
-use crate::telemetry::mine::{Miner, ShapeId, Shapes, Templates};
-use crate::telemetry::read::Input;
-use crate::telemetry::record::{Nanos, Place, Record, Series, Sink};
-use crate::text;
+use cairn_core::text;
+use cairn_core::time::Nanos;
+use cairn_telemetry::mine::{Miner, ShapeId, Shapes, Templates};
+use cairn_telemetry::read::Input;
+use cairn_telemetry::record::{Place, Record, Series, Sink};
 
 /// The problems of one input that are spelled out. The others are counted.
 const PROBLEMS_SHOWN: usize = 3;

@@ -8,9 +8,10 @@ use unicode_width::UnicodeWidthChar;
 
 use super::survey::Survey;
 use super::timeline;
-use crate::telemetry::mine::{Template, Templates};
-use crate::telemetry::record::{Level, Nanos};
-use crate::text;
+use cairn_core::text;
+use cairn_core::time::Nanos;
+use cairn_telemetry::mine::{Template, Templates};
+use cairn_telemetry::record::Level;
 
 /// The width of a sparkline, and its width on a terminal narrower than [`ROOMY`].
 const SPARKLINE: usize = 20;
@@ -21,13 +22,13 @@ const FAINT: Style = Style::new().dimmed();
 const SLOT: Style = AnsiColor::Cyan.on_default();
 
 #[derive(Debug, Clone, Copy)]
-pub struct Look {
+pub struct TableStyle {
     /// The columns to which a row is cut.
     pub width: Option<usize>,
     pub coloured: bool,
 }
 
-impl Look {
+impl TableStyle {
     fn paint(self, style: Style, text: &str) -> String {
         if self.coloured { format!("{style}{text}{style:#}") } else { text.to_owned() }
     }
@@ -55,7 +56,7 @@ fn level_style(level: Level) -> Style {
 pub fn write(
     survey: &Survey,
     templates: &Templates,
-    look: Look,
+    look: TableStyle,
     out: &mut impl Write,
 ) -> io::Result<()> {
     let (all, period) = (templates.all(), timeline::period(&survey.timelines));
@@ -122,7 +123,7 @@ fn share(count: u64, total: u64) -> String {
 }
 
 /// The template within `room` columns, with its slots picked out.
-fn template_text(template: &Template, room: usize, look: Look) -> String {
+fn template_text(template: &Template, room: usize, look: TableStyle) -> String {
     let text = match &*template.text {
         _ if template.overflow => "<text> (messages past the limit on shapes)".into(),
         "" => "(no message)".into(),

@@ -1,7 +1,7 @@
 //! Counts over time in a fixed space, for a stream whose first and last time are not yet known.
 
-use crate::telemetry::record::Nanos;
-use crate::text::BARS;
+use cairn_core::text::BARS;
+use cairn_core::time::Nanos;
 
 /// At least half of them are in use, which is finer than any sparkline.
 const BUCKETS: usize = 64;

@@ -17,15 +17,15 @@ use crate::cli::options::{RunOptions, Subject};
 use crate::cli::sources::stored_toolset;
 use crate::cli::when::When;
 use crate::cli::{demo, sessions, traces};
-use crate::lab::scenario::Scenario;
-use crate::session::{
+use crate::tui::{self, Choice, Comparison, Home, Link, Looked, Opening, Source};
+use cairn_core::text;
+use cairn_scenario::Scenario;
+use cairn_session::{
     Activity, BUILTIN, Command, Ending, Entry, Event, Folder, Follower, Listed, Log, State,
     ToolResult, Update,
 };
-use crate::sources::{Alert, firing_alerts};
-use crate::text;
-use crate::tools::Toolset;
-use crate::tui::{self, Choice, Comparison, Home, Link, Looked, Opening, Source};
+use cairn_sources::{Alert, firing_alerts};
+use cairn_tools::Toolset;
 
 const RECENT_SESSIONS: usize = 8;
 /// How often a replay looks for what another process has added to its session.

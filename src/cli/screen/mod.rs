@@ -1,7 +1,7 @@
 //! Bare `cairn`, and what every command that opens the screen shares.
 
+mod args;
 mod desk;
-mod look;
 mod pace;
 
 use std::io::{self, IsTerminal, Write};
@@ -10,16 +10,16 @@ use std::sync::Arc;
 use anyhow::bail;
 use clap::CommandFactory;
 
+pub use args::ScreenArgs;
 pub use desk::Desk;
-pub use look::Look;
 
 use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::{Cli, UsageError, outcome};
-use crate::session::{Ending, SessionId, State};
-use crate::telemetry::read::is_stdin;
-use crate::text;
 use crate::tui::{self, Beginning, Opening};
+use cairn_core::text;
+use cairn_session::{Ending, SessionId, State};
+use cairn_telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    look: Look,
+    look: ScreenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -75,7 +75,7 @@ fn check_not_a_command(question: &str) -> Result<(), UsageError> {
 /// opened before it is certain that the screen can be shown.
 pub async fn show<B: Into<Beginning>>(
     desk: Desk,
-    look: &Look,
+    look: &ScreenArgs,
     first: impl AsyncFnOnce(&Desk) -> anyhow::Result<B>,
 ) -> anyhow::Result<()> {
     let options = look.resolve(&desk.host)?;

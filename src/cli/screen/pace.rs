@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::context::Window;
-use crate::model::{Model, ModelError, Observer, Progress, Reply};
-use crate::session::{Event, Update};
 use crate::tui::beat;
+use cairn_context::Window;
+use cairn_model::{Model, ModelError, Observer, Progress, Reply};
+use cairn_session::{Event, Update};
 
 const BEFORE_A_REPLY: Duration = Duration::from_millis(300);
 const A_WORD: Duration = Duration::from_millis(30);

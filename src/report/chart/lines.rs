@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::{Anchor, Point, Svg, WIDE};
-use crate::facts::Curve;
-use crate::session::{Answer, Entry, Event, Origin};
-use crate::text;
+use cairn_core::facts::Curve;
+use cairn_core::text;
+use cairn_session::{Answer, Entry, Event, Origin};
 
 /// Room for the labels of the axes.
 const LEFT: f64 = 56.0;

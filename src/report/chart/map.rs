@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Anchor, Point, Svg, WIDE};
-use crate::facts::Edge;
-use crate::session::Suspect;
-use crate::text;
+use cairn_core::facts::Edge;
+use cairn_core::text;
+use cairn_session::Suspect;
 
 /// With more edges than this a map cannot be read, so the least telling ones are left out.
 const MOST_EDGES: usize = 32;

@@ -7,7 +7,7 @@ mod waterfall;
 use std::fmt;
 
 use super::html::prose;
-use crate::facts::Figure;
+use cairn_core::facts::Figure;
 
 pub use lines::context;
 pub use map::service_map;

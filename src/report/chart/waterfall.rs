@@ -1,8 +1,8 @@
 //! One trace: a row for each span, with its bar on a shared time axis.
 
 use super::{Anchor, Svg, WIDE};
-use crate::facts::Bar;
-use crate::text;
+use cairn_core::facts::Bar;
+use cairn_core::text;
 
 const ROW: f64 = 20.0;
 /// The names stand left of the bars, and the durations right of them.

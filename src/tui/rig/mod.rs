@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::app::{App, Reply, Request};
 use super::widgets::body::Body;
 use super::{Display, Source, Themes};
-use crate::session::{Activity, Command, Entry, Update};
+use cairn_session::{Activity, Command, Entry, Update};
 
 pub struct Rig {
     app: App,
@@ -44,7 +44,7 @@ impl Rig {
 
     /// Records one more event.
     pub fn notice(&mut self) {
-        let event = crate::session::Event::Notice("The server is busy; trying again".to_owned());
+        let event = cairn_session::Event::Notice("The server is busy; trying again".to_owned());
         self.app.update(vec![Update::Recorded(Entry { at: jiff::Timestamp::UNIX_EPOCH, event })]);
     }
 

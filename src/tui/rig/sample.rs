@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::context::{Window, clearing};
-use crate::facts::{Edge, Facts, Inventory};
-use crate::session::{
+use cairn_context::{Window, clearing};
+use cairn_core::facts::{Edge, Facts, Inventory};
+use cairn_session::{
     Answer, Blob, Briefing, Call, Entry, Event, Note, Origin, PlanStep, Settings, State,
     StepStatus, Task, ToolResult, Turn,
 };

@@ -11,13 +11,13 @@ use serde_json::json;
 
 use super::sample::{SESSION, Script, edge};
 use super::*;
-use crate::facts::{Bar, Curve, Facts, Figure, Moment};
-use crate::session::Event as Happened;
-use crate::session::{
+use crate::tui::{Choice, Colors, Comparison, Home, Opening};
+use cairn_core::facts::{Bar, Curve, Facts, Figure, Moment};
+use cairn_session::Event as Happened;
+use cairn_session::{
     Answer, Check, Checklist, ClearPolicy, Confidence, Ending, Evidence, ResultId, Row, Speaker,
     Status, Suspect, Verdict,
 };
-use crate::tui::{Choice, Colors, Comparison, Home, Opening};
 
 const REFUSED: &str = "ERROR connect to <addr> refused";
 
@@ -115,7 +115,7 @@ impl Rig {
 
     #[track_caller]
     fn looked(&mut self) -> (u64, &'static str, serde_json::Value) {
-        let Some(Request::Look { ticket, tool, arguments }) = self.app.requests.pop() else {
+        let Some(Request::View { ticket, tool, arguments }) = self.app.requests.pop() else {
             panic!("nothing was looked at")
         };
         (ticket, tool, arguments)
@@ -183,7 +183,7 @@ fn a_lone_letter_is_its_key_and_the_hint_bar_says_so() {
 #[test]
 fn the_map_is_not_swayed_by_the_one_call_of_a_trace() {
     let mut script = underway();
-    let one_call = crate::facts::Edge { calls: 1, ..edge("gateway", "orders", 1) };
+    let one_call = cairn_core::facts::Edge { calls: 1, ..edge("gateway", "orders", 1) };
     script.logs("", "orders", "", Facts { edges: vec![one_call], ..Facts::default() });
     assert!(
         Rig::live(script.entries, Activity::Idle, (80, 24)).after("m\n").contains("38% failed")

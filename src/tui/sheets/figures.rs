@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use ratatui::style::Style;
 
 use super::{Pen, map};
-use crate::facts::{Bar, Curve, Facts, Figure, Moment};
-use crate::text;
 use crate::tui::story::Story;
 use crate::tui::target::Target;
 use crate::tui::widgets::chart::{self, Column};
 use crate::tui::widgets::rows::{cell, gap, row, span, spread};
+use cairn_core::facts::{Bar, Curve, Facts, Figure, Moment};
+use cairn_core::text;
 
 const CURVE_ROWS: usize = 5;
 const AXIS: usize = 8;

@@ -2,12 +2,12 @@
 
 use ratatui::style::Style;
 
-use crate::session::Gauge;
-use crate::text;
 use crate::tui::story::Sample;
 use crate::tui::theme::Theme;
 use crate::tui::widgets::chart::{self, Column};
 use crate::tui::widgets::rows::{Row, gap, row, span};
+use cairn_core::text;
+use cairn_session::Gauge;
 
 /// A step is drawn at most this wide, so that the first steps do not fill the chart.
 const STEP_COLUMNS: usize = 6;

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use ratatui::style::Style;
 
 use super::{Pen, gauge};
-use crate::context::clearing::standing;
-use crate::context::{Message, Part, Window};
-use crate::session::{Call, State};
-use crate::text;
 use crate::tui::story::Story;
 use crate::tui::target::Target;
 use crate::tui::widgets::rows::{cell, clip, gap, span};
+use cairn_context::clearing::standing;
+use cairn_context::{Message, Part, Window};
+use cairn_core::text;
+use cairn_session::{Call, State};
 
 const CHART_ROWS: usize = 7;
 const PART_WIDTH: usize = 12;

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use ratatui::style::Style;
 
 use super::Pen;
-use crate::facts::Edge;
-use crate::text;
 use crate::tui::target::Target;
 use crate::tui::widgets::rows::{Row, row, span, spread};
+use cairn_core::facts::Edge;
+use cairn_core::text;
 
 /// Calls nest no deeper in any real system; past it a service starts a tree of its own.
 const MOST_DEPTH: usize = 24;

@@ -16,8 +16,8 @@ use super::story::Story;
 use super::target::Target;
 use super::theme::Theme;
 use super::widgets::rows::{Row, span};
-use crate::facts::Facts;
-use crate::session::NoteId;
+use cairn_core::facts::Facts;
+use cairn_session::NoteId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic {

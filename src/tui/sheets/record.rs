@@ -4,10 +4,10 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::Pen;
-use crate::session::{Note, NoteId, State, Status, StepStatus, Verdict};
 use crate::tui::target::Target;
 use crate::tui::theme::Theme;
 use crate::tui::widgets::rows::{cell, gap, row, span};
+use cairn_session::{Note, NoteId, State, Status, StepStatus, Verdict};
 
 pub fn check_mark(status: Status, theme: &Theme) -> Span<'static> {
     match status {

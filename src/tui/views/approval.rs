@@ -7,13 +7,13 @@ use ratatui::widgets::Widget;
 
 use super::page::{Content, Format, Lines};
 use super::{Effect, Scene, View, header, split_foot};
-use crate::session::Activity;
-use crate::text;
 use crate::tui::keys::{Action, Scope};
 use crate::tui::watch::Watch;
 use crate::tui::widgets::body::Body;
 use crate::tui::widgets::rows::span;
 use crate::tui::widgets::{Editor, Viewport, frame, padded};
+use cairn_core::text;
+use cairn_session::Activity;
 
 #[derive(Debug)]
 pub struct Approval {

@@ -5,14 +5,14 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Span;
 
 use super::Scene;
-use crate::session::{Activity, Confidence, Ending, State};
-use crate::text;
 use crate::tui::sheets::gauge;
 use crate::tui::story::Story;
 use crate::tui::theme::Theme;
 use crate::tui::watch::Watch;
 use crate::tui::widgets::draw_rows;
 use crate::tui::widgets::rows::{Row, gap, row, span, spread};
+use cairn_core::text;
+use cairn_session::{Activity, Confidence, Ending, State};
 
 /// Below this height the header would leave no room for what it heads.
 const LEAST_HEIGHT: u16 = 10;
@@ -46,9 +46,10 @@ fn title(width: usize, Scene { watch, theme }: Scene) -> Row {
     let question = span(text::one_line(&state.task.question, width), theme.title);
     let mut right = row([status(watch, theme)]);
     if let Some(range) = state.inventory.range.filter(|_| width >= 110) {
-        let days = range.to.duration_since(range.from).as_hours() >= 24;
-        let [from, to] = [range.from, range.to]
-            .map(|at| at.strftime(if days { "%m-%d %H:%M" } else { "%H:%M" }));
+        let days = range.seconds() >= 24.0 * 3600.0;
+        let [from, to] = [range.from, range.to].map(|at| {
+            jiff::Timestamp::from(at).strftime(if days { "%m-%d %H:%M" } else { "%H:%M" })
+        });
         right.spans.insert(0, span(format!("{from}–{to}Z   "), theme.dim));
     }
     spread(row([span("cairn  ", theme.accent), question]), right, width)

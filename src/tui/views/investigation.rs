@@ -8,7 +8,6 @@ use regex::Regex;
 use super::panels::Panels;
 use super::transcript::{self, Transcript};
 use super::{Effect, Scene, View, header, link_in, no_match, search_for, split_foot};
-use crate::session::{BUILTIN, Command, ResultId};
 use crate::tui::app::Request;
 use crate::tui::keys::{Action, Direction, Scope};
 use crate::tui::line::{self, Meaning};
@@ -17,6 +16,7 @@ use crate::tui::story::{self, Block, Story, Tone};
 use crate::tui::watch::Watch;
 use crate::tui::widgets::rows::{row, span};
 use crate::tui::widgets::{Editor, Items, Motion, Viewport, draw_rows, frame, padded};
+use cairn_session::{BUILTIN, Command, ResultId};
 
 /// The least size at which the panels stand beside the transcript.
 const PANELS_FROM: (u16, u16) = (76, 14);
@@ -202,7 +202,7 @@ fn draw_arm(story: &Story, area: Rect, buffer: &mut Buffer, Scene { theme, .. }:
     let [top, foot] = [top, foot].map(|part| part.inner(Margin::new(1, 0)));
     let width = usize::from(top.width);
     draw_rows([header::context(story, width, theme)], top, buffer);
-    let sent = crate::text::short(story.state.totals.usage.input_tokens);
+    let sent = cairn_core::text::short(story.state.totals.usage.input_tokens);
     let figures = row([
         header::outcome(&story.state, theme),
         span(format!("   {sent} tokens sent"), theme.title),

@@ -26,7 +26,7 @@ use super::theme::Theme;
 use super::watch::Watch;
 use super::widgets::Editor;
 use super::widgets::rows::{Row, restyle};
-use crate::session::{Command, ResultId};
+use cairn_session::{Command, ResultId};
 
 /// What a view draws from.
 #[derive(Clone, Copy)]

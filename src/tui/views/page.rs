@@ -8,8 +8,6 @@ use ratatui::style::Style;
 use regex::Regex;
 
 use super::{Scene, mark_up};
-use crate::session::State;
-use crate::text;
 use crate::tui::keys::Direction;
 use crate::tui::sheets::{Sheet, Subject};
 use crate::tui::target::{self, Target};
@@ -17,6 +15,8 @@ use crate::tui::widgets::body::Body;
 use crate::tui::widgets::highlight::highlight;
 use crate::tui::widgets::rows::{Row, clip, fitting, restyle, slice, wrap};
 use crate::tui::widgets::{Items, Viewport};
+use cairn_core::text;
+use cairn_session::State;
 
 #[derive(Debug)]
 pub struct Page {

@@ -7,12 +7,12 @@ use ratatui::style::Style;
 use ratatui::widgets::Widget;
 
 use super::{Scene, mark_up};
-use crate::session::{self, Check, State, Status, StepStatus};
-use crate::text;
 use crate::tui::sheets::{Sheet, Subject, Topic, check_mark, gauge, plan_mark};
 use crate::tui::theme::Theme;
 use crate::tui::widgets::rows::{Row, cell, clip, hung, row, span};
 use crate::tui::widgets::{draw_rows, frame};
+use cairn_core::text;
+use cairn_session::{Check, State, Status, StepStatus};
 
 /// From this many rows on, the checklist has a row for each check.
 const TALL: usize = 38;
@@ -154,15 +154,15 @@ fn evidence(state: &State, width: usize, tall: bool, theme: &Theme) -> Panel {
     }
 }
 
-fn brief(row: session::Row) -> &'static str {
+fn brief(row: cairn_session::Row) -> &'static str {
     match row {
-        session::Row::WindowAnchored => "window",
-        session::Row::PathClosed => "path",
-        session::Row::OriginNamed => "origin",
-        session::Row::InfrastructureChecked => "infra",
-        session::Row::GapsHonest => "gaps",
-        session::Row::SymptomIsNotCause => "symptom",
-        session::Row::Recoverable => "notes",
+        cairn_session::Row::WindowAnchored => "window",
+        cairn_session::Row::PathClosed => "path",
+        cairn_session::Row::OriginNamed => "origin",
+        cairn_session::Row::InfrastructureChecked => "infra",
+        cairn_session::Row::GapsHonest => "gaps",
+        cairn_session::Row::SymptomIsNotCause => "symptom",
+        cairn_session::Row::Recoverable => "notes",
     }
 }
 

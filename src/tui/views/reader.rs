@@ -10,10 +10,6 @@ use serde_json::{Value, json};
 
 use super::page::{Content, Format, Lines, Page};
 use super::{Effect, Scene, View, header, link_in, no_match, search_for, split_foot};
-use crate::context::clearing::standing;
-use crate::facts::{Facts, Figure};
-use crate::session::{ResultId, State};
-use crate::text;
 use crate::tui::app::{Reply, Request, Ticket};
 use crate::tui::keys::{Action, Direction, Scope};
 use crate::tui::line::{self, Meaning};
@@ -22,6 +18,10 @@ use crate::tui::target::Target;
 use crate::tui::widgets::body::Body;
 use crate::tui::widgets::rows::{Row, clip, span};
 use crate::tui::widgets::{Editor, Motion, Viewport, frame, padded};
+use cairn_context::clearing::standing;
+use cairn_core::facts::{Facts, Figure};
+use cairn_core::text;
+use cairn_session::{ResultId, State};
 
 /// The records shown on either side of one, and of a template.
 const AROUND: usize = 10;
@@ -53,7 +53,7 @@ impl Reader {
     pub fn open(target: Target, ticket: Ticket, state: &State) -> (Self, Option<Request>) {
         let reading = || vec![Page::text(TEXT, Body::new("Reading…".to_owned()))];
         let look = |title: String, tool, arguments: Value| {
-            (title, reading(), Some(Request::Look { ticket, tool, arguments }))
+            (title, reading(), Some(Request::View { ticket, tool, arguments }))
         };
         let (title, pages, request) = match &target {
             Target::Result { id, .. } => match state.result(*id).map(|tracked| &tracked.result) {

@@ -6,7 +6,6 @@ use ratatui::style::Style;
 use ratatui::widgets::Widget;
 
 use super::{Effect, Scene, View, split_foot};
-use crate::session::BUILTIN;
 use crate::tui::app::Reply;
 use crate::tui::host::{Choice, Home, Opening};
 use crate::tui::keys::{Action, Direction, Scope};
@@ -14,6 +13,7 @@ use crate::tui::line::{self, Meaning};
 use crate::tui::theme::Theme;
 use crate::tui::widgets::rows::{Row, cell, gap, row, span, spread, wrap};
 use crate::tui::widgets::{Editor, Items, Motion, Viewport, draw_rows, frame};
+use cairn_session::BUILTIN;
 
 const MOST_WIDTH: u16 = 130;
 const STONES: [&str; 4] = ["   ▄▆▄   ", "  ▄▆▆▆▄  ", " ▄▆▆▆▆▆▄ ", "▄▆▆▆▆▆▆▆▄"];

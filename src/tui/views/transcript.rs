@@ -4,9 +4,6 @@ use ratatui::style::Style;
 use regex::Regex;
 
 use super::{Scene, header, mark_up};
-use crate::context::render;
-use crate::session::{Activity, Confidence, Note, Origin, State, Tracked, Verdict};
-use crate::text;
 use crate::tui::sheets::Topic;
 use crate::tui::story::{Block, Story, Tone};
 use crate::tui::target::Target;
@@ -14,6 +11,9 @@ use crate::tui::theme::Theme;
 use crate::tui::widgets::highlight::highlight;
 use crate::tui::widgets::rows::{Row, cell, clip, gap, hung, row, span, spread};
 use crate::tui::widgets::{Items, markdown};
+use cairn_context::render;
+use cairn_core::text;
+use cairn_session::{Activity, Confidence, Note, Origin, State, Tracked, Verdict};
 
 /// A block shows at most this many rows, made from at most this many bytes. Enter shows the rest.
 const REMARK_ROWS: usize = 6;

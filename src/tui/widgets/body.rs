@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use crate::text;
+use cairn_core::text;
 
 /// A longer line is shown as several, which bounds the cost of highlighting and wrapping one.
 const PIECE_BYTES: usize = 2_048;

@@ -9,9 +9,9 @@ use ratatui_textarea::TextArea;
 
 use super::draw_rows;
 use super::rows::{row, span};
-use crate::text;
 use crate::tui::keys::Direction;
 use crate::tui::theme::Theme;
+use cairn_core::text;
 
 /// Far above any question, and about a quarter of a usual window. Telemetry belongs in a file.
 const MOST_BYTES: usize = 64_000;

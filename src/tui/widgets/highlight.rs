@@ -15,8 +15,8 @@ use syntect::parsing::{
 };
 
 use super::rows::Row;
-use crate::text;
 use crate::tui::theme::Theme;
+use cairn_core::text;
 
 type Ink = fn(&Theme) -> Style;
 

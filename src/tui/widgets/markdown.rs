@@ -9,7 +9,7 @@ use crate::tui::theme::Theme;
 /// One row for each line that has text. A link shows its address, so that it cannot mislead.
 pub fn paragraphs(markdown: &str, theme: &Theme) -> Vec<Row> {
     // First, since the parser would cut an escape sequence at its bracket.
-    let markdown = crate::text::sanitize(markdown);
+    let markdown = cairn_core::text::sanitize(markdown);
     let (mut rows, mut row) = (Vec::new(), Row::default());
     let mut open: Vec<Tag> = Vec::new();
     for event in Parser::new(&markdown) {

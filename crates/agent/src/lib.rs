@@ -1,0 +1,208 @@
+//! The loop that runs an investigation, and the checks that it holds a verdict to.
+//!
+//! The loop keeps no progress of its own: what comes next is a function of the stored state
+//! ([`course::next`]), so a session goes on after a crash exactly as it would have without one.
+
+mod calls;
+mod checklist;
+mod course;
+mod grounding;
+mod host;
+mod memory;
+mod operator;
+mod probe;
+mod repeats;
+mod request;
+mod verdict;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+use cairn_context::Window;
+use cairn_model::Model;
+use cairn_session::{
+    Activity, Briefing, Command, Ending, Event, Log, Speaker, State, StoreError, Update,
+};
+use cairn_tools::Toolbox;
+pub use checklist::restates;
+use course::Next;
+pub use host::{Handled, handle};
+pub use memory::Memory;
+use operator::Operator;
+pub use probe::Probe;
+
+#[derive(Debug, Clone)]
+pub struct Prompts {
+    pub system: String,
+    /// The system prompt of the light path.
+    pub quick: String,
+    pub nudge: String,
+    pub summary: String,
+    pub probe: String,
+}
+
+/// What an investigation works with.
+pub struct Parts {
+    pub model: Box<dyn Model>,
+    pub toolbox: Toolbox,
+    pub prompts: Prompts,
+    pub memory: Memory,
+}
+
+pub struct Agent {
+    log: Log,
+    parts: Parts,
+    operator: Operator,
+    updates: Option<UnboundedSender<Update>>,
+    /// The request before this one, to estimate what a cache would hold.
+    last_window: Option<Window>,
+}
+
+/// Why the loop left the work at hand.
+#[derive(Debug)]
+enum Halt {
+    End(Ending),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl Agent {
+    pub fn new(log: Log, parts: Parts) -> Self {
+        Self { log, parts, operator: Operator::default(), updates: None, last_window: None }
+    }
+
+    /// Sends what happens from now on. What came before is in `log().entries()`.
+    pub fn watched(mut self, updates: UnboundedSender<Update>) -> Self {
+        self.updates = Some(updates);
+        self
+    }
+
+    /// Takes commands. When their sender is dropped, the loop is interrupted.
+    pub fn steered(mut self, commands: UnboundedReceiver<Command>) -> Self {
+        self.operator.listen(commands);
+        self
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    pub fn toolbox(&self) -> &Toolbox {
+        &self.parts.toolbox
+    }
+
+    /// Works until the loop ends, with nobody to approve a call. `state().ending` says how it ended.
+    pub async fn run(&mut self) -> Result<(), StoreError> {
+        let outcome = self.work().await;
+        self.parts.toolbox.close().await;
+        outcome
+    }
+
+    /// Works, then waits for follow-ups and commands, for as long as the operator is there.
+    pub async fn serve(&mut self) -> Result<(), StoreError> {
+        self.operator.attend();
+        let serve = async {
+            self.work().await?;
+            while self.idle().await? {
+                self.work().await?;
+            }
+            Ok(())
+        };
+        let outcome = serve.await;
+        self.parts.toolbox.close().await;
+        outcome
+    }
+
+    async fn work(&mut self) -> Result<(), StoreError> {
+        if self.state().is_settled() {
+            return Ok(());
+        }
+        self.survey()?;
+        self.write_off_risky_calls()?;
+        loop {
+            match self.advance().await {
+                Ok(()) => {}
+                Err(Halt::End(ending)) => return self.end(ending),
+                Err(Halt::Store(error)) => return Err(error),
+            }
+        }
+    }
+
+    async fn advance(&mut self) -> Result<(), Halt> {
+        self.answer_calls().await?;
+        // A call may have fetched more, or reached a source that was down.
+        self.survey()?;
+        self.assess()?;
+        self.catch_up()?;
+        match course::next(self.state()) {
+            Next::End(ending) => Err(Halt::End(ending)),
+            Next::Nudge => Ok(self.say(Speaker::Host, self.parts.prompts.nudge.clone())?),
+            Next::Ask => {
+                self.hold().await?;
+                if let Some(lead) = self.parts.memory.lead(self.log.state()) {
+                    self.say(Speaker::Host, lead)?;
+                }
+                self.ask().await
+            }
+        }
+    }
+
+    /// Records what the sources hold and, the first time, what every request will start with.
+    fn survey(&mut self) -> Result<(), StoreError> {
+        let (state, inventory) = (self.state(), self.parts.toolbox.inventory());
+        if state.briefing.is_some() && state.inventory == inventory {
+            return Ok(());
+        }
+        let (prompts, plan) = (&self.parts.prompts, state.settings.plan);
+        let mut tools: Vec<_> = self.parts.toolbox.specs().cloned().collect();
+        tools.extend(
+            plan.then(cairn_tools::host::plan_spec).into_iter().chain(cairn_tools::host::specs()),
+        );
+        let system = if plan { &prompts.system } else { &prompts.quick }.clone();
+        self.record(Event::Surveyed { inventory, briefing: Briefing { system, tools } })
+    }
+
+    fn assess(&mut self) -> Result<(), StoreError> {
+        let state = self.state();
+        let checklist = checklist::assess(state, verdict::as_given(state).as_ref());
+        if checklist == state.checklist { Ok(()) } else { self.record(Event::Assessed(checklist)) }
+    }
+
+    fn end(&mut self, ending: Ending) -> Result<(), StoreError> {
+        self.write_off_risky_calls()?;
+        for call in self.state().unanswered() {
+            self.refuse(&call, "the operator interrupted this call".to_owned())?;
+        }
+        let verdict = (!self.state().concluded).then(|| verdict::so_far(self.state(), &ending));
+        self.record(Event::Ended { ending, verdict })
+    }
+
+    fn state(&self) -> &State {
+        self.log.state()
+    }
+
+    fn say(&mut self, by: Speaker, text: String) -> Result<(), StoreError> {
+        self.record(Event::Said { by, text })
+    }
+
+    fn record(&mut self, event: Event) -> Result<(), StoreError> {
+        let entry = self.log.append(event)?;
+        tell(self.updates.as_ref(), Update::Recorded(entry));
+        Ok(())
+    }
+
+    fn show(&self, activity: Activity) {
+        tell(self.updates.as_ref(), Update::Activity(activity));
+    }
+}
+
+/// A watcher that has left is no reason to stop.
+fn tell(updates: Option<&UnboundedSender<Update>>, update: Update) {
+    if let Some(updates) = updates {
+        let _ = updates.send(update);
+    }
+}

@@ -1,0 +1,5 @@
+//! Index in, views and a diagnosis out.
+
+pub mod compare;
+mod quantile;
+pub mod view;

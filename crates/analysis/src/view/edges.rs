@@ -1,0 +1,185 @@
+//! `service_edges`: who calls whom, how often it fails, and how long it takes.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::axis::{Axis, CELLS};
+use super::outcomes::{Outcomes, Tally, Worse};
+use super::{Scope, View};
+use cairn_core::facts::{Edge, ErrorType, Facts, Lead, Signal};
+use cairn_core::text;
+use cairn_telemetry::index::{Call, Entry, Index, ServiceId, Template};
+
+/// A call's parent lies anywhere in memory. Looking up many in a row lets those reads overlap.
+const BATCH: usize = 256;
+
+type Pair = (ServiceId, ServiceId);
+
+/// The calls from one service to another.
+pub struct Measured<'a> {
+    pub caller: ServiceId,
+    pub callee: ServiceId,
+    unanswered: u64,
+    answered: u64,
+    outcomes: Outcomes<'a>,
+}
+
+#[derive(Default)]
+struct Calls<'a> {
+    tally: Tally<'a>,
+    unanswered: u64,
+    /// At any time. A callee that never answers is merely not traced.
+    answered: u64,
+}
+
+/// The wanted edges that touch the scope's service, worst first, then busiest first.
+pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool) -> Vec<Measured<'a>> {
+    let axis = scope.whole_axis(Signal::Traces, CELLS);
+    let wanted = |pair: Pair| {
+        scope.service.is_none_or(|service| service == pair.0 || service == pair.1) && wanted(pair)
+    };
+    let templates = scope.index.templates().iter();
+    let templates: Vec<&Template> =
+        templates.filter(|template| template.edges.iter().any(|&pair| wanted(pair))).collect();
+    let mut edges = BTreeMap::<Pair, Box<Calls<'a>>>::new();
+    // In batches and in order, so that neither memory nor the result depends on the threads.
+    for batch in templates.chunks(64) {
+        let tallied: Vec<_> =
+            batch.par_iter().map(|template| tally(scope, template, &axis)).collect();
+        for (pair, calls) in tallied.into_iter().flatten().filter(|(pair, _)| wanted(*pair)) {
+            let edge = edges.entry(pair).or_default();
+            edge.tally.merge(&calls.tally);
+            edge.unanswered += calls.unanswered;
+            edge.answered += calls.answered;
+        }
+    }
+    let measured = edges.into_iter().map(|((caller, callee), calls)| {
+        let outcomes = calls.tally.outcomes(&axis, scope.period);
+        Measured {
+            caller,
+            callee,
+            unanswered: calls.unanswered,
+            answered: calls.answered,
+            outcomes,
+        }
+    });
+    let mut measured: Vec<_> = measured.filter(|edge| edge.outcomes.count > 0).collect();
+    measured.sort_by(|a, b| {
+        let (a, b) = (&a.outcomes, &b.outcomes);
+        b.score().total_cmp(&a.score()).then(b.count.cmp(&a.count))
+    });
+    measured
+}
+
+fn tally<'a>(scope: &Scope<'a>, template: &Template, axis: &Axis) -> Vec<(Pair, Calls<'a>)> {
+    let mut edges: Vec<_> = template.edges.iter().map(|&pair| (pair, Calls::default())).collect();
+    let mut add = |call: Call<'a>| {
+        if let Ok(position) = template.edges.binary_search(&(call.caller, call.callee)) {
+            let edge = &mut edges[position].1;
+            let inside = edge.tally.add(call.span, call.failed(), axis, scope.period);
+            edge.answered += u64::from(call.server.is_some());
+            edge.unanswered += u64::from(inside && call.server.is_none());
+        }
+    };
+    let (mut spans, mut calls) = (scope.index.entries(template.id), Vec::new());
+    while spans.len() > 0 {
+        for span in spans.by_ref().take(BATCH) {
+            calls.extend(span.incoming());
+            calls.extend(span.unanswered());
+        }
+        calls.drain(..).for_each(&mut add);
+    }
+    edges
+}
+
+impl Measured<'_> {
+    pub fn fact(&self, index: &Index) -> Edge {
+        Edge {
+            caller: index.name(self.caller).to_owned(),
+            callee: index.name(self.callee).to_owned(),
+            calls: self.outcomes.count,
+            errors: self.outcomes.failed,
+            median_ms: self.outcomes.median,
+            troubled: self.outcomes.is_failing() || self.outcomes.slow.is_some(),
+        }
+    }
+
+    /// The error as the caller saw it, or else as the callee did.
+    fn error_type(&self, index: &Index) -> Option<ErrorType> {
+        let failure = self.outcomes.failure()?;
+        let mut spans = std::iter::once(failure).chain(failure.children());
+        spans.find_map(|span: Entry<'_>| {
+            let name = span.error_type()?.to_owned();
+            Some(ErrorType { service: index.name(span.service()).to_owned(), name })
+        })
+    }
+
+    fn name(&self, index: &Index) -> String {
+        format!("{} → {}", index.name(self.caller), index.name(self.callee))
+    }
+
+    fn line(&self, scope: &Scope<'_>) -> String {
+        let mut notes = vec![text::plural(self.outcomes.count, "call")];
+        notes.extend(self.outcomes.failures());
+        if self.unanswered > 0 && (self.answered > 0 || self.outcomes.failed == self.unanswered) {
+            notes.push(format!("{} unanswered", text::count(self.unanswered)));
+        }
+        notes.push(self.outcomes.latency());
+        let error_type = self.error_type(scope.index).map(|error| error.name);
+        notes.extend(self.outcomes.findings(error_type.as_deref(), scope.clock(Signal::Traces)));
+        let between = |slow: &Worse<'_>| {
+            let span = slow.example;
+            span.service() == self.caller
+                && self.unanswered == 0
+                && span.self_millis() * 2.0 > span.millis()
+        };
+        if self.outcomes.slow.as_ref().is_some_and(between) {
+            notes.push("most of the slowest call passed outside the callee".to_owned());
+        }
+        format!("{} | {}", self.name(scope.index), notes.join("; "))
+    }
+
+    fn lead(&self, index: &Index) -> Option<Lead> {
+        let what = match &self.outcomes.slow {
+            _ if self.outcomes.is_failing() => self.outcomes.failures()?,
+            slow => format!("slowed to {}", text::millis(slow.as_ref()?.level)),
+        };
+        let callee = index.name(self.callee).to_owned();
+        Some(Lead {
+            service: Some(callee.clone()),
+            key: callee,
+            text: format!("{} {what}", self.name(index)),
+        })
+    }
+}
+
+pub fn service_edges(scope: &Scope<'_>) -> View {
+    let index = scope.index;
+    let edges = measure(scope, |_| true);
+    if edges.is_empty() {
+        return scope.nothing("service_edges", Signal::Traces, "calls between services");
+    }
+    let calls = edges.iter().map(|edge| edge.outcomes.count).sum();
+    let headline =
+        format!("{} → {}", scope.all(calls, "call"), text::plural(edges.len() as u64, "edge"));
+    let (mut writer, facts) = scope.open("service_edges", Signal::Traces, scope.service, headline);
+    let shown = edges.iter().take_while(|edge| writer.offer(&edge.line(scope))).count();
+    let (shown, folded) = edges.split_at(shown);
+    if let Some(next) = folded.first() {
+        let failing = folded.iter().filter(|edge| edge.outcomes.failed > 0).count();
+        let other = if scope.service == Some(next.callee) { next.caller } else { next.callee };
+        writer.line(&format!(
+            "Folded: {}, {failing} with failures; service_edges {{\"service\":{:?}}} opens the next",
+            text::plural(folded.len() as u64, "edge"),
+            index.name(other),
+        ));
+    }
+    let failing = shown.iter().filter(|edge| edge.outcomes.is_failing());
+    writer.finish(Facts {
+        edges: shown.iter().map(|edge| edge.fact(index)).collect(),
+        leads: shown.iter().filter_map(|edge| edge.lead(index)).collect(),
+        errors: failing.filter_map(|edge| edge.error_type(index)).collect(),
+        ..facts
+    })
+}

@@ -1,0 +1,311 @@
+//! `metrics`: whole series as levels, trends and change points, the changed ones first.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::axis::{Axis, BARS, sparkline};
+use super::trend::{self, Change};
+use super::words::{self, Clock};
+use super::{Scope, View, Writer};
+use crate::quantile::median;
+use cairn_core::facts::{Curve, Facts, Figure, Lead, Signal};
+use cairn_core::text;
+use cairn_core::time::{Nanos, TimeRange};
+use cairn_telemetry::index::{Metric, ServiceId};
+
+const CURVE_POINTS: usize = 100;
+const MOST_CURVES: usize = 6;
+/// Series are shown one by one up to this many. Beyond, steady ones are summed up by name.
+const LISTED: usize = 24;
+/// A change that starts this close to the alert is likelier to be part of the incident.
+const NEAR_SECONDS: f64 = 300.0;
+
+/// With fewer tokens than this, only what changed is worth a line.
+const ROOMY: usize = 600;
+
+type Label = (String, String);
+
+struct Series<'a> {
+    metric: &'a Metric,
+    points: &'a [(Nanos, f64)],
+    change: Option<Change>,
+    score: f64,
+}
+
+/// What the lines need not repeat.
+struct Shared<'a> {
+    service: Option<ServiceId>,
+    /// For each name and service, the labels that tell its series apart.
+    telling: BTreeMap<(&'a str, Option<ServiceId>), BTreeSet<&'a str>>,
+    clock: Clock,
+}
+
+impl<'a> Series<'a> {
+    fn of(scope: &Scope<'_>, metric: &'a Metric) -> Self {
+        let change = trend::change(&metric.points, scope.period);
+        let score = change.as_ref().map_or(0.0, |change| {
+            let near = |at: Nanos| {
+                let to_start = TimeRange { from: at, to: change.from }.seconds();
+                let to_end = change.until.map_or(0.0, |to| TimeRange { from: at, to }.seconds());
+                to_start < NEAR_SECONDS && to_end > -NEAR_SECONDS / 5.0
+            };
+            change.strength * if scope.at.is_none_or(near) { 1.0 } else { 0.2 }
+        });
+        Self { metric, points: metric.within(scope.period), change, score }
+    }
+
+    fn values(&self) -> impl Iterator<Item = f64> + Clone {
+        self.points.iter().map(|point| point.1)
+    }
+
+    fn period(&self) -> TimeRange {
+        self.points
+            .iter()
+            .map(|point| TimeRange::at(point.0))
+            .reduce(TimeRange::join)
+            .unwrap_or(TimeRange::ALL)
+    }
+
+    fn number(&self, value: f64) -> String {
+        format!("{}{}", text::number(value), if self.metric.rate { "/s" } else { "" })
+    }
+
+    fn name(&self, scope: &Scope<'_>, shared: &Shared<'_>) -> String {
+        let Metric { name, service, labels, .. } = self.metric;
+        let telling = shared.telling.get(&(name.as_str(), *service));
+        let labels = labels
+            .iter()
+            .filter(|label| telling.is_some_and(|keys| keys.contains(label.0.as_str())));
+        let labels: Vec<String> = labels.map(write_label).collect();
+        let labels = if labels.is_empty() {
+            String::new()
+        } else {
+            format!("{{{}}}", words::some(labels, 5))
+        };
+        let service = service.map(|service| scope.label(service, shared.service));
+        format!("{}{}{labels}", service.unwrap_or_default(), text::one_line(name, 100))
+    }
+
+    fn finding(&self, clock: Clock) -> String {
+        let Some(Change { shape, from, until, usual, level, extreme, before, after, .. }) =
+            self.change
+        else {
+            let (low, high) = range(self.values());
+            return match self.points.len() {
+                1 => self.number(low),
+                _ if low == high => format!("constant at {}", self.number(low)),
+                count => {
+                    let word = if count < trend::LEAST_POINTS { "about" } else { "steady at" };
+                    let level = self.number(median(self.values()));
+                    format!("{word} {level} ({}..{})", text::number(low), text::number(high))
+                }
+            };
+        };
+        let when = clock.since(from, until);
+        let mut finding =
+            format!("{shape} {when} from {} to {}", self.number(usual), self.number(level));
+        if (extreme - usual).abs() > 1.25 * (level - usual).abs() {
+            finding += &format!("; reached {}", self.number(extreme));
+        }
+        if before + after > 0 {
+            finding += &format!("; as far in {before} earlier and {after} later points");
+        }
+        if self.metric.rate && usual == 0.0 {
+            let steps = self
+                .points
+                .windows(2)
+                .map(|pair| pair[1].1 * TimeRange { from: pair[0].0, to: pair[1].0 }.seconds());
+            finding += &format!("; +{} in all", text::number(steps.sum()));
+        }
+        finding
+    }
+
+    fn line(&self, scope: &Scope<'_>, shared: &Shared<'_>) -> String {
+        let mut name = self.name(scope, shared);
+        if self.change.is_some() {
+            let floor = range(self.values()).0.min(0.0);
+            let bars: Vec<f64> = self.thinned(BARS).map(|(_, value)| value - floor).collect();
+            name = format!("{name} {}", sparkline(&bars));
+        }
+        format!("{name} | {}", self.finding(shared.clock))
+    }
+
+    /// At most `count` points. Each is the furthest from the usual level, so spikes survive.
+    fn thinned(&self, count: usize) -> impl Iterator<Item = (Nanos, f64)> {
+        let usual = self.change.as_ref().map_or(0.0, |change| change.usual);
+        let axis = Axis::new(&[self.period()], TimeRange::ALL, count);
+        let parts = self.points.chunk_by(move |a, b| axis.cell(a.0) == axis.cell(b.0));
+        parts.filter_map(move |part| {
+            part.iter().copied().max_by(|a, b| (a.1 - usual).abs().total_cmp(&(b.1 - usual).abs()))
+        })
+    }
+}
+
+/// `query` keeps the series that have the most of its words in their name, service or labels.
+pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
+    let index = scope.index;
+    let found = select(scope, query);
+    if found.is_empty() {
+        let names: BTreeSet<String> =
+            select(scope, None).iter().map(|metric| text::one_line(&metric.name, 60)).collect();
+        let what = if names.is_empty() {
+            "series".to_owned()
+        } else {
+            format!("series with these words (there are {})", words::some(names, 12))
+        };
+        return scope.nothing("metrics", Signal::Metrics, &what);
+    }
+    let mut series: Vec<Series<'_>> =
+        found.par_iter().map(|metric| Series::of(scope, metric)).collect();
+    series.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let changed = series.iter().filter(|series| series.change.is_some()).count();
+    let headline = format!(
+        "{}{} series → {changed} changed",
+        scope.all_of(),
+        text::count(series.len() as u64)
+    );
+    let services: Option<Vec<ServiceId>> = found.iter().map(|metric| metric.service).collect();
+    let service = services.and_then(|services| scope.shared(services.into_iter()));
+    let shared =
+        Shared { service, telling: telling_labels(&found), clock: scope.clock(Signal::Metrics) };
+    let (mut writer, facts) = scope.open("metrics", Signal::Metrics, service, headline);
+    let common = found[0]
+        .labels
+        .iter()
+        .filter(|label| found.iter().all(|metric| metric.labels.contains(label)));
+    let common: Vec<String> = common.map(write_label).collect();
+    if !common.is_empty() && writer.room() > ROOMY {
+        writer.offer(&format!("Labels on all: {}", words::some(common, 6)));
+    }
+
+    let listed = if series.len() <= LISTED || query.is_some() { series.len() } else { changed };
+    let kept_back =
+        if listed < series.len() && writer.room() > ROOMY { writer.room() / 5 } else { 0 };
+    let lines = Writer::within(
+        writer.room() - kept_back,
+        series[..listed].iter().map(|series| series.line(scope, &shared)),
+    );
+    lines.iter().for_each(|line| writer.line(line));
+    let (shown, rest) = series.split_at(lines.len());
+    summarize(scope, &mut writer, rest);
+
+    let curves = shown.iter().take(MOST_CURVES).map(|series| Curve {
+        name: series.name(scope, &shared),
+        points: series
+            .thinned(CURVE_POINTS)
+            .map(|(time, value)| (time.0 as f64 / 1e9, value))
+            .collect(),
+    });
+    let leads = shown.iter().filter(|series| series.change.is_some()).map(|series| Lead {
+        service: series.metric.service.map(|service| index.name(service).to_owned()),
+        key: text::one_line(&series.metric.name, 100),
+        text: format!("{} {}", series.name(scope, &shared), series.finding(shared.clock)),
+    });
+    writer.finish(Facts {
+        leads: leads.collect(),
+        figures: vec![Figure::Curves(curves.collect())],
+        ..facts
+    })
+}
+
+/// Models write PromQL even over files, so its functions and punctuation are passed over.
+pub fn select<'a>(scope: &Scope<'a>, query: Option<&str>) -> Vec<&'a Metric> {
+    let wanted = |metric: &&Metric| {
+        scope.service.is_none_or(|service| metric.service == Some(service))
+            && !metric.within(scope.period).is_empty()
+    };
+    let metrics: Vec<&Metric> = scope.index.metrics().iter().filter(wanted).collect();
+    // The result of a PromQL query has the query for its name.
+    let is_named = |metric: &Metric| Some(&*metric.name) == query.map(str::trim);
+    if scope.index.metrics().iter().any(is_named) {
+        return metrics.into_iter().filter(|metric| is_named(metric)).collect();
+    }
+    let query = query.unwrap_or_default().to_lowercase();
+    let words: Vec<&str> = query
+        .split(|c: char| !c.is_alphanumeric() && !"_-.:".contains(c))
+        .map(|word| word.trim_matches('.'))
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        return metrics;
+    }
+    let describe = |metric: &Metric| {
+        let service = metric.service.map_or("", |service| scope.index.name(service));
+        let labels: Vec<String> =
+            metric.labels.iter().map(|(key, value)| format!("{key} {value}")).collect();
+        format!("{} {service} {}", metric.name, labels.join(" ")).to_lowercase()
+    };
+    let hits = |metric: &&Metric| {
+        let (text, name) = (describe(metric), metric.name.to_lowercase());
+        // A whole name outweighs any number of other words.
+        words
+            .iter()
+            .map(|word| if *word == name { words.len() } else { usize::from(text.contains(word)) })
+            .sum()
+    };
+    let hits: Vec<usize> = metrics.iter().map(hits).collect();
+    let most = hits.iter().copied().max().unwrap_or(0).max(1);
+    metrics.iter().zip(hits).filter(|&(_, hits)| hits == most).map(|(&metric, _)| metric).collect()
+}
+
+fn telling_labels<'a>(
+    metrics: &[&'a Metric],
+) -> BTreeMap<(&'a str, Option<ServiceId>), BTreeSet<&'a str>> {
+    let mut firsts = BTreeMap::new();
+    let mut telling = BTreeMap::<_, BTreeSet<&str>>::new();
+    for &metric in metrics {
+        let key = (metric.name.as_str(), metric.service);
+        let first: &Metric = firsts.entry(key).or_insert(metric);
+        let differing = [(metric, first), (first, metric)].into_iter().flat_map(|(one, other)| {
+            one.labels.iter().filter(|label| !other.labels.contains(label))
+        });
+        telling.entry(key).or_default().extend(differing.map(|label| label.0.as_str()));
+    }
+    telling
+}
+
+/// One line for each name among the series that got no line of their own.
+fn summarize(scope: &Scope<'_>, writer: &mut Writer, rest: &[Series<'_>]) {
+    let mut steady = BTreeMap::<&str, Vec<f64>>::new();
+    for series in rest.iter().filter(|series| series.change.is_none()) {
+        steady.entry(&series.metric.name).or_default().push(median(series.values()));
+    }
+    for (name, levels) in &steady {
+        let (low, high) = range(levels.iter().copied());
+        let at = if low == high {
+            text::number(low)
+        } else {
+            format!("{}..{}", text::number(low), text::number(high))
+        };
+        if !writer.offer(&format!(
+            "Level of {} | {} series at {at}",
+            text::one_line(name, 100),
+            levels.len()
+        )) {
+            break;
+        }
+    }
+    let Some(next) = rest.first() else { return };
+    let call = match next.metric.service.filter(|_| scope.service.is_none()) {
+        Some(service) => format!("\"service\":{:?}", scope.index.name(service)),
+        None => format!("\"query\":{:?}", text::one_line(&next.metric.name, 100)),
+    };
+    let (count, changed) = (
+        text::count(rest.len() as u64),
+        rest.iter().filter(|series| series.change.is_some()).count(),
+    );
+    writer.line(&format!(
+        "Folded: {count} series, {changed} changed; metrics {{{call}}} opens the next"
+    ));
+}
+
+fn write_label((key, value): &Label) -> String {
+    format!("{}={}", text::one_line(key, 40), text::one_line(value, 60))
+}
+
+fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| {
+        (low.min(value), high.max(value))
+    })
+}

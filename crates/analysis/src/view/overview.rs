@@ -1,0 +1,239 @@
+//! `overview`: the sources, services, time span and volumes, and what cannot be queried.
+
+use std::collections::BTreeSet;
+
+use super::axis::{BARS, sparkline};
+use super::scope::absence;
+use super::words::{self, Clock};
+use super::{Scope, View, Writer, edges};
+use cairn_core::facts::{Curve, Facts, Figure, Gap, Inventory, Signal};
+use cairn_core::text;
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::{Index, ServiceId};
+
+const SIGNALS: [Signal; 4] = [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events];
+const CURVE_POINTS: usize = 96;
+/// A service is silent if it missed this share of the time, and had written too much for that to be chance.
+const SILENT_SHARE: f64 = 0.15;
+const SILENT_RECORDS: u64 = 200;
+
+/// How much of one signal there is, and how much of it failed.
+#[derive(Clone, Copy, Default)]
+struct Volume {
+    count: u64,
+    failed: u64,
+    period: Option<TimeRange>,
+}
+
+impl Volume {
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.failed += other.failed;
+        self.period = self.period.into_iter().chain(other.period).reduce(TimeRange::join);
+    }
+
+    /// `48,112 logs (412 errors)`
+    fn describe(self, signal: Signal) -> String {
+        let (count, failed) = match signal {
+            Signal::Logs => (text::plural(self.count, "log"), text::plural(self.failed, "error")),
+            Signal::Traces => {
+                (text::plural(self.count, "span"), format!("{} failed", text::count(self.failed)))
+            }
+            Signal::Metrics => (format!("{} series", text::count(self.count)), String::new()),
+            Signal::Events => {
+                (text::plural(self.count, "event"), text::plural(self.failed, "error"))
+            }
+        };
+        if self.failed > 0 { format!("{count} ({failed})") } else { count }
+    }
+}
+
+/// What the host knows before the model asks anything.
+pub fn inventory(index: &Index) -> Inventory {
+    let signals =
+        |service| SIGNALS.into_iter().filter(|&signal| index.has(service, signal)).collect();
+    Inventory {
+        records: index.records() as u64,
+        range: index.period(),
+        services: index
+            .services()
+            .map(|service| (index.name(service).to_owned(), signals(service)))
+            .collect(),
+        edges: edges::measure(&Scope::whole(index, None, 0), |_| true)
+            .iter()
+            .map(|edge| edge.fact(index))
+            .collect(),
+        gaps: gaps(index),
+        failed: Vec::new(),
+    }
+}
+
+fn gaps(index: &Index) -> Vec<Gap> {
+    SIGNALS
+        .into_iter()
+        .filter_map(|signal| absence(index, signal))
+        .chain(index.gaps().iter().cloned())
+        .collect()
+}
+
+pub fn overview(scope: &Scope<'_>) -> View {
+    let index = scope.index;
+    let mut headline = scope.all(index.records() as u64, "record");
+    if !index.metrics().is_empty() {
+        headline += &format!(" and {} series", text::count(index.metrics().len() as u64));
+    }
+    headline += &format!(" in {}", text::plural(index.files().len() as u64, "file"));
+    headline.extend(index.coverage().map(|coverage| format!(" (read: {coverage})")));
+    let mut writer = Writer::new(scope.tokens);
+    let when = index.period().map(|period| format!(", {}", words::dated(period)));
+    writer.line(&format!("overview: {headline}{}", when.unwrap_or_default()));
+
+    let (services, totals) = volumes(index);
+    for (signal, volume) in SIGNALS.into_iter().zip(totals).filter(|(_, volume)| volume.count > 0) {
+        writer.line(&signal_line(scope, signal, volume));
+    }
+    if let Some((at, data)) = scope.at.zip(index.period()).filter(|&(at, data)| !data.contains(at))
+    {
+        let side = if at < data.from { "before" } else { "after" };
+        writer.line(&format!(
+            "The time asked about, {}, is {side} all the data",
+            jiff::Timestamp::from(at)
+        ));
+    }
+    let gaps = gaps(index);
+    let lines = gaps.iter().map(|gap| format!("Gap: {}", text::one_line(&gap.to_string(), 200)));
+    let lines = Writer::within(writer.room() * 2 / 3, lines);
+    lines.iter().for_each(|line| writer.line(line));
+    if lines.len() < gaps.len() {
+        let sources = gaps[lines.len()..].iter().map(|gap| text::one_line(&gap.source, 40));
+        writer.line(&format!("More gaps: {}", words::some(sources, 3)));
+    }
+    list_services(scope, &mut writer, &services);
+    let files = index.files().enumerate().map(|(file, path)| {
+        let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
+        format!("f{} {}", file + 1, text::one_line(name, 60))
+    });
+    writer.offer(&format!("Files: {}", words::some(files, 8)));
+
+    let curves: Vec<Curve> = [Signal::Logs, Signal::Traces]
+        .into_iter()
+        .filter_map(|signal| curve(scope, signal))
+        .collect();
+    let figures = if curves.is_empty() { Vec::new() } else { vec![Figure::Curves(curves)] };
+    writer.finish(Facts { headline, range: index.period(), gaps, figures, ..Facts::default() })
+}
+
+/// The volumes of each service and of all, in the order of `SIGNALS`.
+fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
+    let mut services = vec![[Volume::default(); 4]; index.services().len()];
+    let mut totals = [Volume::default(); 4];
+    let mut add = |service: Option<ServiceId>, signal: Signal, volume: Volume| {
+        totals[signal as usize].add(volume);
+        service
+            .into_iter()
+            .for_each(|service| services[service.position()][signal as usize].add(volume));
+    };
+    for template in index.templates() {
+        let entries = index.entries(template.id);
+        let volume = Volume {
+            count: entries.len() as u64,
+            failed: template.failed,
+            period: entries.period(),
+        };
+        add(Some(template.service), template.signal, volume);
+    }
+    for metric in index.metrics() {
+        add(
+            metric.service,
+            Signal::Metrics,
+            Volume { count: 1, failed: 0, period: metric.period() },
+        );
+    }
+    (services, totals)
+}
+
+fn counts(scope: &Scope<'_>, signal: Signal, cells: usize) -> Vec<f64> {
+    let (axis, mut sums) = (scope.axis(signal, cells), vec![0.0; cells]);
+    for template in scope.index.templates_of(signal, None) {
+        let counts = axis.counts(&scope.index.entries(template.id));
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    }
+    sums
+}
+
+fn curve(scope: &Scope<'_>, signal: Signal) -> Option<Curve> {
+    let axis = Some(scope.axis(signal, CURVE_POINTS)).filter(|axis| axis.seconds() > 0.0)?;
+    let times = axis.starts().iter().map(|start| start.0 as f64 / 1e9);
+    Some(Curve {
+        name: signal.to_string(),
+        points: times.zip(counts(scope, signal, CURVE_POINTS)).collect(),
+    })
+}
+
+fn signal_line(scope: &Scope<'_>, signal: Signal, volume: Volume) -> String {
+    let (index, mut line) = (scope.index, format!("{signal}: {}", volume.describe(signal)));
+    if signal == Signal::Metrics {
+        let names: BTreeSet<&str> =
+            index.metrics().iter().map(|metric| metric.name.as_str()).collect();
+        line += &format!(" of {}", text::plural(names.len() as u64, "name"));
+    }
+    let clock = Clock::new(index.period());
+    let stretches: Vec<String> =
+        index.recorded(signal).iter().map(|&period| clock.period(period)).collect();
+    match volume.period {
+        None => line + ", with no times",
+        Some(_) if matches!(signal, Signal::Metrics | Signal::Events) => {
+            format!("{line}, {}", stretches.join(" and "))
+        }
+        Some(_) => format!(
+            "{line}, {} {}",
+            stretches.join(" and "),
+            sparkline(&counts(scope, signal, BARS))
+        ),
+    }
+}
+
+/// The services with the most failures come first, then the busiest.
+fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]]) {
+    let index = scope.index;
+    let mut services: Vec<ServiceId> = index.services().collect();
+    services.sort_by_key(|service| {
+        let sum = |of: fn(&Volume) -> u64| volumes[service.position()].iter().map(of).sum::<u64>();
+        std::cmp::Reverse((sum(|volume| volume.failed), sum(|volume| volume.count)))
+    });
+    let axis = scope.axis(Signal::Logs, 1);
+    let line = |service: &ServiceId| {
+        let volumes = volumes[service.position()];
+        let present = SIGNALS.into_iter().zip(volumes).filter(|(_, volume)| volume.count > 0);
+        let mut parts: Vec<String> =
+            present.map(|(signal, volume)| volume.describe(signal)).collect();
+        let logs = volumes[Signal::Logs as usize];
+        let last = logs.period.map(|period| period.to).filter(|&last| {
+            logs.count >= SILENT_RECORDS
+                && axis.seconds_before(last) < (1.0 - SILENT_SHARE) * axis.seconds()
+        });
+        parts.extend(
+            last.map(|last| format!("no logs after {}", scope.clock(Signal::Logs).second(last))),
+        );
+        let parts = if parts.is_empty() { "only called".to_owned() } else { parts.join(", ") };
+        format!("  {}: {parts}", index.name(*service))
+    };
+    if services.is_empty() || !writer.offer("Services:") {
+        return;
+    }
+    let mut lines = Writer::within(writer.room(), services.iter().map(line));
+    if lines.len() < services.len() {
+        // A name alone is enough to ask about a service, and costs a quarter of its line.
+        lines = Writer::within(writer.room() * 2 / 3, lines.into_iter());
+    }
+    lines.iter().for_each(|line| writer.line(line));
+    let folded = || services[lines.len()..].iter().map(|&service| index.name(service));
+    if folded().len() > 0 {
+        let fitting = Writer::within(writer.room() + 30, folded().map(str::to_owned)).len().max(1);
+        writer.line(&format!(
+            "Folded: {}: {}",
+            text::plural(folded().len() as u64, "service"),
+            words::some(folded(), fitting)
+        ));
+    }
+}

@@ -1,0 +1,237 @@
+//! One template of logs or events, judged: how much it matters, and the line that says why.
+
+use foldhash::{HashMap, HashMapExt};
+use rayon::prelude::*;
+
+use super::Scope;
+use super::activity::{Activity, Backdrop};
+use super::axis::{Axis, CELLS, sparkline};
+use super::values::{self, Reason, Standout};
+use super::words::{self, Clock};
+use cairn_core::error_words::is_alarming;
+use cairn_core::facts::{ErrorType, Lead, Signal};
+use cairn_core::text;
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::{Entries, Entry, ServiceId, Template};
+use cairn_telemetry::record::Level;
+
+/// A template with at most this many records is rare.
+const FEW: usize = 5;
+/// From this score on, a template is shown with a pointer and kept as a lead.
+const NOTABLE: f64 = 20.0;
+const MOST_STANDOUTS: usize = 3;
+
+pub struct Pattern<'a> {
+    pub template: &'a Template,
+    /// Its records in the scope's period. There is at least one.
+    pub entries: Entries<'a>,
+    pub activity: Activity,
+    pub standouts: Vec<Standout<'a>>,
+    /// Its error types that are new or grew.
+    grown: Vec<&'a str>,
+    pub score: f64,
+}
+
+/// How the lines of one view are written.
+pub struct Style {
+    pub shared: Option<ServiceId>,
+    pub clock: Clock,
+    pub bars: Axis,
+    /// The most characters of a template's text.
+    pub width: usize,
+}
+
+/// Judges the templates, strongest first.
+pub fn judge<'a>(
+    scope: &Scope<'a>,
+    signal: Signal,
+    templates: &[&'a Template],
+) -> Vec<Pattern<'a>> {
+    let axis = scope.whole_axis(signal, CELLS);
+    let mut lives = HashMap::<ServiceId, TimeRange>::new();
+    for template in scope.index.templates_of(signal, scope.service) {
+        if let Some(period) = scope.index.entries(template.id).period() {
+            lives
+                .entry(template.service)
+                .and_modify(|life| *life = life.join(period))
+                .or_insert(period);
+        }
+    }
+    let judged = templates.par_iter().map(|template| {
+        let service = lives.get(&template.service).copied().unwrap_or(TimeRange::ALL);
+        Pattern::of(scope, template, &Backdrop { axis: &axis, service, at: scope.at })
+    });
+    let mut patterns: Vec<Pattern<'a>> = judged.collect();
+    patterns.sort_by(|a, b| b.score.total_cmp(&a.score));
+    patterns
+}
+
+impl<'a> Pattern<'a> {
+    fn of(scope: &Scope<'a>, template: &'a Template, backdrop: &Backdrop<'_>) -> Self {
+        let all = scope.index.entries(template.id);
+        let severity = severity(template, all.len());
+        let activity = Activity::of(&all, severity > 0.0, backdrop, scope.period);
+        let mut standouts = values::standouts(scope, template, backdrop, activity.new.is_some());
+        standouts.truncate(MOST_STANDOUTS);
+        let grown = template.error_types.iter().enumerate().filter(|&(rank, name)| {
+            let late = |(period, count): (TimeRange, u64)| {
+                period.intersection(scope.period).is_some()
+                    && backdrop.is_late(period.from, count as f64, true)
+            };
+            let is_all = template.error_types.len() == 1
+                && template.error_record(name).is_some_and(|(_, count)| count == template.count());
+            (rank == 0 && activity.grew())
+                || !is_all && template.error_record(name).is_some_and(late)
+        });
+        let grown = grown.map(|(_, name)| name.as_str()).collect();
+        let mut pattern = Self {
+            template,
+            entries: scope.entries(template),
+            activity,
+            standouts,
+            grown,
+            score: 0.0,
+        };
+        pattern.score =
+            severity + pattern.novelty(severity > 0.0) + (pattern.entries.len() as f64).ln() / 2.0;
+        pattern
+    }
+
+    /// An error that changed outranks one that is always there, and so does an alarming rare value.
+    fn novelty(&self, severe: bool) -> f64 {
+        let Activity { new, gone, shift, .. } = &self.activity;
+        let standout = self.standouts.first().map_or(0.0, |standout| match standout.reason {
+            _ if standout.alarming => 45.0,
+            Reason::New => 12.0,
+            Reason::Largest | Reason::Rare => 8.0,
+        });
+        let signs = [
+            (new.is_some() || !self.grown.is_empty(), if severe { 32.0 } else { 22.0 }),
+            (self.activity.rose(), if severe { 28.0 } else { 18.0 }),
+            (self.activity.burst(), if severe { 26.0 } else { 14.0 }),
+            (gone.is_some() || shift.is_some(), 14.0),
+            (self.entries.len() <= FEW, if severe { 8.0 } else { 1.0 }),
+            (true, standout),
+        ];
+        signs
+            .into_iter()
+            .filter_map(|(present, points)| present.then_some(points))
+            .fold(0.0, f64::max)
+    }
+
+    pub fn is_notable(&self) -> bool {
+        self.score >= NOTABLE
+    }
+
+    /// The first record of what stands out.
+    pub fn example(&self) -> Option<Entry<'a>> {
+        let from_onset = self.activity.onset().and_then(|onset| self.entries.since(onset).get(0));
+        from_onset.or(self.entries.get(0))
+    }
+
+    pub fn notes(&self, clock: Clock) -> Vec<String> {
+        let mut notes = self.activity.notes(clock);
+        let life = self.entries.period().filter(|_| self.entries.len() > 1);
+        if notes.is_empty() {
+            notes.extend(life.map(|life| match life.seconds() {
+                seconds @ ..1.0 => {
+                    format!("in {} at {}", text::duration(seconds), clock.milli(life.from))
+                }
+                _ if self.activity.steady => "steady".to_owned(),
+                _ => clock.period(life),
+            }));
+        }
+        let types = &self.template.error_types;
+        let others = types.iter().map(String::as_str).filter(|name| !self.grown.contains(name));
+        notes.extend(
+            self.grown.iter().copied().chain(others).take(2).map(|name| format!("type {name}")),
+        );
+        notes.extend(
+            self.template
+                .only_instance
+                .as_ref()
+                .filter(|_| self.is_notable())
+                .map(|name| format!("only on {name}")),
+        );
+        if let Some(example) = self.example().filter(|_| self.is_notable() || life.is_none()) {
+            let first = if self.entries.len() > 1 { "first " } else { "" };
+            notes.push(format!("{first}{}", example.pointer()));
+        }
+        notes
+    }
+
+    /// The template's line, and the lines below it that must not be folded.
+    pub fn lines(&self, scope: &Scope<'_>, style: &Style) -> String {
+        let Self { template, entries, .. } = self;
+        let when = match entries.period() {
+            Some(period) if entries.len() == 1 => format!("{} ", style.clock.milli(period.from)),
+            Some(_) => format!("{} ", sparkline(&style.bars.counts(entries))),
+            None => String::new(),
+        };
+        let head = format!(
+            "{} ×{} {when}{}{}{} | {}",
+            template.id,
+            text::count(entries.len() as u64),
+            words::level(template.level),
+            scope.label(template.service, style.shared),
+            text::one_line(template.shown_text(), style.width),
+            self.notes(style.clock).join("; "),
+        );
+        let of = scope.index.entries(template.id).len();
+        let standouts = self.standouts.iter().map(|standout| standout.line(of, style.clock));
+        std::iter::once(head).chain(standouts).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn errors(&self, scope: &Scope<'_>) -> impl Iterator<Item = ErrorType> {
+        let service = scope.index.name(self.template.service);
+        self.grown
+            .iter()
+            .map(move |name| ErrorType { service: service.to_owned(), name: (*name).to_owned() })
+    }
+
+    /// What changed, or is rare and alarming. An error that is always there is no lead.
+    pub fn leads(&self, scope: &Scope<'_>) -> Vec<Lead> {
+        let service = scope.index.name(self.template.service);
+        let lead =
+            |key: String, text: String| Lead { service: Some(service.to_owned()), key, text };
+        let alarming = self.standouts.iter().filter(|standout| standout.alarming);
+        let values = alarming.map(|standout| {
+            lead(
+                text::one_line(&standout.tally.value, 60),
+                format!("{service} {} ×{}", standout.pair(), standout.tally.seen.count),
+            )
+        });
+        let severe = severity(self.template, self.entries.len()) > 0.0;
+        let own = (severe && (self.activity.grew() || !self.grown.is_empty())).then(|| {
+            let count = text::count(self.entries.len() as u64);
+            let (key, what) = match self.grown.first() {
+                Some(&name) => (name.to_owned(), name.to_owned()),
+                None => (
+                    longest_word(&self.template.text),
+                    text::one_line(self.template.shown_text(), 50),
+                ),
+            };
+            lead(key, format!("{service} {what} ×{count} ({})", self.template.id))
+        });
+        own.into_iter().chain(values).collect()
+    }
+}
+
+fn severity(template: &Template, records: usize) -> f64 {
+    match template.level {
+        Level::Fatal => 36.0,
+        Level::Error => 28.0,
+        Level::Warn => 16.0,
+        Level::Unknown if !template.error_types.is_empty() => 24.0,
+        Level::Unknown if is_alarming(&template.text) => 16.0,
+        // Programs report trouble at `INFO` too, but a line that they write all day is not that.
+        _ if records <= FEW && is_alarming(template.shown_text()) => 26.0,
+        _ => 0.0,
+    }
+}
+
+/// The word that a note about this text is likeliest to repeat.
+fn longest_word(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    text::one_line(words.rev().max_by_key(|word| word.len()).unwrap_or(text), 40)
+}

@@ -1,0 +1,343 @@
+//! `records`: raw records in time order, each with its own pointer.
+
+use super::pattern::Style;
+use super::words;
+use super::writer::cost;
+use super::{Scope, View, Writer};
+use cairn_core::facts::{Examined, Signal};
+use cairn_core::text;
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::{
+    Entry, Gone, Original, Pointer, ServiceId, Template, TemplateId, Trace,
+};
+
+/// What a record may take in a list, at the least. Its pointer opens the whole of it.
+const LEAST_RECORD_TOKENS: usize = 110;
+const CONTINUATION_WIDTH: usize = 200;
+/// Generous, since lines are measured in tokens afterwards.
+const CHARACTERS_PER_TOKEN: usize = 4;
+
+/// Which records to list, within the scope.
+#[derive(Clone, Copy, Default)]
+pub struct Selection<'a> {
+    pub signal: Option<Signal>,
+    pub template: Option<TemplateId>,
+    pub trace: Option<Trace<'a>>,
+    pub contains: Option<&'a str>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Page {
+    pub offset: usize,
+    pub limit: usize,
+}
+
+pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Page) -> View {
+    let (index, scope) = (scope.index, &scope.about(selection.template));
+    let signals = [Signal::Logs, Signal::Traces, Signal::Events].into_iter();
+    let signals = signals.filter(|&signal| selection.signal.is_none_or(|only| only == signal));
+    let templates = signals.flat_map(|signal| scope.templates(signal));
+    let templates: Vec<&Template> =
+        templates.filter(|t| selection.template.is_none_or(|id| id == t.id)).collect();
+    let matches = selection.contains.map(|text| index.search(text, &templates));
+    let wanted = |entry: &Entry<'_>| {
+        matches.as_ref().is_none_or(|matches| matches.has(*entry))
+            && selection
+                .trace
+                .is_none_or(|trace| entry.trace().is_some_and(|own| own.id() == trace.id()))
+    };
+    let filtered = matches.is_some() || selection.trace.is_some();
+
+    let end = page.offset.saturating_add(page.limit.min(scope.tokens / 10));
+    let (mut total, mut first) = (0, Vec::new());
+    for template in &templates {
+        let entries = scope.entries(template);
+        total += if filtered { entries.clone().filter(wanted).count() } else { entries.len() };
+        first.extend(entries.filter(wanted).take(end));
+        if first.len() > end.saturating_mul(4).max(4096) {
+            first.select_nth_unstable_by_key(end, |entry| entry.order());
+            first.truncate(end);
+        }
+    }
+    first.sort_unstable_by_key(|entry| entry.order());
+    let entries = first.get(page.offset..end.min(first.len())).unwrap_or_default();
+    let Some(signal) = entries.first().map(|entry| entry.template().signal) else {
+        let signal =
+            selection.signal.or(templates.first().map(|t| t.signal)).unwrap_or(Signal::Logs);
+        let what = match total {
+            0 if filtered => "records with this text".to_owned(),
+            0 => "records".to_owned(),
+            _ => format!("records past the last of {}", text::count(total as u64)),
+        };
+        return scope.nothing(tool, signal, &what);
+    };
+
+    let shared = scope.shared(entries.iter().map(|entry| entry.service()));
+    // The heading counts what fits, so its room is set aside first.
+    let room = scope
+        .open(tool, signal, shared, "1,000 of 10,000,000 records from 1,000,000".to_owned())
+        .0
+        .room();
+    let each = (room / entries.len()).max(LEAST_RECORD_TOKENS).min(room);
+    let blocks = Writer::within(room, blocks(scope, entries, shared, each).into_iter());
+    let (shown, next) = (&entries[..blocks.len()], page.offset + blocks.len());
+    let headline = match shown.len() {
+        all if all == total => scope.all(total as u64, "record"),
+        some => format!("{some} of {}", text::plural(total as u64, "record")),
+    };
+    let period =
+        shown.iter().filter_map(|entry| entry.time()).map(TimeRange::at).reduce(TimeRange::join);
+    let narrowed = Scope {
+        period: period.filter(|_| shown.iter().all(|e| e.time().is_some())).unwrap_or(scope.period),
+        ..*scope
+    };
+    let (mut writer, mut facts) = narrowed.open(tool, signal, shared, headline);
+    blocks.iter().for_each(|block| writer.line(block));
+    if next < total {
+        let later = text::plural((total - next) as u64, "later record");
+        writer.line(&format!(
+            "Folded: {later}; add \"offset\":{next} for the next, or narrow with from"
+        ));
+    }
+    for signal in shown.iter().map(|entry| entry.template().signal) {
+        let look = Examined { signal, service: scope.service.map(|id| index.name(id).to_owned()) };
+        facts.looked.extend(Some(look).filter(|look| !facts.looked.contains(look)));
+    }
+    writer.finish(facts)
+}
+
+/// Where in a long record to start: at a byte, or at the first place from there that has a text.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Start<'t> {
+    pub offset: usize,
+    pub contains: Option<&'t str>,
+}
+
+/// One record exactly as its file has it, between its neighbours in that file.
+pub fn open_record(
+    scope: &Scope<'_>,
+    pointer: Pointer,
+    around: usize,
+    start: Start,
+) -> Result<View, Gone> {
+    let entry = scope.index.find(pointer).ok_or(Gone)?;
+    let original = scope.index.read(&[entry]).pop().ok_or(Gone)??;
+    let (template, time) = (entry.template(), entry.time());
+    let period = time.map_or(TimeRange::ALL, TimeRange::at);
+    let scope = &Scope { service: Some(entry.service()), period, ..*scope };
+    let file = text::one_line(scope.index.file_of(entry), 120);
+    let (mut writer, facts) = scope.open(
+        "records",
+        template.signal,
+        None,
+        format!("{pointer} ({}) in {file}", template.id),
+    );
+
+    let (before, after) = scope.index.neighbours(entry, around.min(scope.tokens / 20));
+    let room = if around == 0 { writer.room() } else { writer.room() * 3 / 5 };
+    let own = raw_page(&original.raw, start, room);
+    let side = writer.room().saturating_sub(own.iter().map(|line| cost(line)).sum()) / 2;
+    let nearest = |entries: &[Entry<'_>]| {
+        let blocks = blocks(scope, entries, scope.service, LEAST_RECORD_TOKENS.min(side));
+        Writer::within(side, blocks.into_iter())
+    };
+    let (earlier, later) = (nearest(&before), nearest(&after));
+    earlier.iter().rev().chain(&own).chain(&later).for_each(|line| writer.line(line));
+    let folded = before.len() + after.len() - earlier.len() - later.len();
+    if folded > 0 {
+        writer.line(&format!(
+            "Folded: {}; open the outermost pointer to go on",
+            text::plural(folded as u64, "neighbour")
+        ));
+    }
+    Ok(writer.finish(facts))
+}
+
+/// As much of a record as fits in `room`, under a heading, and with the way to the rest.
+fn raw_page(raw: &str, start: Start, room: usize) -> Vec<String> {
+    /// For the heading and the last line.
+    const FRAME_TOKENS: usize = 40;
+    /// What leads up to a match is shown too.
+    const LEAD_BYTES: usize = 200;
+    let room = room.saturating_sub(FRAME_TOKENS).max(FRAME_TOKENS);
+    let quoted = |part: &str| {
+        part.lines().map(|line| format!("    > {}", text::sanitize(line))).collect::<Vec<_>>()
+    };
+    let fits = |part: &str| {
+        part.len() <= room * CHARACTERS_PER_TOKEN * 2 && cost(&quoted(part).join("\n")) <= room
+    };
+    let mut heading = format!("Raw: {}", text::size(raw.len() as u64));
+    let mut from = if fits(raw) { 0 } else { raw.floor_char_boundary(start.offset) };
+    if let Some(sought) = start.contains.filter(|_| !fits(raw)) {
+        match raw[from..].to_ascii_lowercase().find(&sought.to_ascii_lowercase()) {
+            Some(at) => {
+                from = raw.floor_char_boundary(from + at.saturating_sub(LEAD_BYTES.min(room)))
+            }
+            None => heading += &format!(", without {:?}", text::one_line(sought, 30)),
+        }
+    }
+    let mut part = &raw[from..];
+    while !fits(part) {
+        part = text::prefix(part, part.len() * 7 / 8);
+    }
+    if from > 0 {
+        heading += &format!(", from byte {from}");
+    }
+    let next = from + part.len();
+    let rest = (next < raw.len()).then(|| {
+        let left = text::size((raw.len() - next) as u64);
+        format!("Folded: {left}; add \"offset\":{next} for the next")
+    });
+    [heading].into_iter().chain(quoted(part)).chain(rest).collect()
+}
+
+/// The points of metrics as they are, for the arm of an experiment that has no views.
+pub fn samples(scope: &Scope<'_>, query: Option<&str>, offset: usize) -> View {
+    let clock = scope.clock(Signal::Metrics);
+    let metrics = super::metrics::select(scope, query);
+    let total: usize = metrics.iter().map(|metric| metric.within(scope.period).len()).sum();
+    let headline = format!("{} from offset {offset}", text::plural(total as u64, "point"));
+    let (mut writer, facts) = scope.open("metrics", Signal::Metrics, None, headline);
+    let points = metrics.iter().flat_map(|metric| {
+        metric.within(scope.period).iter().enumerate().map(move |point| (metric, point))
+    });
+    let lines =
+        points.skip(offset).enumerate().map(|(shown, (metric, (position, &(time, value))))| {
+            let point = format!("  {} {value}", clock.second(time));
+            if shown > 0 && position > 0 {
+                return point;
+            }
+            let labels: Vec<String> =
+                metric.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            format!(
+                "{}\n{point}",
+                text::one_line(&format!("{}{{{}}}", metric.name, labels.join(", ")), 300)
+            )
+        });
+    let next = offset.saturating_add(lines.take_while(|line| writer.offer(line)).count());
+    if next < total {
+        writer.line(&format!(
+            "Folded: {}; add \"offset\":{next} for the next",
+            text::plural((total - next) as u64, "point")
+        ));
+    }
+    writer.finish(facts)
+}
+
+/// Each record in at most `tokens`, its pointer first.
+pub fn blocks(
+    scope: &Scope<'_>,
+    entries: &[Entry<'_>],
+    shared: Option<ServiceId>,
+    tokens: usize,
+) -> Vec<String> {
+    let block = |(entry, original): (&Entry<'_>, Result<Original, Gone>)| {
+        let template = entry.template();
+        let time =
+            entry.time().map(|time| format!("{} ", scope.clock(template.signal).milli(time)));
+        let level = words::level(template.level);
+        let label = scope.label(template.service, shared);
+        let head = format!(
+            "{} {}{} {level}{label}",
+            entry.pointer(),
+            time.unwrap_or_default(),
+            template.id
+        );
+        let Ok(original) = original else { return format!("{head}({Gone})") };
+        let mut notes = Vec::new();
+        notes.extend(entry.is_span().then(|| text::millis(entry.millis())));
+        notes.extend((entry.is_span() && entry.failed()).then(|| "FAILED".to_owned()));
+        notes.extend(
+            entry
+                .trace()
+                .filter(|_| entry.failed() || entry.is_span())
+                .map(|trace| format!("trace {}", trace.name())),
+        );
+        let notes =
+            if notes.is_empty() { String::new() } else { format!(" | {}", notes.join("; ")) };
+        let left = tokens.saturating_sub(cost(&head) + cost(&notes));
+        let body =
+            fit(&original.summary(), if original.detail.is_empty() { left } else { left / 2 });
+        let detail = quote(&original.detail, left.saturating_sub(cost(&body)));
+        std::iter::once(format!("{head}{body}{notes}")).chain(detail).collect::<Vec<_>>().join("\n")
+    };
+    entries.iter().zip(scope.index.read(entries)).map(block).collect()
+}
+
+/// Each record in the form of a template's line, so that a view of few records reads like any other.
+pub fn as_templates(scope: &Scope<'_>, entries: &[Entry<'_>], style: &Style) -> Vec<String> {
+    let line = |(entry, original): (&Entry<'_>, Result<Original, Gone>)| {
+        let template = entry.template();
+        let time =
+            entry.time().map(|time| format!("{} ", style.clock.milli(time))).unwrap_or_default();
+        let text = original.map_or_else(
+            |gone| format!("{} ({gone})", template.text),
+            |original| original.summary(),
+        );
+        let (level, label) =
+            (words::level(template.level), scope.label(template.service, style.shared));
+        let error_type =
+            entry.error_type().map(|name| format!("type {name}; ")).unwrap_or_default();
+        let text = text::one_line(&text, style.width);
+        let head = format!(
+            "{} ×1 {time}{level}{label}{text} | {error_type}{}",
+            template.id,
+            entry.pointer()
+        );
+        std::iter::once(head)
+            .chain(template.stack.iter().map(|line| continuation(line)))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    entries.iter().zip(scope.index.read(entries)).map(line).collect()
+}
+
+/// A further line of a record, marked so that it cannot pass for a line of the view.
+pub fn continuation(line: &str) -> String {
+    format!("    > {}", text::one_line(line, CONTINUATION_WIDTH))
+}
+
+/// The lines of `text` in at most `tokens`. Of a stack trace, the causes outlive the frames.
+fn quote(text: &str, tokens: usize) -> Vec<String> {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let mut order: Vec<usize> = (0..lines.len()).collect();
+    let is_frame = |position: usize| lines[position].starts_with([' ', '\t']);
+    order.sort_by_key(|&position| {
+        u8::from(is_frame(position))
+            + u8::from(position > 0 && is_frame(position) && is_frame(position - 1))
+    });
+    let (mut left, mut kept) = (tokens.saturating_sub(12), Vec::new());
+    for position in order {
+        let line = text::sanitize(text::prefix(
+            lines[position].trim(),
+            CONTINUATION_WIDTH.min(tokens * CHARACTERS_PER_TOKEN * 2),
+        ));
+        let line = format!("    > {line}");
+        if cost(&line) > left {
+            kept.extend(
+                (kept.is_empty() && left > 8)
+                    .then(|| (position, format!("    > {}", fit(lines[position], left - 4)))),
+            );
+            break;
+        }
+        left -= cost(&line);
+        kept.push((position, line));
+    }
+    kept.sort_unstable();
+    let more = (kept.len() < lines.len()).then(|| {
+        format!("    and {}", text::plural((lines.len() - kept.len()) as u64, "more line"))
+    });
+    kept.into_iter().map(|(_, line)| line).chain(more).collect()
+}
+
+/// Outside text as one line of at most `tokens`.
+fn fit(text: &str, tokens: usize) -> String {
+    let mut width = tokens * CHARACTERS_PER_TOKEN * 2;
+    loop {
+        let line = text::one_line(text, width);
+        if text::tokens(&line) <= tokens || width == 0 {
+            return line;
+        }
+        width = width.min(line.len()) * 9 / 10;
+    }
+}

@@ -1,0 +1,82 @@
+//! How views spell times, figures and calls, so that all of them read alike.
+
+use jiff::Timestamp;
+
+use cairn_core::text;
+use cairn_core::time::{Nanos, TimeRange};
+use cairn_telemetry::record::Level;
+
+/// Writes times in UTC, and with their date only where the data spans several days.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    dated: bool,
+}
+
+impl Clock {
+    pub fn new(data: Option<TimeRange>) -> Self {
+        Self { dated: data.is_some_and(|period| !period.is_one_day()) }
+    }
+
+    /// `14:06:11`
+    pub fn second(self, time: Nanos) -> String {
+        self.write(time, "%H:%M:%S")
+    }
+
+    /// `14:06:11.120`
+    pub fn milli(self, time: Nanos) -> String {
+        self.write(time, "%H:%M:%S%.3f")
+    }
+
+    /// `14:06:11..14:09:00`
+    pub fn period(self, period: TimeRange) -> String {
+        format!("{}..{}", self.second(period.from), self.second(period.to))
+    }
+
+    /// `since 14:06:11`, or `14:06:11..14:09:00` for something that ended.
+    pub fn since(self, from: Nanos, until: Option<Nanos>) -> String {
+        match until {
+            Some(to) => self.period(TimeRange { from, to }),
+            None => format!("since {}", self.second(from)),
+        }
+    }
+
+    fn write(self, time: Nanos, format: &str) -> String {
+        let time = Timestamp::from(time);
+        if self.dated {
+            format!("{}T{}Z", time.strftime("%Y-%m-%d"), time.strftime(format))
+        } else {
+            time.strftime(format).to_string()
+        }
+    }
+}
+
+/// `2026-01-05 14:02:00..14:20:00 UTC`
+pub fn dated(period: TimeRange) -> String {
+    let clock = Clock::new(Some(period));
+    if clock.dated {
+        return clock.period(period);
+    }
+    format!("{} {} UTC", Timestamp::from(period.from).strftime("%Y-%m-%d"), clock.period(period))
+}
+
+/// The level and a space, or nothing where the record has none.
+pub fn level(level: Level) -> &'static str {
+    match level {
+        Level::Unknown => "",
+        Level::Debug => "DEBUG ",
+        Level::Info => "INFO ",
+        Level::Warn => "WARN ",
+        Level::Error => "ERROR ",
+        Level::Fatal => "FATAL ",
+    }
+}
+
+/// The first few of some names: `a, b, c and 9 more`.
+pub fn some(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<String> = names.by_ref().take(most).map(|n| n.as_ref().to_owned()).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {} more", first.join(", "), text::count(more as u64)),
+    }
+}

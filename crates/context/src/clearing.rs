@@ -1,0 +1,133 @@
+//! Which results leave the window, and when.
+
+use std::fmt;
+
+use super::{Part, Window, budget, marker};
+use cairn_core::text;
+use cairn_session::{ClearPolicy, Marker, NoteId, Origin, State, Tracked};
+
+/// `lazy` starts to clear at this share of the budget, and stops at the second.
+const PRESSURE: f64 = 0.75;
+const RELIEF: f64 = 0.45;
+/// `lazy` spares newer results only if the miss that they then cause is repaid within this many steps.
+/// Pressure comes late in a run, which may well end soon after.
+const REPAY_STEPS: u32 = 3;
+/// What a cached token costs beside a fresh one, where the configuration gives no prices.
+const USUAL_CACHED_SHARE: f64 = 0.1;
+
+/// Why a result is or is not cleared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Cleared(NoteId),
+    Compacted,
+    Skill,
+    Pinned,
+    ClearingOff,
+    Small,
+    Unseen,
+    AwaitsNote,
+    /// Every condition holds. Under `lazy` it stays until clearing it pays.
+    Ready(NoteId),
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cleared(note) => write!(f, "cleared after note {note}"),
+            Self::Compacted => f.write_str("replaced by the digest"),
+            Self::Skill => f.write_str("a loaded skill is never cleared"),
+            Self::Pinned => f.write_str("pinned"),
+            Self::ClearingOff => f.write_str("clearing is off"),
+            Self::Small => f.write_str("under the threshold"),
+            Self::Unseen => f.write_str("the model has not seen it yet"),
+            Self::AwaitsNote => f.write_str("no note cites it yet"),
+            Self::Ready(note) => write!(f, "noted in {note}, ready to be cleared"),
+        }
+    }
+}
+
+pub fn standing(state: &State, tracked: &Tracked) -> Standing {
+    match standing_by_hand(state, tracked) {
+        settled @ (Standing::Cleared(_)
+        | Standing::Compacted
+        | Standing::Skill
+        | Standing::Pinned) => settled,
+        _ if !state.settings.clears() => Standing::ClearingOff,
+        _ if tracked.result.size() < state.settings.clear_bytes => Standing::Small,
+        open => open,
+    }
+}
+
+/// The standing without the threshold, which does not bind the operator.
+fn standing_by_hand(state: &State, tracked: &Tracked) -> Standing {
+    match (&tracked.marker, tracked.note) {
+        (Some(marker), _) => Standing::Cleared(marker.note),
+        _ if tracked.result.origin == Origin::Skill => Standing::Skill,
+        _ if tracked.pinned => Standing::Pinned,
+        _ if tracked.step <= state.compacted_through() => Standing::Compacted,
+        _ if tracked.step >= state.totals.steps => Standing::Unseen,
+        (None, None) => Standing::AwaitsNote,
+        (None, Some(note)) => Standing::Ready(note),
+    }
+}
+
+/// The marker for a result that the operator wants cleared, or why it must stay.
+pub fn clear_by_hand(state: &State, tracked: &Tracked) -> Result<Marker, Standing> {
+    let standing = standing_by_hand(state, tracked);
+    marker_if_ready(state, tracked, standing).ok_or(standing)
+}
+
+/// Every result that may be cleared now, the oldest first.
+pub fn clearable(state: &State) -> Vec<Marker> {
+    state
+        .results
+        .iter()
+        .filter_map(|tracked| marker_if_ready(state, tracked, standing(state, tracked)))
+        .collect()
+}
+
+fn marker_if_ready(state: &State, tracked: &Tracked, standing: Standing) -> Option<Marker> {
+    let Standing::Ready(note) = standing else { return None };
+    Some(marker::marker(&tracked.result, state.note(note)?))
+}
+
+/// The batch to clear before the next request.
+pub fn due(state: &State) -> Vec<Marker> {
+    let ready = clearable(state);
+    match state.settings.clear_policy {
+        ClearPolicy::Lazy if !ready.is_empty() => lazy(state, ready),
+        _ => ready,
+    }
+}
+
+/// Waits for pressure and then takes the oldest first, in one batch that frees room for many steps.
+/// Once the cache is broken at the oldest, newer results go for free, so the batch stops early only
+/// while the misses that it causes would not be repaid anyway.
+fn lazy(state: &State, ready: Vec<Marker>) -> Vec<Marker> {
+    let (window, gauge) = Window::measured(state);
+    let (used, budget) = (gauge.total() as f64, budget::room(state) as f64);
+    if used < budget * PRESSURE {
+        return Vec::new();
+    }
+    let edited = Some(Part::Result(ready[0].result));
+    let after_edit = window.messages.iter().skip_while(|message| message.part() != edited);
+    let missed: f64 = after_edit.map(|message| message.tokens() as f64).sum();
+    let cached_share = (state.settings.prices.filter(|prices| prices.input > 0.0))
+        .map_or(USUAL_CACHED_SHARE, |prices| prices.cached() / prices.input);
+    let repaid = |freed: f64, steps: u32| {
+        freed * cached_share * f64::from(steps) >= (missed - freed) * (1.0 - cached_share)
+    };
+
+    let (mut batch, mut freed) = (Vec::new(), 0.0);
+    for marker in ready {
+        let shown =
+            state.result(marker.result).map_or(0, |tracked| text::tokens(&tracked.result.shown));
+        freed += shown.saturating_sub(text::tokens(&marker.text)) as f64;
+        batch.push(marker);
+        if used - freed <= budget * RELIEF && repaid(freed, REPAY_STEPS) {
+            return batch;
+        }
+    }
+    // A run is as likely as not to go on for as long as it has run so far.
+    if repaid(freed, state.totals.steps) || used > budget { batch } else { Vec::new() }
+}

@@ -1,0 +1,261 @@
+//! What the model is sent: a pure fold of the session.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+use super::{reminder, render};
+use cairn_core::text;
+use cairn_session::{
+    Answer, Call, Gauge, Item, ResultId, Retention, Speaker, State, Step, ToolSpec, Tracked,
+};
+
+/// What a server adds around each message and each call, in tokens.
+const FRAMING: usize = 6;
+
+/// One request, in no server's dialect.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Window {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// Starts with the task. Every call is followed by its answer.
+    pub messages: Vec<Message>,
+    /// Trails the messages, and is the only part that the next request does not repeat.
+    pub reminder: Option<String>,
+    /// The room that was left for the reply.
+    pub reply_tokens: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Message {
+    /// From the operator, or from the host in the operator's place.
+    User {
+        part: Part,
+        text: String,
+    },
+    Assistant {
+        text: String,
+        calls: Vec<Call>,
+        opaque: Map<String, Value>,
+        /// Something before this turn was edited after it was written, so a server that binds
+        /// reasoning to its prefix would refuse the opaque fields.
+        stale: bool,
+    },
+    Tool {
+        part: Part,
+        call: String,
+        text: String,
+    },
+}
+
+/// What a message holds, as the host knows it. Text that only looks like a marker is a `Result`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Task,
+    Operator,
+    /// An acknowledgement, a nudge or a lead from an earlier session.
+    Host,
+    /// A call that failed, or a verdict that was sent back.
+    Error,
+    Result(ResultId),
+    Marker(ResultId),
+    Notes,
+    Digest,
+}
+
+impl Message {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User { text, .. } | Self::Assistant { text, .. } | Self::Tool { text, .. } => {
+                text
+            }
+        }
+    }
+
+    /// Absent for the model's own turns.
+    pub fn part(&self) -> Option<Part> {
+        match self {
+            Self::User { part, .. } | Self::Tool { part, .. } => Some(*part),
+            Self::Assistant { .. } => None,
+        }
+    }
+
+    pub fn calls(&self) -> &[Call] {
+        match self {
+            Self::Assistant { calls, .. } => calls,
+            _ => &[],
+        }
+    }
+
+    pub fn tokens(&self) -> usize {
+        FRAMING + text::tokens(self.text()) + self.calls().iter().map(call_tokens).sum::<usize>()
+    }
+}
+
+fn call_tokens(call: &Call) -> usize {
+    FRAMING + text::tokens(&call.name) + text::tokens(&call.arguments)
+}
+
+impl Window {
+    /// The next request of a session.
+    pub fn of(state: &State) -> Self {
+        let briefing = state.briefing.clone().unwrap_or_default();
+        let mut window = Self {
+            system: briefing.system,
+            tools: briefing.tools,
+            messages: vec![Message::User { part: Part::Task, text: render::task(&state.task) }],
+            reminder: reminder::reminder(state),
+            reply_tokens: state.settings.reply_tokens(),
+        };
+        let mut last_edit = 0;
+        if let Some(digest) = &state.digest {
+            window.messages.push(Message::User { part: Part::Digest, text: digest.text.clone() });
+            last_edit = digest.made_after;
+        }
+        let through = state.compacted_through();
+        // Loaded skills and pinned results outlive the steps that gave them.
+        let kept = state
+            .results
+            .iter()
+            .filter(|tracked| tracked.step <= through && state.is_in_window(tracked));
+        for tracked in kept {
+            let (part, text) = (Part::Result(tracked.result.id), render::result(&tracked.result));
+            window.messages.push(Message::User { part, text });
+            last_edit = last_edit.max(tracked.edited_after.unwrap_or(0));
+        }
+        let replaced = state
+            .history
+            .iter()
+            .position(|item| matches!(item, Item::Step(step) if step.number == through));
+        for item in &state.history[replaced.map_or(0, |index| index + 1)..] {
+            match item {
+                Item::Said { by, text } => {
+                    let part = if *by == Speaker::Operator { Part::Operator } else { Part::Host };
+                    window.messages.push(Message::User { part, text: text.clone() });
+                }
+                Item::Noted(id) => {
+                    window.messages.extend(state.note(*id).map(|note| Message::User {
+                        part: Part::Notes,
+                        text: format!("The operator wrote a note. {}", render::note(note)),
+                    }))
+                }
+                Item::Step(step) => window.push_step(state, step, &mut last_edit),
+            }
+        }
+        window
+    }
+
+    /// The next request, and its size.
+    pub fn measured(state: &State) -> (Self, Gauge) {
+        let window = Self::of(state);
+        let gauge = window.gauge(state);
+        (window, gauge)
+    }
+
+    fn push_step(&mut self, state: &State, step: &Step, last_edit: &mut u32) {
+        self.messages.push(Message::Assistant {
+            text: step.turn.text.clone(),
+            calls: step.turn.calls.clone(),
+            opaque: step.turn.opaque.clone(),
+            stale: step.number <= *last_edit,
+        });
+        for (call, answer) in step.exchanges() {
+            let tracked = match answer {
+                Some(Answer::Result(result)) => state.result(result.id),
+                _ => None,
+            };
+            let (part, text) = match (tracked, answer) {
+                (Some(tracked), _) => {
+                    *last_edit = tracked.edited_after.unwrap_or(0).max(*last_edit);
+                    self.place(state, tracked)
+                }
+                (None, Some(answer)) => render::answer(answer),
+                (None, None) => (Part::Error, "Error: the call has not finished.".to_owned()),
+            };
+            self.messages.push(Message::Tool { part, call: call.id.clone(), text });
+        }
+    }
+
+    /// What stands in the conversation for a result.
+    fn place(&mut self, state: &State, tracked: &Tracked) -> (Part, String) {
+        let id = tracked.result.id;
+        if let Some(marker) = &tracked.marker {
+            return (Part::Marker(id), marker.text.clone());
+        }
+        match state.settings.retention {
+            Retention::DropAfterOneTurn if tracked.step < state.totals.steps => {
+                (Part::Host, format!("[{id} dropped]"))
+            }
+            Retention::Hoist => {
+                self.system += &format!("\n\n{}", render::result(&tracked.result));
+                (Part::Host, format!("[{id}] stands in the system prompt."))
+            }
+            _ => (Part::Result(id), render::result(&tracked.result)),
+        }
+    }
+
+    /// The tokens at the start of this window that a server could take from its cache of `earlier`.
+    pub fn shared_tokens(&self, earlier: &Self) -> usize {
+        if self.system != earlier.system || self.tools != earlier.tools {
+            return 0;
+        }
+        let pairs = self.messages.iter().zip(&earlier.messages);
+        let same =
+            pairs.take_while(|(new, old)| new.text() == old.text() && new.calls() == old.calls());
+        text::tokens(&self.system)
+            + self.schema_tokens()
+            + same.map(|(new, _)| new.tokens()).sum::<usize>()
+    }
+
+    pub fn schema_tokens(&self) -> usize {
+        let spec = |tool: &ToolSpec| {
+            let words = [
+                Cow::from(&tool.name),
+                Cow::from(&tool.description),
+                Cow::from(tool.parameters.to_string()),
+            ];
+            2 * FRAMING + words.iter().map(|part| text::tokens(part)).sum::<usize>()
+        };
+        self.tools.iter().map(spec).sum()
+    }
+
+    /// The size of this window of `state`, by part.
+    pub fn gauge(&self, state: &State) -> Gauge {
+        let mut gauge = Gauge {
+            fixed: text::tokens(&self.system) + self.schema_tokens(),
+            talk: self.reminder.as_deref().map_or(0, |reminder| FRAMING + text::tokens(reminder)),
+            ..Gauge::default()
+        };
+        for message in &self.messages {
+            let notes: usize =
+                message.calls().iter().filter(|call| call.name == "note").map(call_tokens).sum();
+            gauge.notes += notes;
+            *match message.part() {
+                Some(Part::Result(_)) => &mut gauge.results,
+                Some(Part::Marker(_) | Part::Notes | Part::Digest) => &mut gauge.notes,
+                _ => &mut gauge.talk,
+            } += message.tokens() - notes;
+        }
+        gauge.without_clearing = gauge.total().saturating_add_signed(saved(state));
+        gauge
+    }
+}
+
+/// The tokens that markers and the digest keep out of the window.
+fn saved(state: &State) -> isize {
+    let tokens = |text: &str| text::tokens(text) as isize;
+    let through = state.compacted_through();
+    let results = state.results.iter().map(|tracked| match &tracked.marker {
+        _ if tracked.step <= through && !state.is_in_window(tracked) => {
+            tokens(&tracked.result.shown)
+        }
+        Some(marker) => tokens(&tracked.result.shown) - tokens(&marker.text),
+        None => 0,
+    });
+    let turns = state.steps().take_while(|step| step.number <= through).map(|step| {
+        tokens(&step.turn.text)
+            + step.turn.calls.iter().map(|call| call_tokens(call) as isize).sum::<isize>()
+    });
+    results.chain(turns).sum::<isize>()
+        - state.digest.as_ref().map_or(0, |digest| tokens(&digest.text))
+}

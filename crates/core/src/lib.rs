@@ -1,0 +1,10 @@
+//! The vocabulary that every other crate shares. Nothing here does I/O.
+
+pub mod diagnosis;
+pub mod entity;
+pub mod error_words;
+pub mod facts;
+pub mod finding;
+pub mod graph;
+pub mod text;
+pub mod time;

@@ -1,0 +1,1 @@
+//! Kubernetes objects, from any saved form, as entities, relations and findings.

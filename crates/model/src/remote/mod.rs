@@ -1,0 +1,178 @@
+//! A model behind an OpenAI-compatible server: one streamed request, tried until it gives a whole
+//! reply or a reason to stop.
+
+mod chat;
+mod dialect;
+mod draft;
+mod endpoint;
+mod fault;
+pub mod offline;
+mod prose;
+mod responses;
+mod transport;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Context;
+use async_openai::Client;
+use async_trait::async_trait;
+use futures::StreamExt;
+use secrecy::SecretString;
+use serde_json::{Map, Value};
+
+use self::dialect::{Api, Dialect};
+use self::draft::Draft;
+use self::endpoint::Endpoint;
+pub use self::endpoint::ServerOptions;
+use self::fault::Fault;
+use super::{Model, ModelError, Observer, Progress, Reply};
+use cairn_context::Window;
+use cairn_core::text;
+use cairn_redact::Keys;
+
+/// After the finish reason only the usage is still to come, and some servers never end the stream.
+const USAGE_WAIT: Duration = Duration::from_secs(3);
+/// Of a server's own words in a message.
+const MAX_QUOTE_CHARS: usize = 400;
+
+pub struct Remote {
+    client: Client<Endpoint>,
+    model: String,
+    dialect: Mutex<Dialect>,
+    idle: Duration,
+    body: Map<String, Value>,
+}
+
+impl Remote {
+    /// Checks the address and the key, and sends nothing. No base URL means OpenAI.
+    pub fn new(
+        model: &str,
+        base_url: Option<&str>,
+        key: Option<&SecretString>,
+        options: &ServerOptions,
+    ) -> anyhow::Result<Self> {
+        let endpoint = Endpoint::new(base_url, key, options)?;
+        Ok(Self {
+            model: model.to_owned(),
+            dialect: Mutex::new(Dialect::guess(&endpoint, model, options.api)),
+            idle: Duration::from_secs(options.idle_seconds.max(1)),
+            body: options.body.clone(),
+            client: transport::client(endpoint)
+                .context("cannot set up HTTP for the model's server")?,
+        })
+    }
+
+    fn dialect(&self) -> MutexGuard<'_, Dialect> {
+        self.dialect.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn request(&self, window: &Window, dialect: Dialect) -> Value {
+        let mut body = match dialect.api {
+            Api::Chat => chat::request(window, dialect),
+            Api::Responses => responses::request(window, dialect),
+        };
+        body["model"] = self.model.clone().into();
+        body["stream"] = true.into();
+        for (field, value) in &self.body {
+            body[field] = value.clone();
+        }
+        body
+    }
+
+    async fn attempt(
+        &self,
+        window: &Window,
+        dialect: Dialect,
+        progress: &Observer<'_>,
+    ) -> Result<Reply, Fault> {
+        let body = self.request(window, dialect);
+        let opening = async {
+            match dialect.api {
+                Api::Chat => self.client.chat().create_stream_byot::<_, Value>(body).await,
+                Api::Responses => self.client.responses().create_stream_byot(body).await,
+            }
+        };
+        let mut events = within(self.idle, opening).await??;
+        let mut draft = Draft::default();
+        loop {
+            let finished = draft.finish.is_some();
+            let next = within(if finished { USAGE_WAIT } else { self.idle }, events.next()).await;
+            let event = match next.and_then(|event| Ok(event.transpose()?)) {
+                Ok(Some(event)) => event,
+                Err(fault) if !finished => return Err(fault),
+                _ => return draft.into_reply(window),
+            };
+            let shown = draft.reply.text.len();
+            match dialect.api {
+                Api::Chat => chat::absorb(&mut draft, &event)?,
+                Api::Responses => responses::absorb(&mut draft, &event)?,
+            }
+            if draft.is_endless() {
+                return Err(Fault::Endless);
+            }
+            if let Some(more) = draft.reply.text.get(shown..).filter(|more| !more.is_empty()) {
+                progress(Progress::Text(more.to_owned()));
+            }
+        }
+    }
+
+    /// The fault as a sentence that is safe to show and to store. Servers echo keys in their errors.
+    fn describe(&self, fault: &Fault) -> String {
+        let endpoint = self.client.config();
+        let said = Keys::new(endpoint.secrets()).hide(&fault.to_string()).into_owned();
+        format!(
+            "the model's server at {} {}",
+            endpoint.shown(),
+            text::one_line(&said, MAX_QUOTE_CHARS)
+        )
+    }
+
+    fn give_up(&self, fault: &Fault, tries: u32) -> ModelError {
+        let tried = if tries > 1 { format!(" (tried {tries} times)") } else { String::new() };
+        let next_step = fault.next_step(self.client.config().has_key());
+        ModelError::Failed(format!("{}{tried}. {next_step}", self.describe(fault)))
+    }
+}
+
+async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Result<T, Fault> {
+    tokio::time::timeout(limit, future).await.map_err(|_| Fault::Stalled(limit))
+}
+
+#[async_trait]
+impl Model for Remote {
+    async fn reply(&self, window: &Window, progress: &Observer<'_>) -> Result<Reply, ModelError> {
+        let mut tries = 0;
+        loop {
+            let mut dialect = *self.dialect();
+            let fault = match self.attempt(window, dialect, progress).await {
+                Ok(reply) => return Ok(reply),
+                Err(fault) => fault,
+            };
+            if let Fault::Refused(refusal) = &fault {
+                if let Some(overflow) = refusal.overflow() {
+                    return Err(overflow);
+                }
+                if refusal.blames_request()
+                    && let Some(change) = dialect.learn(&refusal.body)
+                {
+                    *self.dialect() = dialect;
+                    progress(Progress::Retry(format!(
+                        "{}. Trying again with {change}",
+                        self.describe(&fault)
+                    )));
+                    continue;
+                }
+            }
+            tries += 1;
+            let pause = fault.pause(tries).ok_or_else(|| self.give_up(&fault, tries))?;
+            let when = if pause.is_zero() {
+                "now".to_owned()
+            } else {
+                format!("in {}", text::duration(pause.as_secs_f64()))
+            };
+            progress(Progress::Retry(format!("{}. Trying again {when}", self.describe(&fault))));
+            tokio::time::sleep(pause).await;
+        }
+    }
+}

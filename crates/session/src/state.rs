@@ -1,0 +1,365 @@
+//! The fold from events to the state of a session.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{
+    Answer, Briefing, Call, Checklist, Ending, Entry, Event, Marker, Note, NoteId, Origin,
+    PlanStep, ResultId, Retention, Settings, Speaker, Task, ToolResult, Turn, Usage, Verdict,
+};
+use cairn_core::facts::{Edge, Gap, Inventory};
+use cairn_core::text;
+
+/// Everything that a list of events amounts to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct State {
+    pub task: Task,
+    /// The settings in force, which the operator may have changed since the start.
+    pub settings: Settings,
+    pub inventory: Inventory,
+    /// The steps taken when the sources were last found to hold something else.
+    pub surveyed_after: u32,
+    /// Absent until the sources were opened.
+    pub briefing: Option<Briefing>,
+    /// The conversation after the task, in order.
+    pub history: Vec<Item>,
+    pub results: Vec<Tracked>,
+    pub notes: Vec<Note>,
+    pub plan: Vec<PlanStep>,
+    pub checklist: Checklist,
+    pub verdict: Option<Verdict>,
+    /// The verdict is the model's own, and not the host's summary of an unfinished run.
+    pub concluded: bool,
+    pub digest: Option<Digest>,
+    /// Why the loop stands; absent while it has work, also after a crash.
+    pub ending: Option<Ending>,
+    /// The steps taken before the operator last spoke or the loop last stopped.
+    pub leg_start: u32,
+    pub totals: Totals,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a step")]
+pub enum Item {
+    Said {
+        by: Speaker,
+        text: String,
+    },
+    /// A note by the operator.
+    Noted(NoteId),
+    Step(Step),
+}
+
+/// A turn of the model with the answers to its calls.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Step {
+    /// From 1.
+    pub number: u32,
+    pub turn: Turn,
+    /// One for each call, in the order of the calls; absent while the call runs.
+    pub answers: Vec<Option<Answer>>,
+}
+
+impl Step {
+    pub fn exchanges(&self) -> impl DoubleEndedIterator<Item = (&Call, Option<&Answer>)> {
+        self.turn.calls.iter().zip(self.answers.iter().map(Option::as_ref))
+    }
+}
+
+/// A result, and where it stands in its life.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tracked {
+    pub result: Arc<ToolResult>,
+    /// The step whose call gave it.
+    pub step: u32,
+    /// The newest note that cites it.
+    pub note: Option<NoteId>,
+    pub pinned: bool,
+    /// Present while it is cleared.
+    pub marker: Option<Marker>,
+    /// The number of steps taken when it was last cleared or put back.
+    pub edited_after: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Digest {
+    /// The last step that the digest replaces.
+    pub through: u32,
+    pub text: String,
+    /// The number of steps taken when it was made.
+    pub made_after: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Totals {
+    pub steps: u32,
+    pub tool_calls: u32,
+    /// Results cleared.
+    pub clears: u32,
+    pub recalls: u32,
+    pub repeats: u32,
+    pub compactions: u32,
+    pub usage: Usage,
+    pub peak_context_tokens: u64,
+    /// What the requests with a known price have cost.
+    pub dollars: f64,
+    unpriced: bool,
+}
+
+impl Totals {
+    /// Absent where any request had no known price.
+    pub fn cost(&self) -> Option<f64> {
+        (!self.unpriced).then_some(self.dollars)
+    }
+}
+
+impl State {
+    pub fn fold<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let mut state = Self::default();
+        entries.into_iter().for_each(|entry| state.apply(&entry.event));
+        state
+    }
+
+    /// Takes in one event. An event that names something unknown changes nothing.
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Started(task) => {
+                self.settings = task.settings.clone();
+                self.task = Task::clone(task);
+            }
+            Event::Surveyed { inventory, briefing } => {
+                let Inventory { records, range, gaps, .. } = &self.inventory;
+                if (*records, *range, gaps) != (inventory.records, inventory.range, &inventory.gaps)
+                {
+                    self.surveyed_after = self.totals.steps;
+                }
+                self.inventory = inventory.clone();
+                self.briefing.get_or_insert_with(|| briefing.clone());
+            }
+            Event::Said { by, text } => {
+                self.history.push(Item::Said { by: *by, text: text.clone() });
+                if *by == Speaker::Operator {
+                    self.ending = None;
+                    self.leg_start = self.totals.steps;
+                }
+            }
+            Event::Replied(turn) => self.take_turn(turn),
+            Event::Answered { call, answer } => self.take_answer(call, answer),
+            Event::Noted(note) => {
+                self.history.push(Item::Noted(note.id));
+                self.take_note(note);
+            }
+            Event::Cleared(markers) => {
+                for marker in markers {
+                    self.edit(marker.result, Some(marker.clone()));
+                    self.totals.clears += 1;
+                }
+            }
+            Event::Pinned { result, pinned } => self.pin(*result, *pinned),
+            Event::Restored(result) => {
+                self.edit(*result, None);
+                // Its note still stands, so without a pin it would be cleared again at once.
+                self.pin(*result, true);
+            }
+            Event::Compacted { through, digest } => {
+                let made_after = self.totals.steps;
+                self.digest = Some(Digest { through: *through, text: digest.clone(), made_after });
+                self.totals.compactions += 1;
+            }
+            Event::Tuned(settings) => self.settings = Settings::clone(settings),
+            Event::Assessed(checklist) => self.checklist = checklist.clone(),
+            Event::Billed(usage) => self.bill(*usage),
+            Event::Notice(_) => {}
+            Event::Ended { ending, verdict } => {
+                self.ending = Some(ending.clone());
+                self.leg_start = self.totals.steps;
+                self.verdict = verdict.clone().or(self.verdict.take());
+            }
+        }
+    }
+
+    pub fn result(&self, id: ResultId) -> Option<&Tracked> {
+        self.results.get((id.0 as usize).checked_sub(1)?)
+    }
+
+    pub fn note(&self, id: NoteId) -> Option<&Note> {
+        self.notes.get((id.0 as usize).checked_sub(1)?)
+    }
+
+    /// The most telling measure of the calls from each service to another. Trouble outweighs calm,
+    /// and many calls outweigh the one of a single trace.
+    pub fn edges(&self) -> Vec<&Edge> {
+        let measured = self.results.iter().flat_map(|tracked| &tracked.result.facts.edges);
+        let mut edges: Vec<_> = self.inventory.edges.iter().chain(measured).rev().collect();
+        edges.sort_by_key(|&edge| {
+            (&edge.caller, &edge.callee, Reverse((edge.troubled, edge.calls)))
+        });
+        edges.dedup_by_key(|&mut edge| (&edge.caller, &edge.callee));
+        edges
+    }
+
+    /// The tokens that these markers take out of the window.
+    pub fn freed_by(&self, markers: &[Marker]) -> usize {
+        let freed = markers.iter().filter_map(|marker| {
+            let shown = &self.result(marker.result)?.result.shown;
+            Some(text::tokens(shown).saturating_sub(text::tokens(&marker.text)))
+        });
+        freed.sum()
+    }
+
+    pub fn next_result(&self) -> ResultId {
+        ResultId(self.results.len() as u32 + 1)
+    }
+
+    pub fn next_note(&self) -> NoteId {
+        NoteId(self.notes.len() as u32 + 1)
+    }
+
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+        self.history.iter().filter_map(|item| match item {
+            Item::Step(step) => Some(step),
+            _ => None,
+        })
+    }
+
+    /// The calls of the last step that have no answer yet.
+    pub fn unanswered(&self) -> Vec<Call> {
+        let exchanges = self.steps().next_back().into_iter().flat_map(Step::exchanges);
+        exchanges.filter(|(_, answer)| answer.is_none()).map(|(call, _)| call.clone()).collect()
+    }
+
+    /// The last question has its answer, so there is nothing to resume until the next.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.ending, Some(Ending::Concluded | Ending::Answered))
+    }
+
+    /// The steps that count toward the limits: those of the present leg, newest first.
+    pub fn leg(&self) -> impl Iterator<Item = &Step> {
+        self.steps().rev().take_while(|step| step.number > self.leg_start)
+    }
+
+    /// The last step that a digest has replaced, or 0.
+    pub fn compacted_through(&self) -> u32 {
+        self.digest.as_ref().map_or(0, |digest| digest.through)
+    }
+
+    /// Whether the model still has the result's text.
+    pub fn is_in_window(&self, tracked: &Tracked) -> bool {
+        let kept = tracked.pinned || tracked.result.origin == Origin::Skill;
+        let dropped = self.settings.retention == Retention::DropAfterOneTurn
+            && tracked.step < self.totals.steps;
+        tracked.marker.is_none() && !dropped && (kept || tracked.step > self.compacted_through())
+    }
+
+    /// Every gap that the sources or a result have shown.
+    pub fn gaps(&self) -> BTreeSet<&Gap> {
+        let of_results = self.results.iter().flat_map(|tracked| &tracked.result.facts.gaps);
+        self.inventory.gaps.iter().chain(of_results).collect()
+    }
+
+    /// The result that a recall goes back to, or the result itself.
+    pub fn original(&self, id: ResultId) -> Option<&Tracked> {
+        let tracked = self.result(id)?;
+        match tracked.result.origin {
+            Origin::Recall(earlier) if earlier < id => self.original(earlier),
+            _ => Some(tracked),
+        }
+    }
+
+    fn take_turn(&mut self, turn: &Turn) {
+        self.totals.steps += 1;
+        self.totals.tool_calls += turn.calls.len() as u32;
+        self.totals.peak_context_tokens =
+            self.totals.peak_context_tokens.max(turn.usage.input_tokens);
+        self.bill(turn.usage);
+        self.ending = None;
+        self.verdict.take_if(|_| !self.concluded);
+        let answers = vec![None; turn.calls.len()];
+        self.history.push(Item::Step(Step {
+            number: self.totals.steps,
+            turn: turn.clone(),
+            answers,
+        }));
+    }
+
+    fn take_answer(&mut self, call: &str, answer: &Answer) {
+        let Some(Item::Step(step)) =
+            self.history.iter_mut().rfind(|item| matches!(item, Item::Step(_)))
+        else {
+            return;
+        };
+        let Some(index) = step.turn.calls.iter().position(|candidate| candidate.id == call) else {
+            return;
+        };
+        step.answers[index] = Some(answer.clone());
+        match answer {
+            Answer::Result(result) => {
+                self.totals.recalls += u32::from(matches!(result.origin, Origin::Recall(_)));
+                self.results.push(Tracked {
+                    result: Arc::clone(result),
+                    step: step.number,
+                    note: None,
+                    pinned: false,
+                    marker: None,
+                    edited_after: None,
+                });
+            }
+            Answer::Planned(plan) => self.plan.clone_from(plan),
+            Answer::Noted(note) => self.take_note(note),
+            Answer::Concluded(verdict) => {
+                self.verdict = Some(verdict.clone());
+                self.concluded = true;
+            }
+            Answer::Repeated { .. } => self.totals.repeats += 1,
+            Answer::Notes(_) | Answer::Refused(_) | Answer::Error(_) => {}
+        }
+    }
+
+    fn take_note(&mut self, note: &Note) {
+        let steps = self.totals.steps;
+        for id in &note.results {
+            let Some(tracked) = self.result_mut(*id) else { continue };
+            tracked.note = Some(note.id);
+            // A marker that quotes a withdrawn note must not pass for a finding.
+            if let Some(marker) =
+                tracked.marker.as_mut().filter(|m| Some(m.note) == note.supersedes)
+            {
+                marker.text += &format!(" {} corrects {}.", note.id, marker.note);
+                marker.note = note.id;
+                tracked.edited_after = Some(steps);
+            }
+        }
+        self.notes.push(note.clone());
+    }
+
+    fn edit(&mut self, id: ResultId, marker: Option<Marker>) {
+        let steps = self.totals.steps;
+        if let Some(tracked) = self.result_mut(id) {
+            tracked.marker = marker;
+            tracked.edited_after = Some(steps);
+        }
+    }
+
+    fn pin(&mut self, id: ResultId, pinned: bool) {
+        let (steps, through) = (self.totals.steps, self.compacted_through());
+        if let Some(tracked) = self.result_mut(id) {
+            // A pin decides whether a result of a compacted step stands in the window.
+            tracked.edited_after =
+                tracked.edited_after.max((tracked.step <= through).then_some(steps));
+            tracked.pinned = pinned;
+        }
+    }
+
+    fn bill(&mut self, usage: Usage) {
+        self.totals.usage += usage;
+        match self.settings.prices {
+            Some(prices) => self.totals.dollars += prices.cost(usage),
+            None => self.totals.unpriced = true,
+        }
+    }
+
+    fn result_mut(&mut self, id: ResultId) -> Option<&mut Tracked> {
+        self.results.get_mut((id.0 as usize).checked_sub(1)?)
+    }
+}

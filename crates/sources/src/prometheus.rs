@@ -1,0 +1,357 @@
+//! Prometheus and what speaks its API: VictoriaMetrics, Mimir, Thanos.
+//!
+//! Nobody has to say which metrics matter. They are ranked by their names, the samples of each are
+//! fetched as they were scraped, and a metric with too many series is summed by the server.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::config::SourceConfig;
+use super::haul::Haul;
+use super::http::{Failure, Http};
+use super::matchers::{self, quoted};
+use super::period::Period;
+use cairn_core::text;
+use cairn_telemetry::read::structured;
+
+const MAX_METRICS: usize = 300;
+/// Above this many series, a metric is summed by service, pod and outcome.
+const MAX_SERIES_OF_METRIC: usize = 300;
+/// For a longer period, one point a step is fetched in place of every sample.
+const MAX_RAW_SECONDS: i64 = 2 * 3600;
+const PARALLEL_QUERIES: usize = 4;
+const KEPT_LABELS: &str = "job, service, service_name, app, namespace, pod, deployment, code, status, status_code, grpc_code, reason";
+
+/// Words in the names of the metrics that explain incidents, the most telling first.
+const TELLING_WORDS: [&str; 22] = [
+    "restart",
+    "oom",
+    "error",
+    "fail",
+    "request",
+    "calls",
+    "latency",
+    "duration",
+    "cpu_usage",
+    "working_set",
+    "throttl",
+    "ready",
+    "connection",
+    "pool",
+    "queue",
+    "lag",
+    "cpu",
+    "memory",
+    "timeout",
+    "replicas",
+    "disk",
+    "filesystem",
+];
+/// The account that the monitoring and the runtimes give of themselves, which is left out.
+const HOUSEKEEPING: [&str; 10] = [
+    "alertmanager_",
+    "apiserver_",
+    "go_",
+    "net_conntrack_",
+    "prometheus_",
+    "promhttp_",
+    "rest_client_",
+    "scrape_",
+    "vm_",
+    "workqueue_",
+];
+
+/// The envelope of a query's reply, which Loki uses too.
+#[derive(Deserialize)]
+pub struct Reply<T> {
+    pub data: Data<T>,
+    #[serde(default)]
+    warnings: Vec<String>,
+    /// How a VictoriaMetrics cluster says that a node did not answer.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Data<T> {
+    pub result: Vec<T>,
+}
+
+/// The reply that lists labels or their values.
+#[derive(Deserialize)]
+pub struct Labelled {
+    /// Its presence tells this API from any other that answers with an object.
+    #[serde(rename = "status")]
+    _status: String,
+    data: Option<Vec<String>>,
+}
+
+impl Labelled {
+    pub fn names(self) -> Vec<String> {
+        self.data.unwrap_or_default()
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Series {
+    pub metric: BTreeMap<String, String>,
+    #[serde(default)]
+    values: Vec<(f64, String)>,
+    #[serde(skip_serializing)]
+    value: Option<(f64, String)>,
+    #[serde(default, skip_serializing)]
+    histograms: Vec<(f64, Histogram)>,
+}
+
+/// A sample of a native histogram, without its buckets.
+#[derive(Deserialize)]
+struct Histogram {
+    count: String,
+    sum: String,
+}
+
+impl Series {
+    /// A count for each step of the period, by the step's end. A step that is not given had none.
+    pub fn counts(
+        name: &str,
+        service: String,
+        period: Period,
+        step: i64,
+        points: impl Iterator<Item = (i64, f64)>,
+    ) -> Self {
+        let mut counts = vec![0.0; (period.seconds() / step) as usize];
+        for (end, count) in points {
+            let index = usize::try_from((end - period.from - 1).div_euclid(step)).ok();
+            if let Some(slot) = index.and_then(|index| counts.get_mut(index)) {
+                *slot += count;
+            }
+        }
+        let values = (1..)
+            .zip(counts)
+            .map(|(n, count)| ((period.from + n * step) as f64, count.to_string()));
+        let metric = [("__name__".to_owned(), name.to_owned()), ("service".to_owned(), service)];
+        Self { metric: metric.into(), values: values.collect(), ..Self::default() }
+    }
+
+    /// A native histogram becomes the `_count` and the `_sum` that a classic one has.
+    fn into_plain(self) -> Vec<Self> {
+        if self.histograms.is_empty() {
+            return vec![self];
+        }
+        let part = |suffix: &str, value: fn(&Histogram) -> &String| {
+            let mut metric = self.metric.clone();
+            metric.entry("__name__".to_owned()).or_default().push_str(suffix);
+            let values =
+                self.histograms.iter().map(|(time, sample)| (*time, value(sample).clone()));
+            Self { metric, values: values.collect(), ..Self::default() }
+        };
+        vec![part("_count", |sample| &sample.count), part("_sum", |sample| &sample.sum)]
+    }
+
+    pub fn points(&self) -> impl Iterator<Item = (i64, f64)> {
+        let samples = self.values.iter().chain(&self.value);
+        samples.filter_map(|(time, value)| Some((*time as i64, value.parse().ok()?)))
+    }
+
+    pub fn highest(&self) -> f64 {
+        self.points().map(|(_, value)| value).fold(0.0, f64::max)
+    }
+}
+
+pub struct Prometheus<'a> {
+    pub http: &'a Http,
+    pub config: &'a SourceConfig,
+}
+
+impl Prometheus<'_> {
+    fn matchers(&self) -> Vec<String> {
+        matchers::of(self.config, self.config.service_label.as_deref().unwrap_or("job"))
+    }
+
+    /// All the series of a metric that the source is about.
+    fn selector(&self, name: &str) -> String {
+        let matchers = [vec![format!("__name__={}", quoted(name))], self.matchers()].concat();
+        format!("{{{}}}", matchers.join(", "))
+    }
+
+    pub async fn names(&self, period: Period) -> Result<Vec<String>, Failure> {
+        let mut parameters =
+            vec![("start", period.from.to_string()), ("end", period.to.to_string())];
+        let matchers = self.matchers().join(", ");
+        // A selector that only excludes, such as `env!="dev"`, is refused on its own.
+        let selector = format!("{{__name__!=\"\", {matchers}}}");
+        parameters.extend((!matchers.is_empty()).then_some(("match[]", selector)));
+        let path = ["api", "v1", "label", "__name__", "values"];
+        Ok(self.http.get::<Labelled>(&path, &parameters).await?.names())
+    }
+
+    pub async fn fetch(&self, period: Period, haul: &mut Haul) -> Result<(), Failure> {
+        let names = ranked(self.names(period).await?);
+        for (name, query) in &self.config.queries {
+            if let Err(failure) = self.query(name, query, period, haul).await {
+                haul.gap(format!("the query {name} failed: {failure}"));
+            }
+        }
+        let wanted = names.iter().take(MAX_METRICS).cloned();
+        let mut replies =
+            stream::iter(wanted).map(|name| self.metric(name, period)).buffered(PARALLEL_QUERIES);
+        let (mut read, mut refused) = (0, None);
+        while haul.records < self.config.cap()
+            && let Some(reply) = replies.next().await
+        {
+            match reply {
+                Ok(reply) => {
+                    self.keep(reply, haul)?;
+                    read += 1;
+                }
+                Err(failure @ (Failure::Refused { .. } | Failure::TooLarge)) => {
+                    refused = Some(failure)
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        if read < names.len() {
+            let why = refused
+                .map_or("`metrics` with a PromQL query fetches any other".to_owned(), |f| {
+                    f.to_string()
+                });
+            haul.gap(format!(
+                "read {read} of {}; {why}",
+                text::plural(names.len() as u64, "metric")
+            ));
+        }
+        Ok(())
+    }
+
+    /// Keeps the result of some PromQL under `name`.
+    pub async fn query(
+        &self,
+        name: &str,
+        query: &str,
+        period: Period,
+        haul: &mut Haul,
+    ) -> Result<(), Failure> {
+        let reply = self.range(query, period, period.step()).await?;
+        self.keep(named(reply, name), haul)
+    }
+
+    async fn metric(&self, name: String, period: Period) -> Result<Reply<Series>, Failure> {
+        let selector = self.selector(&name);
+        let count = self
+            .range(&format!("count({selector})"), period, (period.seconds() / 10).max(1))
+            .await?;
+        if count
+            .data
+            .result
+            .first()
+            .is_some_and(|series| series.highest() > MAX_SERIES_OF_METRIC as f64)
+        {
+            let (name, inner) = if structured::is_counter(&name) {
+                (format!("{name}:rate"), format!("rate({selector}[{}s])", period.step().max(120)))
+            } else {
+                (name, selector)
+            };
+            let query = format!("sum by ({KEPT_LABELS}) ({inner})");
+            return Ok(named(self.range(&query, period, period.step()).await?, &name));
+        }
+        if period.seconds() > MAX_RAW_SECONDS {
+            return self.range(&selector, period, period.step()).await;
+        }
+        let query = format!("{selector}[{}s]", period.seconds());
+        self.http
+            .get(&["api", "v1", "query"], &[("query", query), ("time", period.to.to_string())])
+            .await
+    }
+
+    async fn range(
+        &self,
+        query: &str,
+        period: Period,
+        step: i64,
+    ) -> Result<Reply<Series>, Failure> {
+        // The last point is at the end, where the trouble is.
+        let start = period.to - (period.seconds() - 1) / step * step;
+        let parameters = [
+            ("query", query.to_owned()),
+            ("start", start.to_string()),
+            ("end", period.to.to_string()),
+            ("step", step.to_string()),
+        ];
+        self.http.get(&["api", "v1", "query_range"], &parameters).await
+    }
+
+    /// Where there is not room for all, the series that move most are kept.
+    fn keep(&self, reply: Reply<Series>, haul: &mut Haul) -> Result<(), Failure> {
+        for warning in reply.warnings {
+            haul.gap(format!("the server warns: {}", text::one_line(&warning, 200)));
+        }
+        if reply.is_partial {
+            haul.gap("a part of its storage did not answer, and series may be missing");
+        }
+        let mut all: Vec<_> = reply.data.result.into_iter().flat_map(Series::into_plain).collect();
+        let room =
+            (self.config.cap().saturating_sub(haul.records) as usize).min(MAX_SERIES_OF_METRIC);
+        if all.len() > room {
+            haul.gap("of metrics with very many series, only those that move most were read");
+            all.sort_by_cached_key(|series| std::cmp::Reverse(movement(series).to_bits()));
+        }
+        for series in all.iter_mut().take(room) {
+            let own = self.config.service_label.as_ref().and_then(|label| series.metric.get(label));
+            series.metric.extend(own.cloned().map(|service| ("service".to_owned(), service)));
+            haul.write("metrics", series)?;
+            haul.records += 1;
+        }
+        Ok(())
+    }
+}
+
+/// The spread of a series, from 0 for a flat one to 1.
+fn movement(series: &Series) -> f64 {
+    let lowest = series.points().map(|(_, value)| value).fold(f64::MAX, f64::min);
+    let highest = series.highest();
+    if highest > 0.0 { (1.0 - lowest / highest).clamp(0.0, 1.0) } else { 0.0 }
+}
+
+fn named(mut reply: Reply<Series>, name: &str) -> Reply<Series> {
+    for series in &mut reply.data.result {
+        series.metric.insert("__name__".to_owned(), name.to_owned());
+    }
+    reply
+}
+
+/// The metrics worth fetching, best first. A histogram is known by its count and its sum.
+fn ranked(mut names: Vec<String>) -> Vec<String> {
+    names.retain(|name| !["_bucket", "_created", "_info"].iter().any(|end| name.ends_with(end)));
+    let is_housekeeping = |name: &str| HOUSEKEEPING.iter().any(|start| name.starts_with(start));
+    // Of these only what shows a leak is worth its room.
+    names.retain(|name| !is_housekeeping(name) || name == "go_goroutines");
+    names.sort_by_cached_key(|name| {
+        let is_health = name == "up" || name.ends_with("_up") || name == "probe_success";
+        let word = TELLING_WORDS.iter().position(|word| name.contains(word));
+        (!is_health, word.unwrap_or(usize::MAX), name.clone())
+    });
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn health_and_failures_come_before_other_metrics() {
+        let names =
+            ["apples", "go_gc_pauses", "http_requests_total", "a_seconds_bucket", "up", "a_errors"];
+        let ranked = ranked(names.map(str::to_owned).to_vec());
+        assert_eq!(ranked, ["up", "a_errors", "http_requests_total", "apples"]);
+    }
+
+    #[test]
+    fn a_step_without_lines_counts_as_zero() {
+        let period = Period { from: 100, to: 150 };
+        let series =
+            Series::counts("log_errors", "cart".into(), period, 15, [(130, 7.0)].into_iter());
+        assert_eq!(series.points().collect::<Vec<_>>(), [(115, 0.0), (130, 7.0), (145, 0.0)]);
+    }
+}

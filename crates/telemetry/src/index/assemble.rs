@@ -1,0 +1,241 @@
+//! Once everything is read: groups the variants into templates, and sorts the rows by them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use rayon::slice::ParallelSliceMut;
+use regex::Regex;
+
+use super::build::Builder;
+use super::part::StreamKey;
+use super::row::{NONE, Row, Stream};
+use super::template::Family;
+use super::values::{Found, Room, Sighting};
+use super::variant::{Key, Variant};
+use super::{Index, ServiceId, Template, TemplateId};
+use crate::mine::{Grouping, Miner, ShapeId, Templates, Value};
+use cairn_core::facts::Signal;
+use cairn_core::text;
+
+/// The text of the records for whose kind there was no room.
+const CATCH_ALL: &str = "<records of further kinds>";
+const MOST_VARIANTS: usize = 8;
+/// With fewer records, chance alone may put all of them on one instance.
+const ONE_INSTANCE_RECORDS: usize = 10;
+
+/// The miner's templates under one grouping, without what the index has no use for.
+struct Mined {
+    texts: Vec<Arc<str>>,
+    /// The position in `texts` for each variant.
+    of_variant: Vec<usize>,
+}
+
+impl Mined {
+    fn new(templates: &Templates, keys: &[Key]) -> Self {
+        // A trace's id is the same placeholder on most lines, and `trace` is the way to use it.
+        static IDS: LazyLock<Regex> =
+            LazyLock::new(|| text::pattern(r"(?i) (?:trace|span)[_.]?id[=:] ?<id>"));
+        let texts = templates.all().iter().map(|template| &*template.text).chain([CATCH_ALL]);
+        let of = |key: &Key| {
+            if key.shape == NONE { templates.all().len() } else { templates.of(ShapeId(key.shape)) }
+        };
+        Self {
+            texts: texts.map(|text| Arc::from(IDS.replace_all(text, ""))).collect(),
+            of_variant: keys.iter().map(of).collect(),
+        }
+    }
+
+    fn text(&self, variant: usize) -> Arc<str> {
+        self.texts[self.of_variant[variant]].clone()
+    }
+}
+
+struct Groupings {
+    broad: Mined,
+    normal: Mined,
+    detailed: Mined,
+}
+
+impl Groupings {
+    /// Also counts the words that grouping has turned into values.
+    fn new(miner: Miner, keys: &[Key], variants: &mut [Variant]) -> Self {
+        const WORD_BYTES: usize = 6 << 20;
+        let [broad, detailed] = [Grouping::Broad, Grouping::Detailed]
+            .map(|grouping| Mined::new(&miner.templates(grouping), keys));
+        let (normal, mut room) = (miner.templates(Grouping::Normal), Room::new(WORD_BYTES));
+        drop(miner);
+        for (key, variant) in keys.iter().zip(variants).filter(|(key, _)| key.shape != NONE) {
+            room.severe = key.is_severe();
+            for word in normal.words(ShapeId(key.shape)) {
+                let word = Value { nth: variant.slots.named(word.name), ..word };
+                variant.slots.add(&Found::new(word), &variant.seen, &mut room);
+            }
+        }
+        Self { broad, normal: Mined::new(&normal, keys), detailed }
+    }
+}
+
+impl Builder {
+    pub fn assemble(self) -> Index {
+        let Self { mut index, miner, names, keys, mut variants, streams, metrics, .. } = self;
+        let keys = keys.into_vec();
+        let groupings = Groupings::new(miner, &keys, &mut variants);
+        index.names = names.into_vec();
+        index.metrics = metrics.finish();
+
+        // Numbered by first appearance, so that reading one more file seldom renames a template.
+        let mut groups = BTreeMap::<_, Vec<(usize, Variant)>>::new();
+        for (number, (key, variant)) in keys.iter().zip(variants).enumerate() {
+            let group = groups.entry((
+                key.service,
+                key.signal,
+                key.level,
+                key.outgoing,
+                groupings.normal.of_variant[number],
+            ));
+            group.or_insert_with(|| Vec::with_capacity(1)).push((number, variant));
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|group| group[0].0);
+        let mut template_of = vec![TemplateId(0); keys.len()];
+        index.templates.reserve_exact(groups.len());
+        for (group, id) in groups.into_iter().zip((0..).map(TemplateId)) {
+            group.iter().for_each(|&(variant, _)| template_of[variant] = id);
+            index.templates.extend(template(id, group, &keys, &groupings, &index.names));
+        }
+
+        let stream = |stream: StreamKey| {
+            let Key { service, signal, error_type, .. } = keys[stream.variant as usize];
+            let (template, service) = (template_of[stream.variant as usize], ServiceId(service));
+            let (file, instance, address, role) =
+                (stream.file, stream.instance, stream.address, stream.role);
+            Stream {
+                template,
+                service,
+                signal,
+                file,
+                instance,
+                error_type,
+                address,
+                role,
+                peer: None,
+            }
+        };
+        index.streams = streams.into_vec().into_iter().map(stream).collect();
+        index.sort_rows();
+        index.note_signals();
+        index.note_instances();
+        index
+    }
+}
+
+fn template(
+    id: TemplateId,
+    group: Vec<(usize, Variant)>,
+    keys: &[Key],
+    groupings: &Groupings,
+    names: &[String],
+) -> Option<Template> {
+    let first = group.first()?.0;
+    let mut errors = BTreeMap::<&str, Sighting>::new();
+    let mut variants = BTreeMap::<Arc<str>, u64>::new();
+    for (number, variant) in &group {
+        *variants.entry(groupings.detailed.text(*number)).or_default() += variant.seen.count;
+        if let Some(name) =
+            Some(&*names[keys[*number].error_type as usize]).filter(|name| !name.is_empty())
+        {
+            errors.entry(name).and_modify(|seen| seen.add(&variant.seen)).or_insert(variant.seen);
+        }
+    }
+    let mut errors: Vec<_> = errors.into_iter().collect();
+    errors.sort_by_key(|(_, seen)| Reverse(seen.count));
+    let mut variants: Vec<_> = variants.into_iter().collect();
+    variants.sort_by_key(|&(_, count)| Reverse(count));
+    // Where this service always has the same word in a slot, the finer text says more.
+    let text = match &variants[..] {
+        [(only, _)] => only.clone(),
+        _ => groupings.normal.text(first),
+    };
+    variants.truncate(if variants.len() > 1 { MOST_VARIANTS } else { 0 });
+    variants.shrink_to_fit();
+    let all = group.into_iter().map(|(_, variant)| variant).reduce(|mut all, variant| {
+        all.merge(variant);
+        all
+    })?;
+    Some(Template {
+        id,
+        service: ServiceId(keys[first].service),
+        signal: keys[first].signal,
+        level: keys[first].level,
+        text: text.to_string(),
+        error_types: errors.iter().map(|(name, _)| (*name).to_owned()).collect(),
+        errors_seen: errors.iter().map(|&(_, seen)| seen).collect(),
+        failed: 0,
+        parent: None,
+        edges: Vec::new(),
+        lost_values: all.slots.lost,
+        slots: all.slots.finish(),
+        stack: all.stack,
+        variants,
+        family: Family {
+            number: groupings.broad.of_variant[first],
+            text: groupings.broad.text(first),
+        },
+        only_instance: None,
+        message: all.message,
+        rows: 0..0,
+    })
+}
+
+impl Index {
+    /// In place, since a second copy of the rows would double the memory.
+    fn sort_rows(&mut self) {
+        let places: Vec<(u32, u32)> =
+            self.streams.iter().map(|stream| (stream.template.0, stream.file)).collect();
+        let template = |row: &Row| places[row.stream as usize].0;
+        self.rows.par_sort_unstable_by_key(template);
+        let mut start = 0;
+        for rows in self.rows.chunk_by_mut(|a, b| template(a) == template(b)) {
+            let tie = |row: &Row| (places[row.stream as usize].1, row.line, row.item);
+            rows.par_sort_unstable_by(|a, b| a.time.cmp(&b.time).then_with(|| tie(a).cmp(&tie(b))));
+            let template = &mut self.templates[template(&rows[0]) as usize];
+            template.failed = rows.iter().filter(|row| row.is(Row::FAILED)).count() as u64;
+            template.rows = start..start + rows.len() as u32;
+            start = template.rows.end;
+        }
+    }
+
+    fn note_signals(&mut self) {
+        let of_templates =
+            self.templates.iter().map(|template| (template.service, template.signal));
+        let of_metrics =
+            self.metrics.iter().filter_map(|metric| Some((metric.service?, Signal::Metrics)));
+        for (service, signal) in of_templates.chain(of_metrics) {
+            self.services[service.position()].signals[signal as usize] = true;
+        }
+    }
+
+    fn note_instances(&mut self) {
+        /// The one instance seen so far, or `NONE` once there have been two.
+        fn see(seen: &mut Option<u32>, instance: u32) {
+            *seen = Some(if seen.is_none_or(|seen| seen == instance) { instance } else { NONE });
+        }
+        let (mut of_service, mut of_template) = (BTreeMap::new(), vec![None; self.templates.len()]);
+        for stream in self.streams.iter().filter(|stream| stream.instance != 0) {
+            see(of_service.entry((stream.service, stream.signal)).or_default(), stream.instance);
+            see(&mut of_template[stream.template.position()], stream.instance);
+            self.hosts
+                .entry(self.names[stream.instance as usize].clone())
+                .or_insert(stream.service);
+        }
+        for (template, instance) in self.templates.iter_mut().zip(of_template) {
+            let has_several =
+                of_service.get(&(template.service, template.signal)) == Some(&Some(NONE));
+            let instance =
+                instance.filter(|_| has_several && template.rows.len() >= ONE_INSTANCE_RECORDS);
+            template.only_instance =
+                instance.and_then(|instance| self.names.get(instance as usize)).cloned();
+        }
+    }
+}

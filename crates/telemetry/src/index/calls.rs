@@ -1,0 +1,116 @@
+//! Calls between services, as the spans show them.
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::row::Row;
+use super::{Entry, Index, ServiceId};
+use crate::read::structured::host;
+
+/// One call from a service to another.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub caller: ServiceId,
+    pub callee: ServiceId,
+    /// The caller's span, where it does nothing but make this call.
+    pub client: Option<Entry<'a>>,
+    /// The callee's span. There is none if the callee never answered or is not traced.
+    pub server: Option<Entry<'a>>,
+    /// The span that measures the call: the client's if there is one, or else the server's.
+    pub span: Entry<'a>,
+}
+
+impl Call<'_> {
+    pub fn failed(&self) -> bool {
+        self.span.failed() || self.server.is_some_and(Entry::failed)
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// The call that this span answers.
+    #[inline]
+    pub fn incoming(self) -> Option<Call<'a>> {
+        let parent = self.row().is(Row::CALLED).then(|| self.parent())??;
+        let client = self.row().is(Row::WRAPPED).then_some(parent);
+        let (caller, callee) = (parent.service(), self.service());
+        Some(Call { caller, callee, client, server: Some(self), span: client.unwrap_or(self) })
+    }
+
+    /// The call that this span made to a peer from which no span came back.
+    #[inline]
+    pub fn unanswered(self) -> Option<Call<'a>> {
+        let callee = self.peer().filter(|_| !self.row().is(Row::ANSWERED))?;
+        Some(Call { caller: self.service(), callee, client: Some(self), server: None, span: self })
+    }
+}
+
+impl Index {
+    /// The service behind a host name, an address or a pod's name.
+    pub fn service_at(&self, address: &str) -> Option<ServiceId> {
+        let host = host(address);
+        self.hosts.get(address).or_else(|| self.hosts.get(host)).copied().or_else(|| {
+            let label = host.split('.').next()?;
+            self.service(host)
+                .or_else(|| self.service(label))
+                .or_else(|| self.hosts.get(label).copied())
+        })
+    }
+
+    /// Finds the service of a gRPC interface: `cart-service`, or else `cart`, for `shop.CartService`.
+    pub fn by_interface(&self) -> impl Fn(&str) -> Option<ServiceId> + use<> {
+        let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+        let services: HashMap<_, _> =
+            self.services().map(|id| (letters(self.name(id)), id)).collect();
+        move |interface| {
+            let name = letters(interface.rsplit('.').next()?);
+            let other = name
+                .strip_suffix("service")
+                .map_or_else(|| format!("{name}service"), str::to_owned);
+            services.get(&name).or_else(|| services.get(&other)).copied()
+        }
+    }
+
+    /// Names the service at each address: the one that answered most calls to it, the one that
+    /// has its name, or else a new one that is only ever called.
+    pub(super) fn resolve_addresses(&mut self, answers: &HashMap<(u32, ServiceId), u64>) {
+        let mut answers: Vec<_> = answers.iter().map(|(&pair, &count)| (count, pair)).collect();
+        answers.sort_unstable();
+        for (_, (address, service)) in answers {
+            self.hosts.insert(self.names[address as usize].clone(), service);
+        }
+        let mut unanswered = vec![false; self.streams.len()];
+        self.rows.iter().for_each(|row| unanswered[row.stream as usize] |= !row.is(Row::ANSWERED));
+        let (mut resolved, by_interface) = (HashMap::new(), self.by_interface());
+        // A gRPC client may name only the interface, which unlike a host has a capital.
+        let serving = |address: &str| {
+            address
+                .rsplit('.')
+                .next()
+                .filter(|name| name.starts_with(char::is_uppercase))
+                .and_then(&by_interface)
+        };
+        for (position, unanswered) in unanswered.into_iter().enumerate() {
+            let stream = self.streams[position];
+            if stream.address == 0 || !unanswered {
+                continue;
+            }
+            let peer = *resolved.entry(stream.address).or_insert_with(|| {
+                let address = self.names[stream.address as usize].clone();
+                self.service_at(&address)
+                    .or_else(|| serving(&address))
+                    .unwrap_or_else(|| self.add_service(name_of(&address)))
+            });
+            if peer != stream.service {
+                self.streams[position].peer = Some(peer);
+                self.templates[stream.template.position()].add_edge((stream.service, peer));
+            }
+        }
+    }
+}
+
+/// On this machine, only the port tells peers apart.
+fn name_of(address: &str) -> &str {
+    match host(address) {
+        "" | "localhost" | "127.0.0.1" | "::1" => address,
+        host => host.strip_suffix(".svc").unwrap_or(host),
+    }
+}

@@ -1,0 +1,174 @@
+//! Metric series, whole and in time order.
+
+use std::collections::BTreeMap;
+
+use super::ServiceId;
+use crate::read::structured;
+use crate::record::{Declared, Series};
+use cairn_core::time::{Nanos, TimeRange};
+
+#[derive(Debug, Clone)]
+pub struct Metric {
+    pub name: String,
+    pub service: Option<ServiceId>,
+    /// Sorted by name.
+    pub labels: Vec<(String, String)>,
+    /// It was a counter, and the points are its growth per second.
+    pub rate: bool,
+    /// Finite, in time order, and never empty.
+    pub points: Vec<(Nanos, f64)>,
+}
+
+impl Metric {
+    pub fn within(&self, period: TimeRange) -> &[(Nanos, f64)] {
+        let start = self.points.partition_point(|point| point.0 < period.from);
+        let points = &self.points[start..];
+        &points[..points.partition_point(|point| point.0 <= period.to)]
+    }
+
+    pub fn period(&self) -> Option<TimeRange> {
+        Some(TimeRange { from: self.points.first()?.0, to: self.points.last()?.0 })
+    }
+}
+
+/// A series takes most of a kilobyte, and a whole cluster's scrape has half as many.
+pub const MOST_SERIES: usize = 100_000;
+/// A counter that starts again has not yet regained this share of its value.
+const RESET_SHARE: f64 = 0.25;
+
+/// Gathers series, which may arrive in parts, in any order and more than once.
+#[derive(Default)]
+pub struct Gathering {
+    series: BTreeMap<Key, (Declared, Points)>,
+    /// Some series found no room.
+    pub overflowed: bool,
+}
+
+/// Name, service and labels.
+type Key = (String, Option<ServiceId>, Vec<(String, String)>);
+type Points = Vec<(Nanos, f64)>;
+
+impl Gathering {
+    pub fn add(&mut self, series: Series, service: Option<ServiceId>) {
+        let key = (series.name, service, series.labels);
+        if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
+            self.overflowed = true;
+            return;
+        }
+        let (declared, points) = self.series.entry(key).or_default();
+        *declared = series.declared.max(*declared);
+        points.extend(series.points.into_iter().filter(|point| point.1.is_finite()));
+    }
+
+    pub fn finish(mut self) -> Vec<Metric> {
+        let mut steps = BTreeMap::<String, Steps>::new();
+        for ((name, ..), (_, points)) in &mut self.series {
+            points.sort_by_key(|point| point.0);
+            points.dedup_by_key(|point| point.0);
+            steps.entry(name.clone()).or_default().add(points);
+        }
+        let metric = |((name, service, labels), (declared, points)): (Key, (Declared, Points))| {
+            let is_counter = match declared {
+                Declared::Nothing => steps.get(&name).is_some_and(|steps| steps.count_up(&name)),
+                declared => declared == Declared::Counter,
+            };
+            let rate = is_counter && points.len() > 1;
+            let points = if rate { rates(&points) } else { points };
+            (!points.is_empty()).then_some(Metric { name, service, labels, rate, points })
+        };
+        self.series.into_iter().filter_map(metric).collect()
+    }
+}
+
+/// How the series of one name move from point to point. They are judged together, or a counter
+/// that happens to stand still would be a level beside the rates of its fellows.
+#[derive(Default)]
+struct Steps {
+    all: usize,
+    ups: usize,
+    falls: usize,
+    /// The falls that are too shallow for a reset.
+    dips: usize,
+}
+
+impl Steps {
+    fn add(&mut self, points: &[(Nanos, f64)]) {
+        for pair in points.windows(2) {
+            let (before, after) = (pair[0].1, pair[1].1);
+            self.all += 1;
+            self.ups += usize::from(after > before);
+            self.falls += usize::from(after < before);
+            self.dips += usize::from(after < before && after > before * RESET_SHARE);
+        }
+    }
+
+    /// A reply to a range query does not say what is a counter. Its name and its points must agree,
+    /// because `thread_count` and `memory_total` are gauges.
+    fn count_up(&self, name: &str) -> bool {
+        if structured::is_counter(name) {
+            self.ups > 3 * self.dips
+        } else {
+            name.ends_with("_count") && self.ups > 10 * self.falls && self.ups * 2 > self.all
+        }
+    }
+}
+
+/// After a reset, a counter has grown by its whole value.
+fn rates(points: &[(Nanos, f64)]) -> Vec<(Nanos, f64)> {
+    let rate = |pair: &[(Nanos, f64)]| {
+        let ((from, before), (to, after)) = (pair[0], pair[1]);
+        (
+            to,
+            if after >= before { after - before } else { after } / TimeRange { from, to }.seconds(),
+        )
+    };
+    points.windows(2).map(rate).filter(|point| point.1.is_finite()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(name: &str, parts: &[&[(i64, f64)]]) -> Vec<f64> {
+        let mut gathering = Gathering::default();
+        for part in parts {
+            let points = part.iter().map(|&(second, value)| (Nanos(second * 1_000_000_000), value));
+            gathering.add(
+                Series { name: name.into(), points: points.collect(), ..Series::default() },
+                None,
+            );
+        }
+        gathering.finish()[0].points.iter().map(|point| point.1).collect()
+    }
+
+    #[test]
+    fn a_counter_in_parts_becomes_a_rate_across_its_reset() {
+        let parts: [&[_]; 2] =
+            [&[(30, 90.0), (40, 5.0), (50, 25.0)], &[(0, 0.0), (10, 10.0), (20, 40.0), (30, 90.0)]];
+        assert_eq!(values("requests_total", &parts), [1.0, 3.0, 5.0, 0.5, 2.0]);
+    }
+
+    #[test]
+    fn a_gauge_with_a_counters_name_keeps_its_level() {
+        assert_eq!(
+            values("thread_count", &[&[(0, 8.0), (1, 8.0), (2, 9.0), (3, f64::NAN)]]),
+            [8.0, 8.0, 9.0]
+        );
+        assert_eq!(values("memory_total", &[&[(0, 8.0), (1, 8.0), (2, 4.0)]]), [8.0, 8.0, 4.0]);
+    }
+
+    #[test]
+    fn a_declared_type_is_believed_and_series_of_one_name_are_judged_together() {
+        let are_rates = |declared| -> Vec<bool> {
+            let mut gathering = Gathering::default();
+            for (service, last) in [(0, 2.0), (1, 3.0)] {
+                let points = vec![(Nanos(0), 2.0), (Nanos(1), last)];
+                let series =
+                    Series { name: "restarts_total".into(), declared, points, ..Series::default() };
+                gathering.add(series, Some(ServiceId(service)));
+            }
+            gathering.finish().iter().map(|metric| metric.rate).collect()
+        };
+        assert_eq!([Declared::Nothing, Declared::Gauge].map(are_rates), [[true; 2], [false; 2]]);
+    }
+}

@@ -1,0 +1,189 @@
+//! Every record of an investigation, in 48 bytes each.
+//!
+//! Records are sorted by template, then by time. A template is therefore one slice, and a count
+//! over any period is two binary searches, which keeps views fast however many records there are.
+//! Raw text stays in the sources and is read again when it is asked for.
+
+mod assemble;
+mod build;
+mod calls;
+mod entry;
+mod error_type;
+mod link;
+mod metric;
+mod original;
+mod part;
+mod pointer;
+mod recorded;
+mod row;
+mod spread;
+mod template;
+mod unread;
+mod values;
+mod variant;
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use cairn_core::time::TimeRange;
+pub use calls::Call;
+pub use entry::{Entries, Entry, Trace};
+pub use metric::Metric;
+use original::Source;
+pub use original::{Gone, Original};
+pub use pointer::Pointer;
+use row::{Row, Stream};
+pub use spread::Spread;
+pub use template::{Template, TemplateId};
+pub use values::{Slot, Tally};
+
+use super::record::TraceId;
+use cairn_core::facts::{Gap, Signal};
+
+/// More names than this are not services, but a field that was mistaken for one.
+const MOST_SERVICES: usize = 5_000;
+const OTHER_SERVICES: &str = "(other services)";
+
+/// A service that wrote a record, has a metric or was called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServiceId(u32);
+
+impl ServiceId {
+    /// Its position in `Index::services`, for use as a key into a vector.
+    pub fn position(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Default)]
+pub struct Index {
+    rows: Vec<Row>,
+    streams: Vec<Stream>,
+    templates: Vec<Template>,
+    services: Vec<Service>,
+    service_ids: HashMap<String, ServiceId>,
+    /// The service behind an address or an instance's name.
+    hosts: HashMap<String, ServiceId>,
+    /// Instances, error types and addresses. The first is empty.
+    names: Vec<String>,
+    sources: Vec<Source>,
+    trace_ids: Vec<TraceId>,
+    /// The rows that belong to a trace, by trace, then parent, then time.
+    by_trace: Vec<u32>,
+    /// Where each trace starts in `by_trace`, and where the last one ends.
+    trace_starts: Vec<u32>,
+    metrics: Vec<Metric>,
+    recorded: [Vec<TimeRange>; 4],
+    unread: Vec<(ServiceId, TimeRange)>,
+    gaps: Vec<Gap>,
+    coverage: Option<String>,
+}
+
+struct Service {
+    name: String,
+    signals: [bool; 4],
+}
+
+impl Index {
+    /// The number of logs, spans and events.
+    pub fn records(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn services(&self) -> impl ExactSizeIterator<Item = ServiceId> + use<> {
+        (0..self.services.len() as u32).map(ServiceId)
+    }
+
+    pub fn service(&self, name: &str) -> Option<ServiceId> {
+        self.service_ids.get(name).copied()
+    }
+
+    pub fn name(&self, service: ServiceId) -> &str {
+        &self.services[service.position()].name
+    }
+
+    pub fn templates(&self) -> &[Template] {
+        &self.templates
+    }
+
+    pub fn template(&self, id: TemplateId) -> &Template {
+        &self.templates[id.position()]
+    }
+
+    /// The templates of logs, spans (`Signal::Traces`) or events, of one service or of all.
+    pub fn templates_of(
+        &self,
+        signal: Signal,
+        service: Option<ServiceId>,
+    ) -> impl Iterator<Item = &Template> {
+        self.templates.iter().filter(move |template| {
+            template.signal == signal && service.is_none_or(|service| service == template.service)
+        })
+    }
+
+    /// A template's records in time order. `Entries::within` narrows them to a period.
+    pub fn entries(&self, id: TemplateId) -> Entries<'_> {
+        Entries::new(self, self.template(id).rows.clone())
+    }
+
+    pub fn traces(&self) -> impl ExactSizeIterator<Item = Trace<'_>> {
+        (0..self.trace_ids.len() as u32).map(|number| Trace::new(self, number))
+    }
+
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// The sources that failed or were read in part.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
+    /// How much of what the sources hold was read, where that is not all: `200,000 of 3.1M`.
+    pub fn coverage(&self) -> Option<&str> {
+        self.coverage.as_deref()
+    }
+
+    pub fn has(&self, service: ServiceId, signal: Signal) -> bool {
+        self.services[service.position()].signals[signal as usize]
+    }
+
+    /// The stretches of time for which there is data. An export often holds a normal minute and
+    /// the incident, and nothing of the hours between them.
+    pub fn recorded(&self, signal: Signal) -> &[TimeRange] {
+        &self.recorded[signal as usize]
+    }
+
+    /// From the first to the last time of one signal.
+    pub fn period_of(&self, signal: Signal) -> Option<TimeRange> {
+        self.recorded(signal).iter().copied().reduce(TimeRange::join)
+    }
+
+    /// From the first to the last time of anything.
+    pub fn period(&self) -> Option<TimeRange> {
+        [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events]
+            .into_iter()
+            .filter_map(|signal| self.period_of(signal))
+            .reduce(TimeRange::join)
+    }
+
+    /// The service of that name, which is added if it is new.
+    fn add_service(&mut self, name: &str) -> ServiceId {
+        let name = if self.services.len() < MOST_SERVICES || self.service(name).is_some() {
+            name
+        } else {
+            OTHER_SERVICES
+        };
+        self.service(name).unwrap_or_else(|| {
+            let service = ServiceId(self.services.len() as u32);
+            self.services.push(Service { name: name.to_owned(), signals: [false; 4] });
+            self.service_ids.insert(name.to_owned(), service);
+            service
+        })
+    }
+
+    fn slice(&self, rows: &Range<u32>) -> &[Row] {
+        &self.rows[rows.start as usize..rows.end as usize]
+    }
+}

@@ -1,0 +1,69 @@
+//! Finds the holes in an export, so that a gap in the data is not taken for a quiet spell.
+
+use std::collections::BTreeMap;
+
+use super::{Index, Metric};
+use cairn_core::facts::Signal;
+use cairn_core::time::{Nanos, TimeRange};
+
+/// No shorter silence is a hole.
+const MINUTE: i64 = 60_000_000_000;
+/// A hole is this many times as long as the mean time between the other records.
+const LEAST_SPACINGS: f64 = 100.0;
+/// And at least this share of the rest of the time.
+const LEAST_SHARE: f64 = 0.25;
+const MOST_HOLES: usize = 4;
+
+impl Index {
+    pub(super) fn find_recorded(&mut self) {
+        for signal in [Signal::Logs, Signal::Traces] {
+            let (minutes, records) = self.minutes(signal);
+            self.recorded[signal as usize] = stretches(&minutes, records);
+        }
+        let events =
+            self.templates_of(Signal::Events, None).filter_map(|t| self.entries(t.id).period());
+        self.recorded[Signal::Events as usize] =
+            events.reduce(TimeRange::join).into_iter().collect();
+        let metrics = self.metrics.iter().filter_map(Metric::period);
+        self.recorded[Signal::Metrics as usize] =
+            metrics.reduce(TimeRange::join).into_iter().collect();
+    }
+
+    /// The first and last time in each minute that has records, and the number of records.
+    fn minutes(&self, signal: Signal) -> (Vec<TimeRange>, usize) {
+        let (mut minutes, mut records) = (BTreeMap::<i64, TimeRange>::new(), 0);
+        for template in self.templates_of(signal, None) {
+            let mut rows = self.slice(&template.rows);
+            rows = &rows[rows.len() - self.entries(template.id).timed().len()..];
+            records += rows.len();
+            for rows in rows.chunk_by(|a, b| a.time.div_euclid(MINUTE) == b.time.div_euclid(MINUTE))
+            {
+                let period =
+                    TimeRange { from: Nanos(rows[0].time), to: Nanos(rows[rows.len() - 1].time) };
+                let known = minutes.entry(period.from.0.div_euclid(MINUTE)).or_insert(period);
+                *known = known.join(period);
+            }
+        }
+        (minutes.into_values().collect(), records)
+    }
+}
+
+fn stretches(minutes: &[TimeRange], records: usize) -> Vec<TimeRange> {
+    let Some(whole) = minutes.iter().copied().reduce(TimeRange::join) else { return Vec::new() };
+    let mut silences: Vec<TimeRange> =
+        minutes.windows(2).map(|pair| TimeRange { from: pair[0].to, to: pair[1].from }).collect();
+    silences.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
+    let are_holes = |count: &usize| {
+        let rest =
+            whole.seconds() - silences[..*count].iter().map(|hole| hole.seconds()).sum::<f64>();
+        let least = (rest * LEAST_SHARE).max(rest / records as f64 * LEAST_SPACINGS).max(60.0);
+        // A log of nothing but a few bursts has no holes: its silences are what it has to say.
+        rest >= 30.0 && silences[count - 1].seconds() > least
+    };
+    let holes = (1..=MOST_HOLES.min(silences.len())).rfind(are_holes).unwrap_or(0);
+    silences.truncate(holes);
+    silences.sort_by_key(|hole| hole.from);
+    let starts = std::iter::once(whole.from).chain(silences.iter().map(|hole| hole.to));
+    let ends = silences.iter().map(|hole| hole.from).chain([whole.to]);
+    starts.zip(ends).map(|(from, to)| TimeRange { from, to }).collect()
+}

@@ -1,0 +1,84 @@
+//! How a record is stored. Whatever many records share lives once, in their stream.
+
+use super::{Pointer, ServiceId, TemplateId};
+use crate::record::{Place, Role};
+use cairn_core::facts::Signal;
+
+/// No trace, no parent.
+pub const NONE: u32 = u32::MAX;
+/// The time of a record that has none. It sorts first.
+pub const UNTIMED: i64 = i64::MIN;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Row {
+    pub time: i64,
+    /// The offset of the raw bytes in the high 40 bits, and their length in the low 24.
+    pub extent: u64,
+    pub line: u32,
+    pub item: u32,
+    /// The hash of the raw bytes in the low bits, and the flags above it.
+    pub bits: u32,
+    pub stream: u32,
+    pub trace: u32,
+    /// The row of the enclosing span. Until the traces are linked, a hash of that span's id.
+    pub parent: u32,
+    /// A span's self time in milliseconds, as the bits of an `f32`. Until the traces are linked,
+    /// a hash of its id.
+    pub own: u32,
+    pub millis: f32,
+}
+
+const _: () = assert!(size_of::<Row>() == 48);
+
+impl Row {
+    pub const CHECK: u32 = (1 << 25) - 1;
+    pub const FAILED: u32 = 1 << 25;
+    /// Its parent belongs to another service.
+    pub const CALLED: u32 = 1 << 26;
+    /// It has a child in another service.
+    pub const ANSWERED: u32 = 1 << 27;
+    /// Its parent does nothing but make this call, so the parent's outcome is the call's.
+    pub const WRAPPED: u32 = 1 << 28;
+
+    /// Of a longer record, only so many bytes are hashed and read again.
+    pub const LONGEST: usize = (1 << 24) - 1;
+
+    /// The hash by which a pointer knows its record.
+    pub fn check(raw: &str) -> u32 {
+        xxhash_rust::xxh3::xxh3_64(cairn_core::text::prefix(raw, Self::LONGEST).as_bytes()) as u32
+            & Self::CHECK
+    }
+
+    pub fn extent(offset: u64, raw: &str) -> u64 {
+        offset << 24 | cairn_core::text::prefix(raw, Self::LONGEST).len() as u64
+    }
+
+    pub fn pointer(&self, file: u32) -> Pointer {
+        Pointer { file: file + 1, line: self.line, item: self.item, check: self.bits & Self::CHECK }
+    }
+
+    pub fn place(&self) -> Place {
+        let (offset, len) = (self.extent >> 24, self.extent as u32 & Self::LONGEST as u32);
+        Place { line: self.line.into(), item: self.item, offset, len }
+    }
+
+    pub fn is(&self, flag: u32) -> bool {
+        self.bits & flag != 0
+    }
+}
+
+/// Records of one shape from one instance in one file.
+#[derive(Debug, Clone, Copy)]
+pub struct Stream {
+    pub template: TemplateId,
+    pub service: ServiceId,
+    pub signal: Signal,
+    pub file: u32,
+    /// These three are positions in the index's names.
+    pub instance: u32,
+    pub error_type: u32,
+    pub address: u32,
+    pub role: Role,
+    /// The service at `address`.
+    pub peer: Option<ServiceId>,
+}

@@ -1,0 +1,244 @@
+//! The first stage: from records to shapes, in memory that does not grow with the records.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Range;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+
+use super::lexicon;
+use super::looks::{self, ValueKind};
+use super::mask::{self, MAX_MESSAGE_BYTES};
+use super::token::{self, Class, Mode, Token};
+use crate::record::{Kind, Level, Record};
+use cairn_core::text;
+
+/// The loads at which a pool stops telling values apart, then rare words, and then anything.
+/// A shape weighs one, and one more for each [`LOAD_BYTES`] of its message.
+const POOL_LIMITS: [usize; 3] = [8_000, 10_000, 10_900];
+const LOAD_BYTES: usize = 256;
+/// The same for the shapes of one length and first word, so that one statement that never
+/// repeats itself does not use up the pool.
+const FAMILY_LIMITS: [usize; 2] = [1_000, 1_500];
+/// A word in fewer shapes than this is rare.
+const COMMON_WORD_SHAPES: u32 = 32;
+/// The hashes whose shape is remembered. Past that, they are worked out again.
+const MAX_REMEMBERED: usize = 200_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ShapeId(pub u32);
+
+/// Records of different sorts never share a template.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Sort {
+    Log(Severity),
+    Event(Severity),
+    /// A span that failed is still the same operation.
+    Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Severity {
+    Routine,
+    Warning,
+    Error,
+}
+
+impl Sort {
+    fn of(record: &Record<'_>) -> Self {
+        let severity = match record.level {
+            Level::Unknown | Level::Debug | Level::Info => Severity::Routine,
+            Level::Warn => Severity::Warning,
+            Level::Error | Level::Fatal => Severity::Error,
+        };
+        match record.kind {
+            Kind::Log => Self::Log(severity),
+            Kind::Event => Self::Event(severity),
+            Kind::Span(_) => Self::Span,
+        }
+    }
+
+    /// A flood of routine messages leaves the room for errors and for spans untouched.
+    fn pool(self) -> usize {
+        match self {
+            Self::Log(Severity::Routine) => 0,
+            Self::Log(_) | Self::Event(_) => 1,
+            Self::Span => 2,
+        }
+    }
+
+    fn seed(self) -> u64 {
+        match self {
+            Self::Log(severity) => severity as u64,
+            Self::Event(severity) => 3 + severity as u64,
+            Self::Span => 6,
+        }
+    }
+}
+
+/// The shapes in one part of an input. Parts are filled on any thread, and absorbed in order.
+#[derive(Default)]
+pub struct Shapes {
+    numbers: HashMap<u64, u32>,
+    seen: Vec<Seen>,
+    /// The message of the first record of each shape.
+    examples: String,
+
+    spelled_fields: String,
+}
+
+struct Seen {
+    hash: u64,
+    sort: Sort,
+    level: Level,
+    caller: u64,
+    example: Range<usize>,
+    count: u64,
+}
+
+impl Shapes {
+    /// The number of the record's shape within this part. They count up from 0.
+    pub fn add(&mut self, record: &Record<'_>) -> u32 {
+        let mut message = record.message;
+        if message.is_empty() {
+            // Where there is no message, the names of the fields stand for it.
+            self.spelled_fields.clear();
+            self.spelled_fields.extend(record.fields.iter().flat_map(|(name, _)| [name, "=0 "]));
+            message = &self.spelled_fields;
+        }
+        let sort = Sort::of(record);
+        let hash = mask::hash(message.as_bytes(), sort.seed());
+        let number = *self.numbers.entry(hash).or_insert_with(|| {
+            let start = self.examples.len();
+            self.examples.push_str(text::prefix(message, MAX_MESSAGE_BYTES));
+            let caller = record.fields.iter().find(|(name, _)| name == "caller");
+            let caller = caller.map_or(0, |(_, place)| hash_of(place));
+            let (level, example) = (record.level, start..self.examples.len());
+            self.seen.push(Seen { hash, sort, level, caller, example, count: 0 });
+            self.seen.len() as u32 - 1
+        });
+        self.seen[number as usize].count += 1;
+        number
+    }
+}
+
+pub fn hash_of(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+/// Messages that differ only in their masked values.
+#[derive(Debug)]
+pub struct Shape {
+    pub sort: Sort,
+    pub level: Level,
+    /// A hash of the line of code that wrote it, or 0.
+    pub caller: u64,
+    /// The first message that had it.
+    pub text: Box<str>,
+    pub tokens: Box<[Token]>,
+    pub count: u64,
+}
+
+impl Shape {
+    pub fn is_overflow(&self) -> bool {
+        matches!(*self.tokens, [Token { class: Class::Masked(ValueKind::Text), .. }])
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Miner {
+    shapes: Vec<Shape>,
+    by_hash: HashMap<u64, ShapeId>,
+    by_tokens: HashMap<u64, ShapeId>,
+    pools: [usize; 3],
+    families: HashMap<u64, usize>,
+    /// In how many shapes of a pool each word stands.
+    words: HashMap<u64, u32>,
+    tokens: Vec<Token>,
+}
+
+impl Miner {
+    /// The lasting id of each shape in a part, by its number there.
+    pub fn absorb(&mut self, part: &Shapes) -> Vec<ShapeId> {
+        if self.by_hash.len() > MAX_REMEMBERED {
+            self.by_hash.clear();
+        }
+        let absorb = |seen: &Seen| {
+            let id = self.by_hash.get(&seen.hash).copied().unwrap_or_else(|| {
+                let id = self.find(seen, &part.examples[seen.example.clone()]);
+                self.by_hash.insert(seen.hash, id);
+                id
+            });
+            let shape = &mut self.shapes[id.0 as usize];
+            shape.count += seen.count;
+            shape.level = shape.level.max(seen.level);
+            id
+        };
+        part.seen.iter().map(absorb).collect()
+    }
+
+    pub(super) fn shapes(&self) -> &[Shape] {
+        &self.shapes
+    }
+
+    /// The shape of a message. The fuller its pool or its family, the coarser a new shape is.
+    fn find(&mut self, seen: &Seen, text: &str) -> ShapeId {
+        let mode = if seen.sort == Sort::Span { Mode::Name } else { Mode::Message };
+        token::lex(text, mode, &mut self.tokens);
+        let first = self.tokens.iter().find(|token| token.class == Class::Word);
+        let family = hash_of((seen.sort, self.tokens.len(), first.map(|word| word.text(text))));
+        let past = |load: usize, limits: &[usize]| limits.iter().filter(|&&at| load >= at).count();
+        let crowd = self.families.get(&family).map_or(0, |&load| past(load, &FAMILY_LIMITS));
+        let coarseness = past(self.pools[seen.sort.pool()], &POOL_LIMITS).max(crowd);
+        let mut key = 0;
+        for step in 0..=coarseness {
+            self.coarsen(step, text);
+            key = self.key(seen.sort, text);
+            if let Some(&id) = self.by_tokens.get(&key) {
+                return id;
+            }
+        }
+        let id = ShapeId(self.shapes.len() as u32);
+        self.by_tokens.insert(key, id);
+        self.pools[seen.sort.pool()] += 1 + text.len() / LOAD_BYTES;
+        *self.families.entry(family).or_default() += 1;
+        for word in self.tokens.iter().filter(|token| token.class == Class::Word) {
+            *self.words.entry(hash_of(word.text(text))).or_default() += 1;
+        }
+        let Seen { sort, level, caller, .. } = *seen;
+        let (text, tokens) = (text.into(), self.tokens[..].into());
+        self.shapes.push(Shape { sort, level, caller, text, tokens, count: 0 });
+        id
+    }
+
+    fn coarsen(&mut self, step: usize, text: &str) {
+        if step == POOL_LIMITS.len() {
+            self.tokens.truncate(1);
+        }
+        for token in &mut self.tokens {
+            let word = token.text(text);
+            let is_rare = || self.words.get(&hash_of(word)).is_none_or(|&n| n < COMMON_WORD_SHAPES);
+            token.class = match (step, token.class) {
+                (1, Class::Spelled(kind)) if !lexicon::is_failure(word) => Class::Masked(kind),
+                (2, Class::Word) if is_rare() && !lexicon::is_failure(word) => {
+                    Class::Masked(ValueKind::Text)
+                }
+                (3, _) => Class::Masked(ValueKind::Text),
+                (_, class) => class,
+            };
+        }
+    }
+
+    fn key(&self, sort: Sort, text: &str) -> u64 {
+        let mut hasher = FixedState::default().build_hasher();
+        (sort, self.tokens.len()).hash(&mut hasher);
+        for token in &self.tokens {
+            match token.class {
+                Class::Masked(kind) => (kind == ValueKind::Text).hash(&mut hasher),
+                Class::Spelled(_) => looks::hash_spelling(token.text(text), &mut hasher),
+                Class::Word | Class::Mark => token.text(text).hash(&mut hasher),
+            }
+        }
+        hasher.finish()
+    }
+}

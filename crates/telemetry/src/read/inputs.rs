@@ -1,0 +1,289 @@
+//! The inputs that some paths name, in a stable order, and the service that each name suggests.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Cursor};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tempfile::TempPath;
+
+use super::decode::{self, Source};
+use super::{Cause, ReadError, structured};
+use crate::time::Calendar;
+
+/// Parts of a name that say what a file holds or how, and not who wrote it.
+const GENERIC: &[&str] = &[
+    "access",
+    "all",
+    "app",
+    "application",
+    "csv",
+    "current",
+    "err",
+    "error",
+    "gz",
+    "json",
+    "jsonl",
+    "log",
+    "logs",
+    "ndjson",
+    "out",
+    "output",
+    "previous",
+    "stderr",
+    "stdout",
+    "tmp",
+    "tsv",
+    "txt",
+    "var",
+    "zst",
+    "zstd",
+];
+
+/// A file, a stream or bytes in memory.
+#[derive(Debug, Clone)]
+pub struct Input {
+    /// The path as the operator would type it.
+    pub name: String,
+    /// Who wrote the records that do not say so themselves.
+    pub service: String,
+    /// The pod that the path names, or empty.
+    pub instance: String,
+    origin: Origin,
+}
+
+#[derive(Debug, Clone)]
+enum Origin {
+    File(PathBuf),
+    Stdin,
+    /// What a stream held.
+    Copy(Arc<TempPath>),
+    Memory(Arc<[u8]>),
+}
+
+/// Whether `path` is `-`, which names standard input.
+pub fn is_stdin(path: impl AsRef<Path>) -> bool {
+    path.as_ref().as_os_str() == "-"
+}
+
+/// The inputs in files, folders and `-`, and the paths that gave none. Within a folder they come
+/// by name, and rotated files come oldest first.
+pub fn inputs(paths: &[PathBuf]) -> (Vec<Input>, Vec<ReadError>) {
+    let (mut inputs, mut errors, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for root in paths {
+        if is_stdin(root) {
+            inputs.push(Input::new("-", "stdin", Origin::Stdin));
+            continue;
+        }
+        for path in files(root, &mut errors) {
+            // A node's logs are reachable by two paths, one of them a link.
+            if seen.insert(fs::canonicalize(&path).unwrap_or_else(|_| path.clone())) {
+                inputs.push(Input::file(path, root));
+            }
+        }
+    }
+    (inputs, errors)
+}
+
+fn files(root: &Path, errors: &mut Vec<ReadError>) -> Vec<PathBuf> {
+    let name = root.display().to_string();
+    match fs::metadata(root) {
+        Ok(metadata) if metadata.is_dir() => {}
+        Ok(_) => return vec![root.to_owned()],
+        Err(error) => {
+            errors.push(ReadError::new(&name, error.into()));
+            return Vec::new();
+        }
+    }
+    let (mut files, known) = (Vec::new(), errors.len());
+    let mut walk = ignore::WalkBuilder::new(root);
+    for entry in walk.standard_filters(false).hidden(true).follow_links(true).build() {
+        match entry {
+            // A pipe that nobody named would block for ever.
+            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => {
+                files.push(entry.into_path());
+            }
+            Ok(_) => {}
+            Err(error) => errors.push(ReadError::new(&name, Cause::Io(io::Error::other(error)))),
+        }
+    }
+    if files.is_empty() && errors.len() == known {
+        errors.push(ReadError::new(&name, Cause::EmptyFolder));
+    }
+    files.sort_by_cached_key(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (stem, rotation) = (stem(&name).to_owned(), rotation(&name));
+        (path.parent().map(Path::to_owned), stem, rotation, name.into_owned())
+    });
+    files
+}
+
+/// Sorts `app.log-20240101` before `app.log.2`, that before `app.log.1`, and that before `app.log`.
+fn rotation(name: &str) -> Reverse<u32> {
+    let suffix = &name[stem(name).len()..];
+    match suffix.split('.').find_map(|part| part.parse::<u32>().ok().filter(|_| part.len() <= 3)) {
+        Some(age) => Reverse(1 + age),
+        None if suffix.contains(|c: char| c.is_ascii_digit()) => Reverse(u32::MAX),
+        None => Reverse(0),
+    }
+}
+
+/// A file's name without its endings and the marks of rotation.
+fn stem(name: &str) -> &str {
+    let mut stem = name;
+    loop {
+        let Some((rest, last)) = stem.rsplit_once(['.', '-', '_']) else { return stem };
+        let number =
+            !last.is_empty() && last.bytes().all(|b| b.is_ascii_digit() || b == b':' || b == b'T');
+        let dotted = stem[rest.len()..].starts_with('.');
+        let dated = number && (last.len() >= 4 || rest.ends_with(|c: char| c.is_ascii_digit()));
+        let ending =
+            is_generic(last) && (dotted || matches!(last, "access" | "error" | "log" | "logs"));
+        if rest.is_empty() || !(dated || ending || (number && dotted)) {
+            return stem;
+        }
+        stem = rest;
+    }
+}
+
+fn is_generic(name: &str) -> bool {
+    GENERIC.iter().any(|word| name.eq_ignore_ascii_case(word))
+}
+
+/// The pod in `pods/<namespace>_<pod>_<uid>/<container>/0.log`, or in
+/// `containers/<pod>_<namespace>_<container>-<id>.log`.
+fn pod(path: &Path) -> Option<&str> {
+    let name = path.file_stem()?.to_str()?;
+    if name.rsplit_once('-').is_some_and(|(_, id)| id.len() == 64) {
+        return name.split_once('_').map(|(pod, _)| pod);
+    }
+    let folder = path.parent()?.parent()?.file_name()?.to_str()?;
+    match folder.split('_').collect::<Vec<_>>()[..] {
+        [_, pod, uid] if uid.len() >= 32 => Some(pod),
+        _ => None,
+    }
+}
+
+impl Input {
+    fn new(name: &str, service: &str, origin: Origin) -> Self {
+        Self { name: name.to_owned(), service: service.to_owned(), instance: String::new(), origin }
+    }
+
+    pub fn memory(name: &str, bytes: Arc<[u8]>) -> Self {
+        Self::new(name, name, Origin::Memory(bytes))
+    }
+
+    fn file(path: PathBuf, root: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let own = stem(&name);
+        let anonymous = is_generic(own) || own.bytes().all(|byte| byte.is_ascii_digit());
+        // The folder that was named is the incident's, not a service's.
+        let folder = path.parent().filter(|folder| anonymous && *folder != root);
+        let folder = folder.and_then(|folder| folder.file_name()?.to_str());
+        let folder = folder.filter(|folder| !is_generic(folder) && !folder.starts_with('.'));
+        let writer = pod(&path).or(folder).unwrap_or(own);
+        let service = structured::workload(writer);
+        let instance = if service == writer { "" } else { writer }.to_owned();
+        Self {
+            instance,
+            ..Self::new(&path.display().to_string(), service, Origin::File(path.clone()))
+        }
+    }
+
+    /// Copies a stream to a temporary file, so that it can be read more than once.
+    pub fn keep(&mut self) -> Result<(), ReadError> {
+        if self.size().is_some() {
+            return Ok(());
+        }
+        let copy = || {
+            let mut copy = tempfile::NamedTempFile::new()?;
+            io::copy(&mut self.open()?, &mut copy)?;
+            Ok(Origin::Copy(Arc::new(copy.into_temp_path())))
+        };
+        self.origin =
+            copy().map_err(|error: io::Error| ReadError::new(&self.name, error.into()))?;
+        Ok(())
+    }
+
+    /// Its stored size, which a stream does not have.
+    pub fn size(&self) -> Option<u64> {
+        match &self.origin {
+            Origin::Memory(bytes) => Some(bytes.len() as u64),
+            _ => {
+                fs::metadata(self.path()?).ok().filter(fs::Metadata::is_file).map(|file| file.len())
+            }
+        }
+    }
+
+    fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Copy(path) => Some(path),
+            Origin::Stdin | Origin::Memory(_) => None,
+        }
+    }
+
+    pub(super) fn open(&self) -> io::Result<Source<'static>> {
+        Ok(match (&self.origin, self.path()) {
+            (_, Some(path)) => Box::new(File::open(path)?),
+            (Origin::Memory(bytes), _) => Box::new(Cursor::new(bytes.clone())),
+            _ => Box::new(io::stdin()),
+        })
+    }
+
+    /// The file, if one can seek in it to a record's offset.
+    pub(super) fn plain_file(&self) -> io::Result<Option<File>> {
+        let Some(path) = self.path() else { return Ok(None) };
+        let mut file = File::open(path)?;
+        Ok(decode::is_verbatim(&decode::magic(&mut file)?).then_some(file))
+    }
+
+    /// A file's own date supplies the year that syslog leaves out.
+    pub(super) fn calendar(&self) -> Calendar {
+        let written = self.path().and_then(|path| fs::metadata(path).ok()?.modified().ok());
+        let written = written.and_then(|time| Timestamp::try_from(time).ok());
+        // Archives and images often stamp their files with the start of the epoch.
+        let credible = written.filter(|time| time.as_second() > 1_000_000_000);
+        credible.map_or_else(Calendar::today, Calendar::written_at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_names_its_service() {
+        let id = "a".repeat(64);
+        for (path, service) in [
+            ("checkout.log", "checkout"),
+            ("checkout.log.2.gz", "checkout"),
+            ("checkout.log-20240325.gz", "checkout"),
+            ("checkout-2024-03-25.1.log", "checkout"),
+            ("edge-gateway.access.log", "edge-gateway"),
+            ("worker-2.log", "worker"),
+            ("nginx/access.log.1", "nginx"),
+            ("logs.jsonl.gz", "logs"),
+            (&format!("containers/cart-5d8f7c9b6d-x2k4q_shop_app-{id}.log"), "cart"),
+            (&format!("pods/shop_cart-5d8f7c9b6d-x2k4q_{}/app/0.log", &id[..36]), "cart"),
+        ] {
+            let root = Path::new("incident");
+            assert_eq!(Input::file(root.join(path), root).service, service, "{path}");
+        }
+    }
+
+    #[test]
+    fn rotated_files_come_oldest_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let names = ["a.log-20240101", "a.log.10.gz", "a.log.2", "a.log.1", "a.log", "b.log"];
+        names.iter().for_each(|name| fs::write(folder.path().join(name), "").unwrap());
+        let (found, errors) = inputs(&[folder.path().to_owned(), folder.path().join("a.log")]);
+        let found: Vec<_> =
+            found.iter().map(|input| input.path().unwrap().file_name().unwrap()).collect();
+        assert_eq!(found, names);
+        assert!(errors.is_empty());
+    }
+}

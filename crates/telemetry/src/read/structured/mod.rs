@@ -1,0 +1,139 @@
+//! Readers for what has structure: JSON in any layout, tables, and the Prometheus text format.
+//!
+//! A format is known by its content, never by a file's name. The place of a record covers its own
+//! bytes, such as one span of an export, so that a pointer shows that record and no other.
+
+mod cells;
+mod datadog;
+mod entry;
+mod exposition;
+mod ids;
+mod jaeger;
+mod json;
+mod kubernetes;
+mod lines;
+mod loki;
+mod names;
+mod origin;
+mod otlp;
+mod out;
+mod series;
+mod shape;
+mod span;
+mod stream;
+mod table;
+#[cfg(test)]
+mod tests;
+mod zipkin;
+
+use std::io::{self, Read};
+
+use json::{Fault, Tape};
+pub use origin::workload;
+use out::Out;
+pub use series::{is_counter, service_of};
+pub use span::host;
+pub use stream::is_fence;
+use table::Table;
+
+use super::decode::Blocks;
+use crate::record::{Place, Sink};
+use crate::time::Calendar;
+
+/// A format that is read from the start of its file to the end.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Format {
+    Json(Calendar),
+    Table(Table),
+    Exposition(Calendar),
+}
+
+/// The format of the file that starts with `head`. It is none for a file of lines that each stand
+/// alone, whether they are text or JSON log entries.
+pub fn sniff(head: &str, calendar: Calendar) -> Option<Format> {
+    let lines = head.trim_start_matches('\u{feff}').split_inclusive('\n');
+    let above: usize = lines.take_while(|line| stream::is_decoration(line)).map(str::len).sum();
+    let start = head.trim_start_matches('\u{feff}')[above..].trim_start();
+    if start.starts_with(['{', '[']) && is_document(start) {
+        Some(Format::Json(calendar))
+    } else if start.starts_with('{') {
+        None
+    } else if exposition::sniff(head) {
+        Some(Format::Exposition(calendar))
+    } else {
+        Table::sniff(head, calendar).map(Format::Table)
+    }
+}
+
+fn is_document(text: &str) -> bool {
+    let mut tape = Tape::default();
+    let (node, outcome) = tape.parse(text);
+    let first_line = text.lines().next().unwrap_or_default().trim_end();
+    match outcome {
+        Err(Fault::TooDeep) => true,
+        // `[1] started` and `[] no context` are lines of a log.
+        _ if node.is_array() => {
+            node.item(0).is_object() || node.item(0).item(0).is_object() || text.trim_end() == "[]"
+        }
+        Ok(()) => node.range().end > first_line.len() || !shape::is_log_entry(node),
+        Err(Fault::Malformed) => first_line == "{" || !shape::is_log_entry(node),
+        Err(Fault::Cut | Fault::TooLarge) => true,
+    }
+}
+
+/// Reads a whole file.
+pub fn read(format: &Format, input: &mut Blocks<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
+    match format {
+        Format::Json(calendar) => stream::read(input, *calendar, sink),
+        Format::Table(table) => table.read(input, sink),
+        Format::Exposition(calendar) => exposition::read(input, *calendar, sink),
+    }
+}
+
+/// Reads the bytes at a record's place again. What the record took from around it, such as a
+/// span's service, is missing.
+pub fn reread(format: &Format, raw: &str, place: Place, sink: &mut dyn Sink) {
+    let mut out = match format {
+        Format::Table(table) => return table.reread(raw, place, sink),
+        Format::Json(calendar) | Format::Exposition(calendar) => {
+            Out::new(sink, raw, place, *calendar)
+        }
+    };
+    match Tape::default().parse(raw) {
+        (node, Ok(())) if node.range().end == raw.len() => shape::reread(node, &mut out),
+        _ => out.text(0..raw.len()),
+    }
+}
+
+/// Reads the lines of a log that are JSON objects. One is kept for many lines.
+#[derive(Debug)]
+pub struct JsonLines {
+    tape: Tape,
+    calendar: Calendar,
+}
+
+impl JsonLines {
+    pub fn new(calendar: Calendar) -> Self {
+        Self { tape: Tape::default(), calendar }
+    }
+
+    /// Whether the line was a JSON object. If not, it is for the caller to read as text.
+    pub fn read(&mut self, line: &str, place: Place, sink: &mut dyn Sink) -> bool {
+        let start = line.trim_ascii_start();
+        if !start.strip_prefix('{').is_some_and(|rest| rest.trim_ascii_start().starts_with('"')) {
+            return false;
+        }
+        let mut out = Out::new(sink, line, Place { item: 0, ..place }, self.calendar);
+        match self.tape.parse(line) {
+            (node, Ok(())) if line[node.range().end..].trim_ascii().is_empty() => {
+                shape::read(node, &mut out);
+                true
+            }
+            (_, outcome) => {
+                let fault = outcome.err().unwrap_or(Fault::Malformed);
+                out.problem(0..line.len(), &fault.to_string());
+                fault == Fault::TooDeep
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Tells by its members what a JSON value is, and passes it to the reader for that.
+//!
+//! Replies are envelopes around a list, and each item of the list says by itself what it is. So
+//! the same items are read from a reply, from a bare array or from one item a line.
+
+use super::entry::Entry;
+use super::json::Node;
+use super::origin::Origin;
+use super::out::Out;
+use super::{datadog, jaeger, kubernetes, loki, otlp, series, zipkin};
+use crate::record::Record;
+use crate::time::Calendar;
+
+/// The key that tells a shape stands among the first. Each may cost a search of all the members.
+const TELLING_MEMBERS: usize = 64;
+
+/// Keys that only ever hold a list of telemetry, or the way to one.
+const CERTAIN_LISTS: [&str; 7] = [
+    "resourceSpans",
+    "resourceLogs",
+    "resourceMetrics",
+    "resource_spans",
+    "resource_logs",
+    "resource_metrics",
+    "logEvents",
+];
+/// Keys under which replies keep their list, and which a log entry may have as well.
+const LIKELY_LISTS: [&str; 16] = [
+    "batches", "data", "entries", "events", "hits", "items", "logs", "records", "Records",
+    "result", "results", "series", "spans", "streams", "trace", "traces",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    OtlpResource,
+    OtlpSpan,
+    TempoSummary,
+    JaegerTrace,
+    JaegerSpan,
+    ZipkinSpan,
+    LokiStream,
+    PrometheusSeries,
+    DatadogSeries,
+    DatadogItem,
+    SearchHit,
+    KubernetesEvent,
+    KubernetesObject,
+    LogEntry,
+}
+
+fn shape(node: Node<'_>) -> Shape {
+    let mut shapes = node.members().take(TELLING_MEMBERS).filter_map(|(key, value)| {
+        Some(match &*key {
+            "scopeSpans"
+            | "scopeLogs"
+            | "scopeMetrics"
+            | "scope_spans"
+            | "scope_logs"
+            | "scope_metrics"
+            | "instrumentationLibrarySpans"
+            | "instrumentationLibraryLogs"
+            | "instrumentationLibraryMetrics" => Shape::OtlpResource,
+            "rootServiceName" => Shape::TempoSummary,
+            "startTimeUnixNano" if node.has("spanId") => Shape::OtlpSpan,
+            "spans" if value.is_array() && node.has("traceID") => Shape::JaegerTrace,
+            "processes" if value.is_object() && node.has("spans") => Shape::JaegerTrace,
+            "spanID" if node.has("operationName") && node.has("startTime") => Shape::JaegerSpan,
+            "localEndpoint" if node.has("traceId") => Shape::ZipkinSpan,
+            "stream" if value.is_object() && node.has("values") => Shape::LokiStream,
+            "metric" if value.is_object() && has_samples(node) => Shape::PrometheusSeries,
+            "pointlist" => Shape::DatadogSeries,
+            "attributes" | "content" if is_datadog(node, value) => Shape::DatadogItem,
+            "_source" if value.is_object() => Shape::SearchHit,
+            "involvedObject" | "regarding" if value.has("kind") => Shape::KubernetesEvent,
+            "spec" | "status" if value.is_object() && node.get("metadata").has("name") => {
+                Shape::KubernetesObject
+            }
+            _ => return None,
+        })
+    });
+    shapes.next().unwrap_or(Shape::LogEntry)
+}
+
+fn has_samples(node: Node<'_>) -> bool {
+    ["values", "value", "histograms", "histogram"].iter().any(|key| node.get(key).is_array())
+}
+
+fn is_datadog(node: Node<'_>, body: Node<'_>) -> bool {
+    node.has("id") && (body.has("timestamp") || body.has("start_timestamp"))
+}
+
+/// It is one entry of a log, and no reply or other structure.
+pub fn is_log_entry(node: Node<'_>) -> bool {
+    node.is_object() && shape(node) == Shape::LogEntry && list(node).is_none()
+}
+
+/// The list of items that `node` is or holds, which can be read one by one.
+pub fn list(node: Node<'_>) -> Option<Node<'_>> {
+    if node.is_array() {
+        // The halves of a shared span are only found with the whole list in view.
+        return Some(node).filter(|list| shape(list.item(0)) != Shape::ZipkinSpan);
+    }
+    let list = node.members().find_map(|(key, value)| match &*key {
+        _ if !(value.is_array() || value.is_object()) => None,
+        key if CERTAIN_LISTS.contains(&key) => Some(value).filter(|value| value.is_array()),
+        key if LIKELY_LISTS.contains(&key) => list(value).filter(|&list| holds_records(list)),
+        _ => None,
+    })?;
+    let is_own_record = || {
+        let mut own = Entry::new(Calendar::ANY);
+        let scalars = node.members().filter(|(_, v)| !v.is_array() && !v.is_object());
+        scalars.for_each(|(key, value)| own.add(key, value.text()));
+        own.has_time() || own.has_message()
+    };
+    (shape(node) == Shape::LogEntry && !is_own_record()).then_some(list)
+}
+
+fn holds_records(list: Node<'_>) -> bool {
+    let first = list.item(0);
+    !first.exists() || shape(first) != Shape::LogEntry || Entry::of(first, Calendar::ANY).has_time()
+}
+
+/// Reads whatever `node` is.
+pub fn read(node: Node<'_>, out: &mut Out<'_>) {
+    if let Some(list) = list(node) {
+        return list.items().for_each(|item| read(item, out));
+    }
+    match shape(node) {
+        Shape::OtlpResource => otlp::resource(node, out),
+        Shape::OtlpSpan => otlp::span(node).emit("", "", node.range(), out),
+        Shape::TempoSummary => otlp::tempo_summary(node, out),
+        Shape::JaegerTrace => jaeger::trace(node, out),
+        Shape::JaegerSpan => jaeger::lone_span(node, out),
+        Shape::ZipkinSpan => zipkin::spans(&[node], out),
+        Shape::LokiStream => loki::stream(node, out),
+        Shape::PrometheusSeries => series::prometheus(node, out),
+        Shape::DatadogSeries => series::datadog(node, out),
+        Shape::DatadogItem => datadog::item(node, out),
+        Shape::SearchHit => read(node.get("_source"), out),
+        Shape::KubernetesEvent => kubernetes::event(node, out),
+        Shape::KubernetesObject => kubernetes::object(node, out),
+        Shape::LogEntry if node.is_object() => {
+            Entry::of(node, out.calendar).emit(node.range(), out)
+        }
+        Shape::LogEntry if node.is_array() => zipkin::spans(&node.items().collect::<Vec<_>>(), out),
+        Shape::LogEntry => {
+            out.wrapped(node.range(), Record { message: &node.text(), ..Record::default() });
+        }
+    }
+}
+
+/// Reads the bytes of one record again, which are often a part that never stands alone.
+pub fn reread(node: Node<'_>, out: &mut Out<'_>) {
+    let is_otlp_log =
+        ["timeUnixNano", "observedTimeUnixNano", "time_unix_nano"].iter().any(|key| node.has(key));
+    if node.is_array() {
+        loki::line(node, Entry::new(out.calendar), out);
+    } else if is_otlp_log || node.get("body").has("stringValue") {
+        otlp::log(node, Origin::default(), out);
+    } else if node.has("start_time_unix_nano") {
+        otlp::span(node).emit("", "", node.range(), out);
+    } else if !kubernetes::part(node, out) {
+        read(node, out);
+    }
+}

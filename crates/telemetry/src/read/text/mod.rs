@@ -1,0 +1,287 @@
+//! Takes one line of text apart: its header (time, level, origin, ids) and its message.
+//!
+//! No format is configured. The parts of a header are told by what they look like and where they
+//! stand, and whatever is taken off the message stays reachable as a field.
+
+mod access;
+mod columns;
+mod ids;
+mod logfmt;
+mod syslog;
+mod words;
+
+use std::borrow::Cow;
+
+use super::stack;
+use crate::record::{Field, Level, Record};
+use crate::scan::{self, Lanes};
+use crate::time::{Calendar, Stamp, Style};
+
+/// How many columns may stand before the time in any line, and in a file known to have them.
+const LEAD_COLUMNS: usize = 4;
+const KNOWN_LEAD_COLUMNS: usize = 20;
+/// No time is looked for past this byte.
+const LEAD_BYTES: usize = 200;
+/// The lines from which a layout is learned.
+const SAMPLE_LINES: usize = 200;
+
+/// What the lines of one file have in common.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Layout {
+    pub(super) calendar: Calendar,
+    /// Nearly every line has a time, but not at its start.
+    late_time: bool,
+    /// Records open with a time or a level, so an indented line continues the one above.
+    pub(super) headed: bool,
+    /// Every date in the sample reads both ways, and the month was taken to come first.
+    pub(super) ambiguous: bool,
+    /// The text may name a trace.
+    traced: bool,
+}
+
+impl Layout {
+    /// The layout of a line about whose neighbours nothing is known.
+    pub fn new(calendar: Calendar) -> Self {
+        Self { calendar, late_time: false, headed: true, ambiguous: false, traced: true }
+    }
+
+    /// The layout of a file that starts with `head`.
+    pub fn learn(head: &str, calendar: Calendar) -> Self {
+        let starts = |line: &&str| !line.is_empty() && !line.starts_with([' ', '\t']);
+        let sample: Vec<_> = head.lines().filter(starts).take(SAMPLE_LINES).collect();
+        let count = |test: &dyn Fn(&str) -> bool| sample.iter().filter(|line| test(line)).count();
+        let mut layout = Self { late_time: true, ..Self::new(calendar) };
+        layout.late_time = count(&|line| layout.find_time(line).is_some()) * 5 >= sample.len() * 4;
+        layout.headed = count(&|line| layout.has_header(line)) * 4 >= sample.len();
+        layout.learn_date_order(head);
+        layout
+    }
+
+    /// One `25/03/2024` or `03/25/2024` tells how to read `01/04/2024`.
+    fn learn_date_order(&mut self, head: &str) {
+        let slashed = |line: &str| {
+            let (start, stamp) = self.find_time(line)?;
+            let mut numbers = line[start..start + stamp.len].split(['/', '-', ' ', ',']);
+            let mut next = |len| numbers.next().filter(|n| n.len() <= len)?.parse::<u16>().ok();
+            let (first, second, year) = (next(2)?, next(2)?, next(4)?);
+            (year > 999).then_some((first, second, stamp.style))
+        };
+        if head.lines().take(SAMPLE_LINES).find_map(slashed).is_some() {
+            let dates: Vec<_> = head.lines().filter_map(slashed).collect();
+            self.calendar.day_first = dates.iter().any(|date| date.0 > 12);
+            self.ambiguous = dates.iter().all(|date| date.0 <= 12 && date.1 <= 12)
+                && dates.iter().any(|date| date.2 == Style::Ambiguous);
+        }
+    }
+
+    /// The layout for reading `text` alone. One search of all of it saves one for each line.
+    pub(super) fn for_text(self, text: &str) -> Self {
+        Self { traced: ids::may_be_in(text), ..self }
+    }
+
+    /// Fills in what `line` says. Its fields are added to `fields`, for the caller to attach.
+    #[inline]
+    pub fn parse<'a>(&self, line: &'a str, record: &mut Record<'a>, fields: &mut Vec<Field<'a>>) {
+        let mut header = Header { record, rest: line, fields };
+        header.read(self);
+        record.message = header.rest.trim_ascii();
+        if self.traced {
+            ids::find(line, record);
+        }
+        if record.level == Level::Unknown {
+            record.level = implied_level(record.message);
+        }
+    }
+
+    pub(super) fn level(&self, line: &str) -> Level {
+        let mut record = Record::default();
+        self.parse(line, &mut record, &mut Vec::new());
+        record.level
+    }
+
+    /// Takes apart the text in `envelope.message`. The envelope's time and names win: a collector
+    /// knows its zone and its pod, which an application often does not say.
+    pub fn open(&self, envelope: &Record<'_>, take: impl FnOnce(&Record<'_>)) {
+        let text = match envelope.message.contains('\x1b') {
+            true => Cow::Owned(anstream::adapter::strip_str(envelope.message).to_string()),
+            false => Cow::Borrowed(envelope.message),
+        };
+        let text = text.trim_ascii();
+        let (line, detail) = text.split_once('\n').unwrap_or((text, envelope.detail));
+        let (mut inner, mut fields) = Default::default();
+        self.parse(line, &mut inner, &mut fields);
+        let outer = envelope.fields.iter().map(|(key, value)| ((&**key).into(), (&**value).into()));
+        fields.extend(outer);
+        take(&Record { detail, fields: &fields, ..within(envelope, &inner) });
+    }
+
+    pub(super) fn opens_with_time(&self, line: &str) -> bool {
+        let stamp = self.stamp(line.strip_prefix('[').unwrap_or(line));
+        stamp.is_some_and(|stamp| stamp.style != Style::Epoch)
+    }
+
+    pub(super) fn has_header(&self, line: &str) -> bool {
+        let mut record = Record::default();
+        Header { record: &mut record, rest: line, fields: &mut Vec::new() }.read(self);
+        record.time.is_some() || record.level != Level::Unknown
+    }
+
+    #[inline]
+    pub(super) fn stamp(&self, text: &str) -> Option<Stamp> {
+        self.calendar.stamp(text.as_bytes())
+    }
+
+    /// The line's own timestamp, and where it starts.
+    #[inline]
+    fn find_time(&self, line: &str) -> Option<(usize, Stamp)> {
+        let start = usize::from(line.starts_with('['));
+        self.stamp(&line[start..]).map(|stamp| (start, stamp)).or_else(|| self.find_late_time(line))
+    }
+
+    fn find_late_time(&self, line: &str) -> Option<(usize, Stamp)> {
+        let prose = words::opens_sentence(line);
+        if prose && !self.late_time {
+            return None;
+        }
+        let (bytes, mut at) = (line.as_bytes(), 0);
+        let mut columns = if self.late_time { KNOWN_LEAD_COLUMNS } else { LEAD_COLUMNS };
+        while columns > 0 && at < LEAD_BYTES {
+            let ends =
+                |lanes: Lanes| lanes.blanks() | lanes.is(b'[') | lanes.is(b'|') | lanes.is(b':');
+            at += scan::until(&bytes[at..], ends) + 1;
+            if matches!(bytes.get(at)?, b' ' | b'[')
+                || (bytes[at - 1] == b':' && !bytes[..at].ends_with(b"::"))
+            {
+                continue;
+            }
+            columns -= 1;
+            let credible = |stamp: &Stamp| match stamp.style {
+                Style::Clock => words::level_among(&line[..at]).is_some(),
+                Style::Epoch => self.late_time && !prose,
+                _ => true,
+            };
+            if let Some(stamp) = self.stamp(&line[at..]).filter(credible) {
+                return Some((at, stamp));
+            }
+        }
+        None
+    }
+}
+
+/// An application's own record, inside what a collector wrote around it.
+pub(super) fn within<'a>(envelope: &Record<'a>, inner: &Record<'a>) -> Record<'a> {
+    let either = |outer: &'a str, inner| if outer.is_empty() { inner } else { outer };
+    Record {
+        place: envelope.place,
+        raw: envelope.raw,
+        kind: envelope.kind,
+        time: envelope.time.or(inner.time),
+        level: if inner.level == Level::Unknown { envelope.level } else { inner.level },
+        service: either(envelope.service, inner.service),
+        instance: either(envelope.instance, inner.instance),
+        trace: envelope.trace.or(inner.trace),
+        span: envelope.span.or(inner.span),
+        ..inner.clone()
+    }
+}
+
+/// The level of a line whose header names none: `error: no route`, or the head of a stack trace.
+fn implied_level(message: &str) -> Level {
+    if let Some(level) = words::labelled(message).and_then(Level::from_word) {
+        return level;
+    }
+    stack::level(message)
+}
+
+/// A line while its header is being taken off.
+struct Header<'a, 'f> {
+    record: &'f mut Record<'a>,
+    /// What has not been claimed for the header.
+    rest: &'a str,
+    fields: &'f mut Vec<Field<'a>>,
+}
+
+impl<'a> Header<'a, '_> {
+    fn read(&mut self, layout: &Layout) {
+        self.rest = self.rest.trim_ascii_start();
+        if self.priority(layout) || self.glog(layout) || self.logfmt(layout) {
+            return;
+        }
+        let Some((start, stamp)) = layout.find_time(self.rest) else {
+            if self.leading_level() {
+                self.origin();
+                self.logfmt(layout);
+            }
+            return;
+        };
+        self.record.time = Some(stamp.time);
+        if start > 1 && words::opens_sentence(self.rest) {
+            return;
+        }
+        let lead = words::trim(&self.rest[..start], |byte| {
+            matches!(byte, b' ' | b'\t' | b'[' | b'|' | b':')
+        });
+        self.rest = &self.rest[start + stamp.len..];
+        let style =
+            if stamp.style == Style::Epoch { self.second_time(layout) } else { stamp.style };
+        if let [b']' | b',', ..] = self.rest.as_bytes() {
+            self.rest = &self.rest[1..];
+        }
+        if self.access(lead) {
+            return;
+        }
+        if !matches!(lead, "" | "-") {
+            self.record.level = words::level_among(lead).unwrap_or(self.record.level);
+            self.field("context", lead);
+        }
+        if !self.syslog(style) {
+            self.columns();
+        }
+        self.logfmt(layout);
+    }
+
+    /// A collector may put an epoch number before a line's own time, which then ends the header.
+    fn second_time(&mut self, layout: &Layout) -> Style {
+        let mut rest = self.rest.trim_ascii_start();
+        for _ in 0..LEAD_COLUMNS {
+            if let Some(stamp) = layout.stamp(rest).filter(|stamp| stamp.style != Style::Epoch) {
+                self.field("context", self.rest[..self.rest.len() - rest.len()].trim_ascii());
+                self.rest = &rest[stamp.len..];
+                if let Some(time) = self.record.time.as_mut().filter(|t| t.0 % 1_000_000_000 == 0) {
+                    time.0 += stamp.time.0.rem_euclid(1_000_000_000);
+                }
+                return stamp.style;
+            }
+            let (word, after) = words::split(rest);
+            if words::is_plain(word) && word.starts_with(char::is_uppercase) {
+                break;
+            }
+            rest = after;
+        }
+        Style::Epoch
+    }
+
+    /// `E0517 15:04:22.619632 1952 main.cc:253] message`
+    #[inline]
+    fn glog(&mut self, layout: &Layout) -> bool {
+        let [letter, b'0'..=b'2', b'0'..=b'9', ..] = *self.rest.as_bytes() else { return false };
+        let Some(level) = words::level_of_letter(letter) else { return false };
+        let Some(stamp) = layout.stamp(&self.rest[1..]) else { return false };
+        let Some((origin, message)) = self.rest[1 + stamp.len..].split_once(']') else {
+            return false;
+        };
+        (self.record.time, self.record.level, self.rest) = (Some(stamp.time), level, message);
+        self.field("caller", origin.rsplit(' ').next().unwrap_or_default());
+        true
+    }
+
+    #[inline]
+    fn field(&mut self, name: &'static str, value: &'a str) {
+        if !matches!(value, "" | "-") {
+            self.fields.push((name.into(), value.into()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

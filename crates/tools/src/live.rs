@@ -1,0 +1,176 @@
+//! The telemetry tools over live sources.
+//!
+//! What the sources give is kept as files and indexed with the operator's own, so every tool works
+//! on it unchanged. This adds only the fetching: a window at the start, and later whatever a call
+//! reaches for that is not there yet.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{PoisonError, RwLock};
+
+use anyhow::bail;
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use tokio::sync::Mutex;
+
+use super::telemetry::{Options, Telemetry};
+use super::{Output, ToolError, Toolset, schema};
+use cairn_core::facts::Inventory;
+use cairn_session::ToolSpec;
+use cairn_sources::{Fetched, Period, WindowConfig};
+
+/// A call that ends this little outside what is fetched has only rounded its times.
+const ROUNDING_SECONDS: i64 = 60;
+
+pub struct Live {
+    /// The operator's own files.
+    paths: Vec<PathBuf>,
+    window: WindowConfig,
+    takes_promql: bool,
+    /// It is held while fetching, so that calls made side by side ask for nothing twice.
+    progress: Mutex<Progress>,
+    /// Replaced whenever there is more to index.
+    current: RwLock<Indexed>,
+}
+
+/// The tools over what has been fetched, and the sources that had failed by then.
+struct Indexed {
+    tools: Telemetry,
+    failed: Vec<String>,
+}
+
+struct Progress {
+    fetched: Fetched,
+    /// The revision that the tools have.
+    indexed: u32,
+    /// Each call so far. A failed source is asked again only when a call is repeated, since one
+    /// that hangs would otherwise hold up every call.
+    calls: HashSet<(String, Map<String, Value>)>,
+}
+
+impl Live {
+    /// Fetches the window around the trouble, or what an earlier run of the session failed to.
+    pub async fn open(
+        paths: Vec<PathBuf>,
+        mut fetched: Fetched,
+        window: WindowConfig,
+        options: Options,
+    ) -> anyhow::Result<Self> {
+        if fetched.window().is_none() {
+            fetched.cover(window.around(options.at, Timestamp::now())).await?;
+        } else {
+            fetched.retry().await?;
+        }
+        let tools = Telemetry::open(fetched.files(&paths), options).await?;
+        let current = Indexed { tools, failed: fetched.failed_sources() }.into();
+        let takes_promql = fetched.takes_promql();
+        let progress = Progress { indexed: fetched.revision(), fetched, calls: HashSet::new() };
+        Ok(Self { paths, window, takes_promql, progress: progress.into(), current })
+    }
+
+    fn tools(&self) -> Telemetry {
+        self.current.read().unwrap_or_else(PoisonError::into_inner).tools.clone()
+    }
+
+    async fn fetch_for(&self, name: &str, arguments: &str) -> anyhow::Result<()> {
+        let Progress { fetched, indexed, calls } = &mut *self.progress.lock().await;
+        let Some(first) = fetched.window() else { return Ok(()) };
+        let (tools, arguments) = (self.tools(), schema::object(arguments)?);
+        if !calls.insert((name.to_owned(), arguments.clone())) {
+            fetched.retry().await?;
+        }
+        let text = |key: &str| arguments.get(key)?.as_str().map(str::trim);
+        let time = |key| tools.instant(text(key)?);
+        let asked =
+            asked(time("from"), time("to"), time("at"), first, self.window, Timestamp::now());
+        if let Some(period) = asked.filter(|&period| fetched.lacks(period) > ROUNDING_SECONDS) {
+            fetched.cover(period).await?;
+        }
+        let query = text("query").filter(|_| name == "metrics" && self.takes_promql);
+        if let Some(query) =
+            query.filter(|query| is_promql(query) || is_name(query) && !tools.has_metric(query))
+        {
+            fetched.query(query, asked.unwrap_or(first)).await?;
+        }
+        // This also makes up for a call that was abandoned after it had fetched.
+        if *indexed != fetched.revision() {
+            let tools = Telemetry::open(fetched.files(&self.paths), tools.options).await?;
+            *self.current.write().unwrap_or_else(PoisonError::into_inner) =
+                Indexed { tools, failed: fetched.failed_sources() };
+            *indexed = fetched.revision();
+        }
+        // The view would take the query for words, and show series that are not its result.
+        if query.is_some_and(|query| is_promql(query) && !self.tools().has_metric(query)) {
+            bail!(
+                "the query gave no series. Check its labels, and overview for a source that failed"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Toolset for Live {
+    fn specs(&self) -> Vec<ToolSpec> {
+        let mut specs = self.tools().specs();
+        for spec in &mut specs {
+            match &*spec.name {
+                "overview" => {
+                    spec.description +=
+                        " Any tool fetches more for a from or to outside the time span."
+                }
+                "metrics" if self.takes_promql => spec.description += " query may be PromQL.",
+                _ => {}
+            }
+        }
+        specs
+    }
+
+    async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
+        self.fetch_for(name, arguments).await.map_err(|error| ToolError(format!("{error:#}")))?;
+        self.tools().call(name, arguments).await
+    }
+
+    fn inventory(&self) -> Inventory {
+        let Indexed { tools, failed } =
+            &*self.current.read().unwrap_or_else(PoisonError::into_inner);
+        Inventory { failed: failed.clone(), ..tools.inventory() }
+    }
+}
+
+/// The period that a call's times reach over, if it gives any. An open end is the window's own,
+/// or, far from the window, a window's length away.
+fn asked(
+    from: Option<Timestamp>,
+    to: Option<Timestamp>,
+    at: Option<Timestamp>,
+    first: Period,
+    window: WindowConfig,
+    now: Timestamp,
+) -> Option<Period> {
+    let period = match (from, to) {
+        (Some(from), Some(to)) => Period::between(from, to),
+        (Some(from), None) if from < first.end() => Period::between(from, first.end()),
+        (Some(from), None) => {
+            Period { from: from.as_second(), to: from.as_second() + first.seconds() }
+        }
+        (None, Some(to)) if to > first.start() => Period::between(first.start(), to),
+        (None, Some(to)) => Period { from: to.as_second() - first.seconds(), to: to.as_second() },
+        (None, None) => {
+            window.around(at.filter(|at| !(first.start()..first.end()).contains(at))?.into(), now)
+        }
+    };
+    let period = Period { from: period.from.max(0), to: period.to.min(now.as_second()) };
+    (period.seconds() > 0).then_some(period)
+}
+
+fn is_promql(query: &str) -> bool {
+    query.contains(['(', '{', '['])
+        || [" > ", " < ", " == ", " / "].iter().any(|sign| query.contains(sign))
+}
+
+fn is_name(query: &str) -> bool {
+    query.contains('_')
+        && query.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | ':'))
+}

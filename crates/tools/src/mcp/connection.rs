@@ -1,0 +1,244 @@
+//! One MCP server: starting it, calling it, starting it again when it has died, and closing it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use jiff::Timestamp;
+use reqwest::header::{self, HeaderMap, HeaderValue, RETRY_AFTER};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ErrorCode,
+    Implementation, ProtocolVersion, Tool,
+};
+use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
+use serde_json::{Map, Value};
+use tokio::process::Command;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::child::{Child, LastWords};
+use super::config::{ServerConfig, expand};
+use cairn_platform::http::{USER_AGENT, retry_after, secret_header};
+
+/// Enough for `npx` or `uvx` to fetch a server, and for a wide query.
+const TIMEOUT_SECONDS: u64 = 60;
+/// A program that has died this often would only die again.
+const MAX_STARTS: u32 = 4;
+/// The pauses after a 429 that names no wait. Together they outlast Datadog's window of ten seconds.
+const PAUSE_SECONDS: [u64; 4] = [1, 2, 4, 8];
+/// A longer wait is the operator's decision.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+/// The library gives a child three seconds after its input closes, and three more after SIGTERM.
+const CLOSE_WAIT: Duration = Duration::from_secs(8);
+
+type Client = RunningService<RoleClient, ClientConfig>;
+
+pub struct Connection {
+    pub name: String,
+    pub config: ServerConfig,
+    /// Variables that a child does not inherit.
+    withheld: Vec<String>,
+    link: Mutex<Link>,
+}
+
+#[derive(Default)]
+struct Link {
+    client: Option<Client>,
+    starts: u32,
+    last_words: Option<LastWords>,
+}
+
+/// A 429. The server has not run the request, so it is safe to send again.
+#[derive(Debug, thiserror::Error)]
+#[error("HTTP 429 Too Many Requests; try again later")]
+struct Busy(Option<Duration>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The server says that the arguments are wrong.
+    Rejected(String),
+    /// The server could not answer.
+    Down(String),
+}
+
+impl Connection {
+    pub fn new(name: String, config: ServerConfig, withheld: Vec<String>) -> Self {
+        Self { name, config, withheld, link: Mutex::default() }
+    }
+
+    /// Starts the server and lists its tools, or says why not.
+    pub async fn tools(&self) -> Result<Vec<Tool>, String> {
+        self.in_time(|| async { self.peer().await?.list_all_tools().await.map_err(explain) }).await
+    }
+
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: Map<String, Value>,
+    ) -> Result<CallToolResult, Failure> {
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let call = || async {
+            match self.peer().await?.call_tool(request.clone()).await {
+                Err(ServiceError::McpError(error)) if error.code == ErrorCode::INVALID_PARAMS => {
+                    Ok(Err(Failure::Rejected(error.message.into_owned())))
+                }
+                answer => answer.map(Ok).map_err(explain),
+            }
+        };
+        self.in_time(call).await.map_err(Failure::Down)?
+    }
+
+    pub async fn close(&self) {
+        if let Some(mut client) = self.link.lock().await.client.take() {
+            // Whatever is left after this is killed when the client is dropped.
+            let _ = client.close_with_timeout(CLOSE_WAIT).await;
+        }
+    }
+
+    async fn in_time<T, F>(&self, work: impl Fn() -> F) -> Result<T, String>
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
+        let seconds = self.config.timeout_seconds.unwrap_or(TIMEOUT_SECONDS);
+        match timeout(Duration::from_secs(seconds), patiently(work)).await {
+            Ok(Ok(done)) => Ok(done),
+            Ok(Err(error)) => {
+                Err(format!("{error:#}{}", self.last_words().await.unwrap_or_default()))
+            }
+            Err(_) => Err(format!("timed out after {seconds} s (its timeout_seconds)")),
+        }
+    }
+
+    async fn peer(&self) -> anyhow::Result<Peer<RoleClient>> {
+        let mut link = self.link.lock().await;
+        if let Some(client) = link.client.as_ref().filter(|client| !client.is_transport_closed()) {
+            return Ok(client.peer().clone());
+        }
+        if link.starts == MAX_STARTS {
+            bail!("the server has died {MAX_STARTS} times and is not started again");
+        }
+        link.starts += u32::from(self.config.command.is_some());
+        // The protocol of 2026 has no `initialize`. Most servers speak both, and an older one may
+        // meet the new opening with silence, so that comes second.
+        let started = match self.start(&mut link, ClientLifecycleMode::Initialize).await? {
+            Err(refusal @ ClientInitializeError::JsonRpcError(_)) => {
+                let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+                let opening = ClientLifecycleMode::Discover { preferred_versions };
+                self.start(&mut link, opening).await?.map_err(|_| refusal)
+            }
+            started => started,
+        };
+        Ok(link.client.insert(started.map_err(explain_start)?).peer().clone())
+    }
+
+    /// The outer error is in the configuration, and the inner one is the server's.
+    async fn start(
+        &self,
+        link: &mut Link,
+        opening: ClientLifecycleMode,
+    ) -> anyhow::Result<Result<Client, ClientInitializeError>> {
+        let identity = Implementation::new("cairn", env!("CARGO_PKG_VERSION"));
+        let us = ClientConfig::new(ClientCapabilities::default(), identity);
+        Ok(match (&self.config.command, &self.config.url) {
+            (Some(program), None) => {
+                let (child, last_words) = Child::spawn(self.command(program)?)
+                    .with_context(|| format!("cannot run {program}"))?;
+                link.last_words = last_words;
+                us.serve_with_lifecycle(child, opening).await
+            }
+            (None, Some(url)) => us.serve_with_lifecycle(self.http(url)?, opening).await,
+            _ => bail!("it needs either a command or a url"),
+        })
+    }
+
+    fn command(&self, program: &str) -> anyhow::Result<Command> {
+        let mut command = Command::new(cairn_platform::program(&expand(program)?));
+        for argument in &self.config.args {
+            command.arg(expand(argument)?);
+        }
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
+        for (name, value) in &self.config.env {
+            command.env(name, expand(value)?);
+        }
+        if let Some(folder) = &self.config.cwd {
+            command.current_dir(folder);
+        }
+        Ok(command)
+    }
+
+    fn http(&self, url: &str) -> anyhow::Result<StreamableHttpClientTransport<reqwest::Client>> {
+        let header = |(name, value): (&String, &String)| {
+            secret_header(name, &expand(value)?)
+                .with_context(|| format!("the header {name} holds a character that is not allowed"))
+        };
+        let mut headers: HashMap<_, _> =
+            self.config.headers.iter().map(header).collect::<anyhow::Result<_>>()?;
+        // The library's own client is kept, since it follows redirects within an origin.
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        let config =
+            StreamableHttpClientTransportConfig::with_uri(expand(url)?).custom_headers(headers);
+        Ok(StreamableHttpClientTransport::from_config(config))
+    }
+
+    async fn last_words(&self) -> Option<String> {
+        let last_words = self.link.try_lock().ok()?.last_words.clone()?;
+        Some(format!(". Its last words: {}", last_words.line().await?))
+    }
+}
+
+/// Does the work again for as long as the server is [`Busy`] and the pauses last.
+async fn patiently<T, F>(work: impl Fn() -> F) -> anyhow::Result<T>
+where
+    F: Future<Output = anyhow::Result<T>>,
+{
+    for pause in PAUSE_SECONDS.map(Duration::from_secs) {
+        let wait = match work().await {
+            Err(error) => match error.downcast_ref::<Busy>().map(|busy| busy.0.unwrap_or(pause)) {
+                Some(wait) if wait <= MAX_WAIT => wait,
+                _ => return Err(error),
+            },
+            done => return done,
+        };
+        tokio::time::sleep(wait).await;
+    }
+    work().await
+}
+
+fn explain(error: ServiceError) -> anyhow::Error {
+    match error {
+        ServiceError::TransportClosed => anyhow!("the server closed the connection"),
+        ServiceError::TransportSend(failure) => root_cause(&*failure.error),
+        ServiceError::McpError(error) => anyhow!("{}", error.message),
+        other => anyhow!("{other}"),
+    }
+}
+
+fn explain_start(error: ClientInitializeError) -> anyhow::Error {
+    match error {
+        _ if error.is_authorization_required() => anyhow!("it wants a valid key in its headers"),
+        ClientInitializeError::ConnectionClosed(_) => anyhow!("the server closed the connection"),
+        ClientInitializeError::TransportError { error, .. } => root_cause(&*error.error),
+        other => anyhow!("{other}"),
+    }
+}
+
+/// The library's error does not give the client's error as its source.
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
+    let error = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(inner)) => inner,
+        Some(StreamableHttpError::HttpStatus(refusal)) if refusal.status == 429 => {
+            let asked = refusal.retry_after.iter().filter_map(|text| text.parse().ok());
+            let headers: HeaderMap = asked.map(|value| (RETRY_AFTER, value)).collect();
+            return Busy(retry_after(&headers, Timestamp::now())).into();
+        }
+        _ => error,
+    };
+    anyhow::Error::msg(cairn_platform::http::root_cause(error))
+}

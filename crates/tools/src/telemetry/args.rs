@@ -1,0 +1,123 @@
+//! The arguments of the telemetry tools, and their schemas. Every word here costs tokens in each request.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::host::NoArgs;
+use crate::schema::spec;
+use cairn_session::ToolSpec;
+use cairn_telemetry::mine::Grouping;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ChangesArgs {
+    /// About when the trouble began
+    pub at: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Filter {
+    pub service: Option<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct PatternArgs {
+    #[serde(flatten)]
+    pub filter: Filter,
+    #[schemars(schema_with = "grouping_schema")]
+    #[serde(default)]
+    pub grouping: Grouping,
+    /// An id from a result, to see its values
+    pub template: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TraceArgs {
+    pub id: String,
+    #[serde(flatten)]
+    pub filter: Filter,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct QueryArgs {
+    #[serde(flatten)]
+    pub filter: Filter,
+    /// Words to match
+    pub query: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct RecordsArgs {
+    #[serde(flatten)]
+    pub filter: Filter,
+    pub contains: Option<String>,
+    pub template: Option<String>,
+    pub limit: Option<usize>,
+    pub offset: Option<usize>,
+    /// Open one record, like f2:14~k3x9a
+    pub pointer: Option<String>,
+    /// Neighbours on each side of it
+    pub around: Option<usize>,
+}
+
+/// The names alone; the derived schema would explain each of them.
+fn grouping_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": ["broad", "normal", "detailed"]})
+}
+
+/// The tools as they are with views.
+pub fn specs() -> Vec<ToolSpec> {
+    vec![
+        spec::<NoArgs>("overview", "Sources, services, time span, volumes and gaps."),
+        spec::<ChangesArgs>(
+            "changes",
+            "What differs from the baseline across all signals, ranked.",
+        ),
+        spec::<PatternArgs>(
+            "log_patterns",
+            "All logs as templates with counts, bursts and values. In every tool, from and to are UTC: 14:02:11 or RFC 3339.",
+        ),
+        spec::<PatternArgs>(
+            "span_patterns",
+            "All spans as a call tree with failures, latency and outliers.",
+        ),
+        spec::<Filter>("service_edges", "Calls between services with failures and latency."),
+        spec::<TraceArgs>("trace", "One trace with its logs."),
+        spec::<QueryArgs>("metrics", "Metric series as levels, trends and change points."),
+        spec::<QueryArgs>("events", "Deploys, restarts and readiness."),
+        spec::<RecordsArgs>("records", "Raw records in time order."),
+    ]
+}
+
+/// The same tools as they are without views: each gives a page, from an offset.
+pub fn raw_specs() -> Vec<ToolSpec> {
+    let mut specs = specs();
+    for spec in &mut specs {
+        let description = match &*spec.name {
+            "changes" => "Raw records from a time on.",
+            "log_patterns" => "Raw logs. In every tool, from and to are UTC: 14:02:11 or RFC 3339.",
+            "span_patterns" | "service_edges" => "Raw spans.",
+            "trace" => "The raw records of one trace.",
+            "metrics" => "Raw metric points.",
+            "events" => "Raw events.",
+            _ => continue,
+        };
+        description.clone_into(&mut spec.description);
+        spec.parameters["properties"]["offset"] = json!({"type": "integer"});
+    }
+    specs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cairn_core::text;
+
+    #[test]
+    fn the_schemas_leave_room_for_a_small_model() {
+        let tokens = text::tokens(&serde_json::to_string(&specs()).unwrap());
+        assert!(tokens < 1_150, "{tokens}");
+    }
+}

@@ -1,0 +1,217 @@
+//! The telemetry tools: each call's arguments become a scope on the index, and a view of it.
+
+mod args;
+mod raw;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use regex::Regex;
+
+pub use args::{ChangesArgs, PatternArgs, QueryArgs, RecordsArgs, TraceArgs};
+use resolve::given;
+
+use super::host::NoArgs;
+use super::schema::parse;
+use super::{Output, ToolError, Toolset};
+use cairn_analysis::view::{self, Page, Scope, Selection, View};
+use cairn_core::facts::{Examined, Inventory, Signal};
+use cairn_core::text;
+use cairn_session::{Origin, Settings, ToolSpec};
+use cairn_sources::files::Files;
+use cairn_telemetry::index::{Index, Pointer};
+use cairn_telemetry::mine::Grouping;
+use cairn_telemetry::read::Input;
+
+/// How many records a call gets if it names no limit.
+const RECORDS: usize = 20;
+
+/// How the tools answer.
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    /// About when the trouble began.
+    pub at: Option<Timestamp>,
+    /// The budget of one view.
+    pub tokens: usize,
+    /// Off gives raw pages in place of views.
+    pub views: bool,
+}
+
+impl Options {
+    pub fn new(at: Option<Timestamp>, settings: &Settings) -> Self {
+        Self { at, tokens: settings.view_tokens(), views: settings.levers.views }
+    }
+}
+
+/// The tools over one index. A clone shares the index, and may answer with other options.
+#[derive(Clone)]
+pub struct Telemetry {
+    index: Arc<Index>,
+    inventory: Arc<Inventory>,
+    pub options: Options,
+}
+
+impl Telemetry {
+    /// Reads and indexes the files.
+    pub async fn open(files: Files, options: Options) -> anyhow::Result<Self> {
+        tokio::task::spawn_blocking(move || Ok(Self::new(files.index()?, options))).await?
+    }
+
+    fn new(index: Index, options: Options) -> Self {
+        Self { inventory: Arc::new(view::inventory(&index)), index: Arc::new(index), options }
+    }
+
+    /// The instant that a time in a call names.
+    pub fn instant(&self, text: &str) -> Option<Timestamp> {
+        let whole = Scope::whole(&self.index, self.options.at.map(Into::into), self.options.tokens);
+        resolve::time(&whole, Signal::Logs, text).ok().map(|named| named.from.into())
+    }
+
+    pub fn has_metric(&self, name: &str) -> bool {
+        self.index.metrics().iter().any(|metric| metric.name == name)
+    }
+
+    fn view(&self, name: &str, arguments: &str) -> Result<View, ToolError> {
+        let whole = Scope::whole(&self.index, self.options.at.map(Into::into), self.options.tokens);
+        match name {
+            "overview" => parse::<NoArgs>(arguments).map(|_| view::overview(&whole)),
+            "records" => records(whole, &parse(arguments)?),
+            _ if !self.options.views => raw::page(whole, name, arguments),
+            "changes" => Ok(view::changes::changes(&changes_scope(whole, &parse(arguments)?)?)),
+            "log_patterns" => patterns(whole, Signal::Logs, &parse(arguments)?),
+            "span_patterns" => patterns(whole, Signal::Traces, &parse(arguments)?),
+            "service_edges" => {
+                Ok(view::service_edges(&resolve::scope(whole, &parse(arguments)?, Signal::Traces)?))
+            }
+            "trace" => {
+                let TraceArgs { id, filter } = parse(arguments)?;
+                Ok(view::trace(
+                    &resolve::scope(whole, &filter, Signal::Traces)?,
+                    resolve::trace(whole.index, &id)?,
+                ))
+            }
+            "metrics" => {
+                let QueryArgs { filter, query } = parse(arguments)?;
+                Ok(view::metrics(&resolve::scope(whole, &filter, Signal::Metrics)?, given(&query)))
+            }
+            "events" => {
+                let QueryArgs { filter, query } = parse(arguments)?;
+                Ok(view::events(&resolve::scope(whole, &filter, Signal::Events)?, given(&query)))
+            }
+            _ => Err(no_such_tool(name)),
+        }
+    }
+}
+
+#[async_trait]
+impl Toolset for Telemetry {
+    fn specs(&self) -> Vec<ToolSpec> {
+        if self.options.views { args::specs() } else { args::raw_specs() }
+    }
+
+    async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
+        let (tools, name, arguments) = (self.clone(), name.to_owned(), arguments.to_owned());
+        let view = tokio::task::spawn_blocking(move || tools.view(&name, &arguments)).await;
+        let View { text, facts } =
+            view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
+        Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
+    }
+
+    fn inventory(&self) -> Inventory {
+        Inventory::clone(&self.inventory)
+    }
+}
+
+/// Checks a tool's name before any file is read.
+pub fn check_name(name: &str) -> Result<(), ToolError> {
+    if args::specs().iter().any(|spec| spec.name == name) {
+        Ok(())
+    } else {
+        Err(no_such_tool(name))
+    }
+}
+
+fn no_such_tool(name: &str) -> ToolError {
+    let names: Vec<String> = args::specs().into_iter().map(|spec| spec.name).collect();
+    ToolError(format!(
+        "there is no telemetry tool {:?}. There are {}",
+        text::one_line(name, 40),
+        names.join(", ")
+    ))
+}
+
+fn changes_scope<'a>(whole: Scope<'a>, args: &ChangesArgs) -> Result<Scope<'a>, ToolError> {
+    let at = given(&args.at).map(|at| resolve::time(&whole, Signal::Logs, at)).transpose()?;
+    Ok(Scope { at: at.map(|at| at.from).or(whole.at), ..whole })
+}
+
+/// A template is shown by the view of its own signal, whichever tool was asked.
+fn patterns(whole: Scope<'_>, signal: Signal, args: &PatternArgs) -> Result<View, ToolError> {
+    let scope = resolve::scope(whole, &args.filter, signal)?;
+    let only = given(&args.template).map(|name| resolve::template(&scope, name)).transpose()?;
+    let grouping = args.grouping;
+    Ok(match only.map_or(signal, |id| scope.index.template(id).signal) {
+        Signal::Traces => view::span_patterns(&scope, grouping, only),
+        _ => view::log_patterns(&scope, grouping, only),
+    })
+}
+
+fn records(whole: Scope<'_>, args: &RecordsArgs) -> Result<View, ToolError> {
+    if let Some(pointer) = given(&args.pointer) {
+        let pointer = pointer.parse::<Pointer>().map_err(|error| ToolError(error.to_string()))?;
+        let start =
+            view::Start { offset: args.offset.unwrap_or(0), contains: given(&args.contains) };
+        let opened = view::open_record(&whole, pointer, args.around.unwrap_or(0), start);
+        return opened.map_err(|gone| {
+            ToolError(format!("{pointer} is {gone}. Check that the pointer was copied whole"))
+        });
+    }
+    let scope = resolve::exact_scope(whole, &args.filter, Signal::Logs)?;
+    let template = given(&args.template).map(|name| resolve::template(&scope, name)).transpose()?;
+    let selection = Selection { template, contains: given(&args.contains), ..Selection::default() };
+    let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(RECORDS);
+    Ok(view::records(
+        &scope,
+        "records",
+        selection,
+        Page { offset: args.offset.unwrap_or(0), limit },
+    ))
+}
+
+/// One view of telemetry that another tool returned, or nothing if the bytes hold none. Its index
+/// is not kept, so the view has no pointers and names no further calls.
+pub fn digest(name: &str, bytes: Arc<[u8]>, tokens: usize) -> Option<View> {
+    /// A query that returned no more services than this was aimed at each of them.
+    const AIMED_SERVICES: usize = 3;
+    static LINKS: LazyLock<Regex> = LazyLock::new(|| {
+        text::pattern(r"(?m)(?:;| \|) (?:(?:first )?f1:[\d.]+~\w{5}|\w+ \{.*\} opens the next)$")
+    });
+    let index = Index::build(vec![Input::memory(name, bytes)], Vec::new(), None);
+    let scope = Scope::whole(&index, None, tokens);
+    let volume =
+        |signal| index.templates_of(signal, None).map(|t| index.entries(t.id).len()).sum::<usize>();
+    let volumes =
+        [Signal::Logs, Signal::Traces, Signal::Events].map(|signal| (volume(signal), signal));
+    let (_, signal) = volumes
+        .into_iter()
+        .chain([(index.metrics().len(), Signal::Metrics)])
+        .max()
+        .filter(|most| most.0 > 0)?;
+    let grouping = Grouping::default();
+    let View { text, mut facts } = match signal {
+        Signal::Logs => view::log_patterns(&scope, grouping, None),
+        Signal::Traces => view::span_patterns(&scope, grouping, None),
+        Signal::Metrics => view::metrics(&scope, None),
+        Signal::Events => view::events(&scope, None),
+    };
+    let services: Vec<_> = index.services().filter(|&id| index.has(id, signal)).collect();
+    if services.len() <= AIMED_SERVICES {
+        let look = |id| Examined { signal, service: Some(index.name(id).to_owned()) };
+        facts.looked = services.into_iter().map(look).collect();
+    }
+    Some(View { text: LINKS.replace_all(&text, "").into_owned(), facts })
+}

@@ -1,0 +1,47 @@
+//! The toolsets of one session, as one.
+
+use std::sync::Arc;
+
+use super::Toolset;
+use cairn_core::facts::Inventory;
+use cairn_session::ToolSpec;
+
+#[derive(Clone, Default)]
+pub struct Toolbox {
+    toolsets: Vec<(Arc<dyn Toolset>, Vec<ToolSpec>)>,
+}
+
+impl Toolbox {
+    pub fn add(&mut self, toolset: Arc<dyn Toolset>) {
+        let specs = toolset.specs();
+        self.toolsets.push((toolset, specs));
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.toolsets.iter().flat_map(|(_, specs)| specs)
+    }
+
+    /// The toolset that has the tool `name`.
+    pub fn owner(&self, name: &str) -> Option<&Arc<dyn Toolset>> {
+        let mut owners =
+            self.toolsets.iter().filter(|(_, specs)| specs.iter().any(|spec| spec.name == name));
+        owners.next().map(|(toolset, _)| toolset)
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let mut whole = Inventory::default();
+        for part in self.toolsets.iter().map(|(toolset, _)| toolset.inventory()) {
+            whole.records += part.records;
+            whole.range = whole.range.or(part.range);
+            whole.services.extend(part.services);
+            whole.edges.extend(part.edges);
+            whole.gaps.extend(part.gaps);
+            whole.failed.extend(part.failed);
+        }
+        whole
+    }
+
+    pub async fn close(&self) {
+        futures::future::join_all(self.toolsets.iter().map(|(toolset, _)| toolset.close())).await;
+    }
+}
