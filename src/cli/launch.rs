@@ -153,9 +153,9 @@ impl Host {
         let memory = Memory::of(self.store.list()?, log.folder().id());
         let mut toolbox = Toolbox::default();
         if let Some(tools) =
-            self.toolset(&task, Some(log.folder()), Options::new(task.at, &settings)).await?
+            self.toolset(&task, Some(log.folder()), Options::new(&task, &settings)).await?
         {
-            toolbox.add(tools);
+            toolbox.add_telemetry(tools);
         }
         if settings.model == BUILTIN && !servers.is_empty() {
             let advice = "The built-in investigator calls no MCP tools: name a model with --model";

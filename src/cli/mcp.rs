@@ -23,8 +23,8 @@ use cairn_session::{ResultId, ToolSpec};
 
 use cairn_telemetry::read::is_stdin;
 use cairn_tools::host::{self, RecallArgs};
-use cairn_tools::telemetry::Options;
-use cairn_tools::{ToolError, Toolset, schema};
+use cairn_tools::telemetry::{Options, TelemetryTools};
+use cairn_tools::{ToolError, schema};
 
 const INSTRUCTIONS: &str = "Compressed views over all records of an incident's telemetry. Start with \
     overview and changes. A result starts with its pointer, like [r7]: recall_observation brings it \
@@ -56,7 +56,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             )?
             .into(),
         allowance: Allowance { bytes: task.settings.result_bytes(), tokens: usize::MAX },
-        tools: host.bare_toolset(&task, Options::new(task.at, &task.settings)).await?,
+        tools: host.bare_toolset(&task, Options::new(&task, &task.settings)).await?,
         results: Mutex::default(),
     };
     match server.serve(rmcp::transport::stdio()).await {
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 struct Server {
-    tools: Arc<dyn Toolset>,
+    tools: Arc<dyn TelemetryTools>,
     redactor: Mutex<Redactor>,
     allowance: Allowance,
     /// As they were served, so no page of a recall can cut into a credential.

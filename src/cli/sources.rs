@@ -17,9 +17,8 @@ use cairn_session::{Folder, State, Task};
 use cairn_sources::files::Files;
 use cairn_sources::{Alert, Fetched, Kind, Source, firing_alerts};
 use cairn_telemetry::read::is_stdin;
-use cairn_tools::Toolset;
 use cairn_tools::live::Live;
-use cairn_tools::telemetry::{Options, Telemetry};
+use cairn_tools::telemetry::{Options, Telemetry, TelemetryTools};
 
 /// A payload of a thousand alerts is a tenth of this.
 const MAX_ALERT_BYTES: u64 = 16 << 20;
@@ -113,7 +112,7 @@ impl Host {
         &self,
         task: &Task,
         options: Options,
-    ) -> anyhow::Result<Arc<dyn Toolset>> {
+    ) -> anyhow::Result<Arc<dyn TelemetryTools>> {
         let advice =
             "there is nothing to look at. Give --from PATH, or set up a source (`cairn init`)";
         Ok(self.toolset(task, None, options).await?.ok_or(UsageError(advice.to_owned()))?)
@@ -126,7 +125,7 @@ impl Host {
         task: &Task,
         folder: Option<&Folder>,
         options: Options,
-    ) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
+    ) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
         let source = |name: &String| {
             Some(Source { name: name.clone(), config: self.config.sources.get(name)?.clone() })
         };
@@ -151,12 +150,15 @@ impl Host {
 pub async fn stored_toolset(
     state: &State,
     folder: &Folder,
-) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
+) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
     let files = Fetched::open(Some(folder.data_path()), Vec::new())?.files(&state.task.paths);
-    over_files(files, Options::new(state.task.at, &state.settings)).await
+    over_files(files, Options::new(&state.task, &state.settings)).await
 }
 
-async fn over_files(files: Files, options: Options) -> anyhow::Result<Option<Arc<dyn Toolset>>> {
+async fn over_files(
+    files: Files,
+    options: Options,
+) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
     if files.paths.is_empty() {
         return Ok(None);
     }

@@ -7,7 +7,7 @@ use super::launch::Host;
 use super::options::{RunOptions, Subject};
 use super::{UsageError, say};
 
-use cairn_tools::telemetry::{self, Options};
+use cairn_tools::telemetry::{Options, Request, Tool};
 use cairn_tools::{ToolError, schema};
 
 #[derive(Debug, clap::Args)]
@@ -32,16 +32,22 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let usage = |ToolError(message)| UsageError(message);
-    telemetry::check_name(&args.name).map_err(usage)?;
+    Tool::named(&args.name).map_err(usage)?;
     schema::object(&args.arguments).map_err(usage)?;
+    let request = Request::parse(&args.name, &args.arguments, !args.raw)?;
     let host = Host::load(RunOptions::default())?;
     let task = host.bare_task(args.subject).await?;
-    let options = Options { at: task.at, tokens: args.tokens as usize, views: !args.raw };
+    let options = Options {
+        question: String::new(),
+        at: task.at,
+        tokens: args.tokens as usize,
+        views: !args.raw,
+    };
 
     let started = Instant::now();
     let tools = host.bare_toolset(&task, options).await?;
     let indexing = started.elapsed();
-    let output = tools.call(&args.name, &args.arguments).await?;
+    let output = tools.answer(request).await?;
     if args.timing {
         let viewing = started.elapsed() - indexing;
         say(&format!("index {} ms, view {} ms", indexing.as_millis(), viewing.as_millis()));

@@ -30,7 +30,8 @@ impl Scene {
         let session = File::open(seeds("sessions").join("concluded.jsonl"))?;
         let log = Log::open(Store::new(store.path()).import(session, None)?)?;
         let files = Files { paths: vec![seeds("files")], ..Files::default() };
-        let options = Options { at: None, tokens: ALLOWANCE.tokens, views: true };
+        let options =
+            Options { question: String::new(), at: None, tokens: ALLOWANCE.tokens, views: true };
         let telemetry = runtime.block_on(Telemetry::open(files, options))?;
         Ok(Self { runtime, telemetry, log, _store: store })
     }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEventKind};
 use ratatui::buffer::Buffer;
 use ratatui::widgets::Widget;
-use serde_json::Value;
 
 use super::display::Display;
 use super::footer::{self, Message};
@@ -23,6 +22,7 @@ use super::widgets::Motion;
 use super::widgets::body::Body;
 use cairn_core::facts::Facts;
 use cairn_session::{Command, ToolResult, Update};
+use cairn_tools::telemetry::Query;
 
 /// Pairs a reply with the reader that waits for it.
 pub type Ticket = u64;
@@ -32,7 +32,7 @@ pub enum Request {
     Home,
     Open(Opening),
     Body { ticket: Ticket, result: Arc<ToolResult> },
-    View { ticket: Ticket, tool: &'static str, arguments: Value },
+    View { ticket: Ticket, query: Query },
     Theme(String),
     Save { text: Arc<String>, title: String },
     Copy(String),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use cairn_core::facts::Facts;
 use cairn_session::{Command, Entry, ToolResult, Update};
+use cairn_tools::Output;
+use cairn_tools::telemetry::Query;
 
 #[async_trait]
 pub trait Host: Send + Sync {
@@ -24,7 +24,7 @@ pub trait Host: Send + Sync {
     async fn body(&self, session: &str, result: Arc<ToolResult>) -> Result<String>;
 
     /// Runs a telemetry tool for the operator's eyes. The session does not learn of it.
-    async fn look(&self, session: &str, tool: &str, arguments: Value) -> Result<Looked>;
+    async fn query(&self, session: &str, query: Query) -> Result<Output>;
 }
 
 /// What the start screen offers.
@@ -95,10 +95,4 @@ pub struct Comparison {
     pub scorecard: String,
     /// How many times faster than usual the two start to play.
     pub speed: f64,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Looked {
-    pub body: String,
-    pub facts: Facts,
 }

@@ -23,7 +23,7 @@ mod watch;
 mod widgets;
 
 pub use display::{Colors, Display};
-pub use host::{Choice, Comparison, Home, Host, Link, Looked, Opening, Source};
+pub use host::{Choice, Comparison, Home, Host, Link, Opening, Source};
 pub use player::beat;
 pub use run::{Beginning, Options, run};
 pub use terminal::is_available;

@@ -178,8 +178,8 @@ impl Screen {
                     read(ticket, body.map(|body| (body, None))).await
                 });
             }
-            Request::View { ticket, tool, arguments } => self.start(async move {
-                let looked = async { host.look(&session?, tool, arguments).await }.await;
+            Request::View { ticket, query } => self.start(async move {
+                let looked = async { host.query(&session?, query).await }.await;
                 read(ticket, looked.map(|looked| (looked.body, Some(Box::new(looked.facts))))).await
             }),
             Request::Theme(name) => {

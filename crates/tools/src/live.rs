@@ -4,18 +4,16 @@
 //! on it unchanged. This adds only the fetching: a window at the start, and later whatever a call
 //! reaches for that is not there yet.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::bail;
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
-use super::telemetry::{Options, Telemetry};
-use super::{Output, ToolError, Toolset, schema};
+use super::telemetry::{Options, Query, Request, Telemetry, TelemetryTools};
+use super::{Output, ToolError, Toolset};
 use cairn_core::facts::Inventory;
 use cairn_session::ToolSpec;
 use cairn_sources::{Fetched, Period, WindowConfig};
@@ -46,7 +44,7 @@ struct Progress {
     indexed: u32,
     /// Each call so far. A failed source is asked again only when a call is repeated, since one
     /// that hangs would otherwise hold up every call.
-    calls: HashSet<(String, Map<String, Value>)>,
+    calls: Vec<Request>,
 }
 
 impl Live {
@@ -65,7 +63,7 @@ impl Live {
         let tools = Telemetry::open(fetched.files(&paths), options).await?;
         let current = Indexed { tools, failed: fetched.failed_sources() }.into();
         let takes_promql = fetched.takes_promql();
-        let progress = Progress { indexed: fetched.revision(), fetched, calls: HashSet::new() };
+        let progress = Progress { indexed: fetched.revision(), fetched, calls: Vec::new() };
         Ok(Self { paths, window, takes_promql, progress: progress.into(), current })
     }
 
@@ -73,21 +71,29 @@ impl Live {
         self.current.read().unwrap_or_else(PoisonError::into_inner).tools.clone()
     }
 
-    async fn fetch_for(&self, name: &str, arguments: &str) -> anyhow::Result<()> {
+    async fn fetch_for(&self, request: &Request) -> anyhow::Result<()> {
         let Progress { fetched, indexed, calls } = &mut *self.progress.lock().await;
         let Some(first) = fetched.window() else { return Ok(()) };
-        let (tools, arguments) = (self.tools(), schema::object(arguments)?);
-        if !calls.insert((name.to_owned(), arguments.clone())) {
+        let tools = self.tools();
+        if calls.contains(request) {
             fetched.retry().await?;
+        } else {
+            calls.push(request.clone());
         }
-        let text = |key: &str| arguments.get(key)?.as_str().map(str::trim);
-        let time = |key| tools.instant(text(key)?);
-        let asked =
-            asked(time("from"), time("to"), time("at"), first, self.window, Timestamp::now());
+        let time = |text: &Option<String>| tools.instant(text.as_deref()?.trim());
+        let (from, to, at) = match (&request.query, request.query.filter()) {
+            (Query::Changes(args), _) => (None, None, time(&args.at)),
+            (_, Some(filter)) => (time(&filter.from), time(&filter.to), None),
+            _ => (None, None, None),
+        };
+        let asked = asked(from, to, at, first, self.window, Timestamp::now());
         if let Some(period) = asked.filter(|&period| fetched.lacks(period) > ROUNDING_SECONDS) {
             fetched.cover(period).await?;
         }
-        let query = text("query").filter(|_| name == "metrics" && self.takes_promql);
+        let query = match &request.query {
+            Query::Metrics(args) if self.takes_promql => args.query.as_deref().map(str::trim),
+            _ => None,
+        };
         if let Some(query) =
             query.filter(|query| is_promql(query) || is_name(query) && !tools.has_metric(query))
         {
@@ -111,6 +117,14 @@ impl Live {
 }
 
 #[async_trait]
+impl TelemetryTools for Live {
+    async fn answer(&self, request: Request) -> Result<Output, ToolError> {
+        self.fetch_for(&request).await.map_err(|error| ToolError(format!("{error:#}")))?;
+        self.tools().answer(request).await
+    }
+}
+
+#[async_trait]
 impl Toolset for Live {
     fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = self.tools().specs();
@@ -128,8 +142,7 @@ impl Toolset for Live {
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
-        self.fetch_for(name, arguments).await.map_err(|error| ToolError(format!("{error:#}")))?;
-        self.tools().call(name, arguments).await
+        self.answer(Request::parse(name, arguments, self.tools().options.views)?).await
     }
 
     fn inventory(&self) -> Inventory {

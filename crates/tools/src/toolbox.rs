@@ -3,18 +3,29 @@
 use std::sync::Arc;
 
 use super::Toolset;
+use super::telemetry::TelemetryTools;
 use cairn_core::facts::Inventory;
 use cairn_session::ToolSpec;
 
 #[derive(Clone, Default)]
 pub struct Toolbox {
     toolsets: Vec<(Arc<dyn Toolset>, Vec<ToolSpec>)>,
+    telemetry: Option<Arc<dyn TelemetryTools>>,
 }
 
 impl Toolbox {
     pub fn add(&mut self, toolset: Arc<dyn Toolset>) {
         let specs = toolset.specs();
         self.toolsets.push((toolset, specs));
+    }
+
+    pub fn add_telemetry(&mut self, tools: Arc<dyn TelemetryTools>) {
+        self.add(tools.clone());
+        self.telemetry = Some(tools);
+    }
+
+    pub fn telemetry(&self) -> Option<&Arc<dyn TelemetryTools>> {
+        self.telemetry.as_ref()
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use clap::ValueEnum;
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinSet, block_in_place};
 
@@ -17,7 +16,7 @@ use crate::cli::options::{RunOptions, Subject};
 use crate::cli::sources::stored_toolset;
 use crate::cli::when::When;
 use crate::cli::{demo, sessions, traces};
-use crate::tui::{self, Choice, Comparison, Home, Link, Looked, Opening, Source};
+use crate::tui::{self, Choice, Comparison, Home, Link, Opening, Source};
 use cairn_core::text;
 use cairn_scenario::Scenario;
 use cairn_session::{
@@ -25,7 +24,8 @@ use cairn_session::{
     ToolResult, Update,
 };
 use cairn_sources::{Alert, firing_alerts};
-use cairn_tools::Toolset;
+use cairn_tools::Output;
+use cairn_tools::telemetry::{Query, TelemetryTools};
 
 const RECENT_SESSIONS: usize = 8;
 /// How often a replay looks for what another process has added to its session.
@@ -44,7 +44,7 @@ pub struct Desk {
 }
 
 /// The telemetry tools of the session that was last run or looked into, under its id.
-type OpenTelemetry = Arc<tokio::sync::Mutex<Option<(String, Arc<dyn Toolset>)>>>;
+type OpenTelemetry = Arc<tokio::sync::Mutex<Option<(String, Arc<dyn TelemetryTools>)>>>;
 
 impl Desk {
     pub fn new(host: Host, subject: Subject) -> Self {
@@ -76,7 +76,7 @@ impl Desk {
     }
 
     /// A replay opens its sources only when the operator first looks into them.
-    async fn telemetry_of(&self, session: &str) -> Result<Arc<dyn Toolset>> {
+    async fn telemetry_of(&self, session: &str) -> Result<Arc<dyn TelemetryTools>> {
         let mut open = self.telemetry.lock().await;
         if let Some((_, tools)) = open.as_ref().filter(|(id, _)| id == session) {
             return Ok(Arc::clone(tools));
@@ -182,8 +182,7 @@ async fn work(
         while inbox.recv().await.is_some_and(|command| forward.send(command).is_ok()) {}
     });
     tell(&agent.log().entries()[told..]);
-    *telemetry.lock().await =
-        agent.toolbox().owner("records").map(|tools| (session, Arc::clone(tools)));
+    *telemetry.lock().await = agent.toolbox().telemetry().map(|tools| (session, Arc::clone(tools)));
     Ok(agent.watched(outbox.clone()).steered(commands).serve().await?)
 }
 
@@ -281,8 +280,7 @@ impl tui::Host for Desk {
         block_in_place(|| Ok(self.host.store.find(session)?.body(&result)?.into_owned()))
     }
 
-    async fn look(&self, session: &str, tool: &str, arguments: Value) -> Result<Looked> {
-        let output = self.telemetry_of(session).await?.call(tool, &arguments.to_string()).await?;
-        Ok(Looked { body: output.body, facts: output.facts })
+    async fn query(&self, session: &str, query: Query) -> Result<Output> {
+        Ok(self.telemetry_of(session).await?.answer(query.into()).await?)
     }
 }

@@ -18,6 +18,7 @@ use cairn_session::{
     Answer, Check, Checklist, ClearPolicy, Confidence, Ending, Evidence, ResultId, Row, Speaker,
     Status, Suspect, Verdict,
 };
+use cairn_tools::telemetry::{Query, Tool};
 
 const REFUSED: &str = "ERROR connect to <addr> refused";
 
@@ -114,11 +115,11 @@ impl Rig {
     }
 
     #[track_caller]
-    fn looked(&mut self) -> (u64, &'static str, serde_json::Value) {
-        let Some(Request::View { ticket, tool, arguments }) = self.app.requests.pop() else {
+    fn looked(&mut self) -> (u64, Query) {
+        let Some(Request::View { ticket, query }) = self.app.requests.pop() else {
             panic!("nothing was looked at")
         };
-        (ticket, tool, arguments)
+        (ticket, query)
     }
 }
 
@@ -264,17 +265,20 @@ fn ctrl_c_quits_only_twice_in_a_row() {
 fn a_template_leads_to_its_values_its_records_and_a_waterfall() {
     let mut rig = Rig::done((80, 24));
     rig.after("r2\n↓\n");
-    assert_eq!(rig.looked().2, json!({"template": "t1"}));
+    assert_eq!(rig.looked().1, Query::parse("log_patterns", r#"{"template": "t1"}"#).unwrap());
     rig.after("R");
-    assert_eq!(rig.looked().1, "records");
+    assert_eq!(rig.looked().1.tool(), Tool::Records);
     rig.after("⎋⎋→\n");
-    let (ticket, _, arguments) = rig.looked();
-    assert_eq!(arguments["pointer"], "f1:1204~k3x9a");
+    let (ticket, query) = rig.looked();
+    assert_eq!(
+        query,
+        Query::parse("records", r#"{"pointer": "f1:1204~k3x9a", "around": 10}"#).unwrap()
+    );
     let body = Body::new("refused trace=4bf92f3577b34da6".to_owned());
     rig.app.receive(Reply::Read { ticket, body, facts: Some(Box::default()) });
     rig.after("\n");
-    let (ticket, tool, arguments) = rig.looked();
-    assert_eq!((tool, arguments), ("trace", json!({"id": "4bf92f3577b34da6"})));
+    let (ticket, query) = rig.looked();
+    assert_eq!(query, Query::parse("trace", r#"{"id": "4bf92f3577b34da6"}"#).unwrap());
     let bar = |depth, service: &str, start_ms, duration_ms| {
         let (service, name) = (service.to_owned(), "GET /cart".to_owned());
         Bar {

@@ -6,7 +6,6 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 use ratatui::widgets::Widget;
 use regex::Regex;
-use serde_json::{Value, json};
 
 use super::page::{Content, Format, Lines, Page};
 use super::{Effect, Scene, View, header, link_in, no_match, search_for, split_foot};
@@ -22,6 +21,7 @@ use cairn_context::clearing::standing;
 use cairn_core::facts::{Facts, Figure};
 use cairn_core::text;
 use cairn_session::{ResultId, State};
+use cairn_tools::telemetry::{Filter, PatternArgs, Query, RecordsArgs, TraceArgs};
 
 /// The records shown on either side of one, and of a template.
 const AROUND: usize = 10;
@@ -52,9 +52,7 @@ impl Reader {
     /// The reader, and the request for what it still lacks.
     pub fn open(target: Target, ticket: Ticket, state: &State) -> (Self, Option<Request>) {
         let reading = || vec![Page::text(TEXT, Body::new("Reading…".to_owned()))];
-        let look = |title: String, tool, arguments: Value| {
-            (title, reading(), Some(Request::View { ticket, tool, arguments }))
-        };
+        let look = |title: String, query| (title, reading(), Some(Request::View { ticket, query }));
         let (title, pages, request) = match &target {
             Target::Result { id, .. } => match state.result(*id).map(|tracked| &tracked.result) {
                 Some(result) if result.spilled.is_none() => (
@@ -73,22 +71,34 @@ impl Reader {
                 }
                 None => (id.to_string(), reading(), None),
             },
-            Target::Record(pointer) => look(
-                format!("Around {pointer}"),
-                "records",
-                json!({"pointer": pointer, "around": AROUND}),
-            ),
-            Target::Template(id) => {
-                look(format!("Values of {id}"), "log_patterns", json!({"template": id}))
+            Target::Record(pointer) => {
+                let args = RecordsArgs {
+                    pointer: Some(pointer.clone()),
+                    around: Some(AROUND),
+                    ..Default::default()
+                };
+                look(format!("Around {pointer}"), Query::Records(args))
             }
-            Target::Records(id) => look(
-                format!("Records of {id}"),
-                "records",
-                json!({"template": id, "limit": RECORDS}),
-            ),
-            Target::Trace(id) => look(format!("Trace {id}"), "trace", json!({"id": id})),
+            Target::Template(id) => {
+                let args = PatternArgs { template: Some(id.clone()), ..Default::default() };
+                look(format!("Values of {id}"), Query::LogPatterns(args))
+            }
+            Target::Records(id) => {
+                let args = RecordsArgs {
+                    template: Some(id.clone()),
+                    limit: Some(RECORDS),
+                    ..Default::default()
+                };
+                look(format!("Records of {id}"), Query::Records(args))
+            }
+            Target::Trace(id) => {
+                let args = TraceArgs { id: id.clone(), ..Default::default() };
+                look(format!("Trace {id}"), Query::Trace(args))
+            }
             Target::Service(name) => {
-                look(format!("Logs of {name}"), "log_patterns", json!({"service": name}))
+                let filter = Filter { service: Some(name.clone()), ..Default::default() };
+                let args = PatternArgs { filter, ..Default::default() };
+                look(format!("Logs of {name}"), Query::LogPatterns(args))
             }
             Target::Topic(topic) => {
                 (topic.title(), vec![Page::sheet("", Subject::Topic(*topic))], None)

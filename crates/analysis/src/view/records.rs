@@ -10,6 +10,7 @@ use cairn_core::time::TimeRange;
 use cairn_telemetry::index::{
     Entry, Gone, Original, Pointer, ServiceId, Template, TemplateId, Trace,
 };
+use cairn_telemetry::record::Level;
 
 /// What a record may take in a list, at the least. Its pointer opens the whole of it.
 const LEAST_RECORD_TOKENS: usize = 110;
@@ -22,6 +23,8 @@ const CHARACTERS_PER_TOKEN: usize = 4;
 pub struct Selection<'a> {
     pub signal: Option<Signal>,
     pub template: Option<TemplateId>,
+    /// The lowest level to list.
+    pub level: Option<Level>,
     pub trace: Option<Trace<'a>>,
     pub contains: Option<&'a str>,
 }
@@ -37,6 +40,7 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
     let signals = [Signal::Logs, Signal::Traces, Signal::Events].into_iter();
     let signals = signals.filter(|&signal| selection.signal.is_none_or(|only| only == signal));
     let templates = signals.flat_map(|signal| scope.templates(signal));
+    let templates = templates.filter(|t| selection.level.is_none_or(|least| t.level >= least));
     let templates: Vec<&Template> =
         templates.filter(|t| selection.template.is_none_or(|id| id == t.id)).collect();
     let matches = selection.contains.map(|text| index.search(text, &templates));
@@ -66,6 +70,7 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
             selection.signal.or(templates.first().map(|t| t.signal)).unwrap_or(Signal::Logs);
         let what = match total {
             0 if filtered => "records with this text".to_owned(),
+            0 if selection.level.is_some() => "records at this level".to_owned(),
             0 => "records".to_owned(),
             _ => format!("records past the last of {}", text::count(total as u64)),
         };

@@ -13,6 +13,8 @@ pub struct Scope<'a> {
     pub index: &'a Index,
     pub service: Option<ServiceId>,
     pub period: TimeRange,
+    /// What the operator asked; empty outside a session.
+    pub question: &'a str,
     /// About when the trouble began, if anybody said.
     pub at: Option<Nanos>,
     /// The most that the text may take, by `text::tokens`.
@@ -22,7 +24,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Everything in the index.
     pub fn whole(index: &'a Index, at: Option<Nanos>, tokens: usize) -> Self {
-        Self { index, service: None, period: TimeRange::ALL, at, tokens }
+        Self { index, service: None, period: TimeRange::ALL, question: "", at, tokens }
     }
 
     /// A call about one template is a call about its service.

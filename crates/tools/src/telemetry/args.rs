@@ -4,25 +4,26 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Tool;
 use crate::host::NoArgs;
 use crate::schema::spec;
 use cairn_session::ToolSpec;
 use cairn_telemetry::mine::Grouping;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangesArgs {
     /// About when the trouble began
     pub at: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     pub service: Option<String>,
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PatternArgs {
     #[serde(flatten)]
     pub filter: Filter,
@@ -33,14 +34,14 @@ pub struct PatternArgs {
     pub template: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceArgs {
     pub id: String,
     #[serde(flatten)]
     pub filter: Filter,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct QueryArgs {
     #[serde(flatten)]
     pub filter: Filter,
@@ -48,10 +49,12 @@ pub struct QueryArgs {
     pub query: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordsArgs {
     #[serde(flatten)]
     pub filter: Filter,
+    /// This or worse
+    pub level: Option<String>,
     pub contains: Option<String>,
     pub template: Option<String>,
     pub limit: Option<usize>,
@@ -95,14 +98,8 @@ pub fn specs() -> Vec<ToolSpec> {
 pub fn raw_specs() -> Vec<ToolSpec> {
     let mut specs = specs();
     for spec in &mut specs {
-        let description = match &*spec.name {
-            "changes" => "Raw records from a time on.",
-            "log_patterns" => "Raw logs. In every tool, from and to are UTC: 14:02:11 or RFC 3339.",
-            "span_patterns" | "service_edges" => "Raw spans.",
-            "trace" => "The raw records of one trace.",
-            "metrics" => "Raw metric points.",
-            "events" => "Raw events.",
-            _ => continue,
+        let Some(description) = spec.name.parse().ok().and_then(Tool::raw_description) else {
+            continue;
         };
         description.clone_into(&mut spec.description);
         spec.parameters["properties"]["offset"] = json!({"type": "integer"});
@@ -116,8 +113,14 @@ mod tests {
     use cairn_core::text;
 
     #[test]
+    fn every_tool_has_a_schema() {
+        let names: Vec<String> = specs().into_iter().map(|spec| spec.name).collect();
+        assert_eq!(names, <Tool as strum::VariantNames>::VARIANTS);
+    }
+
+    #[test]
     fn the_schemas_leave_room_for_a_small_model() {
         let tokens = text::tokens(&serde_json::to_string(&specs()).unwrap());
-        assert!(tokens < 1_150, "{tokens}");
+        assert!(tokens < 1_200, "{tokens}");
     }
 }

@@ -1,6 +1,7 @@
 //! The telemetry tools: each call's arguments become a scope on the index, and a view of it.
 
 mod args;
+mod query;
 mod raw;
 mod resolve;
 #[cfg(test)]
@@ -12,16 +13,15 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use regex::Regex;
 
-pub use args::{ChangesArgs, PatternArgs, QueryArgs, RecordsArgs, TraceArgs};
+pub use args::{ChangesArgs, Filter, PatternArgs, QueryArgs, RecordsArgs, TraceArgs};
+pub use query::{Query, Request, Tool};
 use resolve::given;
 
-use super::host::NoArgs;
-use super::schema::parse;
 use super::{Output, ToolError, Toolset};
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
-use cairn_session::{Origin, Settings, ToolSpec};
+use cairn_session::{Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
 use cairn_telemetry::index::{Index, Pointer};
 use cairn_telemetry::mine::Grouping;
@@ -31,8 +31,10 @@ use cairn_telemetry::read::Input;
 const RECORDS: usize = 20;
 
 /// How the tools answer.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Options {
+    /// The session's question; empty outside a session.
+    pub question: String,
     /// About when the trouble began.
     pub at: Option<Timestamp>,
     /// The budget of one view.
@@ -42,9 +44,20 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(at: Option<Timestamp>, settings: &Settings) -> Self {
-        Self { at, tokens: settings.view_tokens(), views: settings.levers.views }
+    pub fn new(task: &Task, settings: &Settings) -> Self {
+        Self {
+            question: task.question.clone(),
+            at: task.at,
+            tokens: settings.view_tokens(),
+            views: settings.levers.views,
+        }
     }
+}
+
+/// The telemetry tools, over files or over live sources, for callers that hold a typed query.
+#[async_trait]
+pub trait TelemetryTools: Toolset {
+    async fn answer(&self, request: Request) -> Result<Output, ToolError>;
 }
 
 /// The tools over one index. A clone shares the index, and may answer with other options.
@@ -67,43 +80,34 @@ impl Telemetry {
 
     /// The instant that a time in a call names.
     pub fn instant(&self, text: &str) -> Option<Timestamp> {
-        let whole = Scope::whole(&self.index, self.options.at.map(Into::into), self.options.tokens);
-        resolve::time(&whole, Signal::Logs, text).ok().map(|named| named.from.into())
+        resolve::time(&self.whole(), Signal::Logs, text).ok().map(|named| named.from.into())
     }
 
     pub fn has_metric(&self, name: &str) -> bool {
         self.index.metrics().iter().any(|metric| metric.name == name)
     }
 
-    fn view(&self, name: &str, arguments: &str) -> Result<View, ToolError> {
-        let whole = Scope::whole(&self.index, self.options.at.map(Into::into), self.options.tokens);
-        match name {
-            "overview" => parse::<NoArgs>(arguments).map(|_| view::overview(&whole)),
-            "records" => records(whole, &parse(arguments)?),
-            _ if !self.options.views => raw::page(whole, name, arguments),
-            "changes" => Ok(view::changes::changes(&changes_scope(whole, &parse(arguments)?)?)),
-            "log_patterns" => patterns(whole, Signal::Logs, &parse(arguments)?),
-            "span_patterns" => patterns(whole, Signal::Traces, &parse(arguments)?),
-            "service_edges" => {
-                Ok(view::service_edges(&resolve::scope(whole, &parse(arguments)?, Signal::Traces)?))
-            }
-            "trace" => {
-                let TraceArgs { id, filter } = parse(arguments)?;
-                Ok(view::trace(
-                    &resolve::scope(whole, &filter, Signal::Traces)?,
-                    resolve::trace(whole.index, &id)?,
-                ))
-            }
-            "metrics" => {
-                let QueryArgs { filter, query } = parse(arguments)?;
-                Ok(view::metrics(&resolve::scope(whole, &filter, Signal::Metrics)?, given(&query)))
-            }
-            "events" => {
-                let QueryArgs { filter, query } = parse(arguments)?;
-                Ok(view::events(&resolve::scope(whole, &filter, Signal::Events)?, given(&query)))
-            }
-            _ => Err(no_such_tool(name)),
+    fn whole(&self) -> Scope<'_> {
+        let Options { question, at, tokens, .. } = &self.options;
+        Scope { question, ..Scope::whole(&self.index, at.map(Into::into), *tokens) }
+    }
+
+    fn view(&self, request: &Request) -> Result<View, ToolError> {
+        match request.raw_offset {
+            Some(offset) => raw::page(self.whole(), &request.query, offset),
+            None => view_of(self.whole(), &request.query),
         }
+    }
+}
+
+#[async_trait]
+impl TelemetryTools for Telemetry {
+    async fn answer(&self, request: Request) -> Result<Output, ToolError> {
+        let tools = self.clone();
+        let view = tokio::task::spawn_blocking(move || tools.view(&request)).await;
+        let View { text, facts } =
+            view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
+        Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
     }
 }
 
@@ -114,11 +118,7 @@ impl Toolset for Telemetry {
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
-        let (tools, name, arguments) = (self.clone(), name.to_owned(), arguments.to_owned());
-        let view = tokio::task::spawn_blocking(move || tools.view(&name, &arguments)).await;
-        let View { text, facts } =
-            view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
-        Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
+        self.answer(Request::parse(name, arguments, self.options.views)?).await
     }
 
     fn inventory(&self) -> Inventory {
@@ -126,22 +126,25 @@ impl Toolset for Telemetry {
     }
 }
 
-/// Checks a tool's name before any file is read.
-pub fn check_name(name: &str) -> Result<(), ToolError> {
-    if args::specs().iter().any(|spec| spec.name == name) {
-        Ok(())
-    } else {
-        Err(no_such_tool(name))
-    }
-}
-
-fn no_such_tool(name: &str) -> ToolError {
-    let names: Vec<String> = args::specs().into_iter().map(|spec| spec.name).collect();
-    ToolError(format!(
-        "there is no telemetry tool {:?}. There are {}",
-        text::one_line(name, 40),
-        names.join(", ")
-    ))
+fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
+    let scope = |filter, signal| resolve::scope(whole, filter, signal);
+    Ok(match query {
+        Query::Overview => view::overview(&whole),
+        Query::Changes(args) => view::changes::changes(&changes_scope(whole, args)?),
+        Query::LogPatterns(args) => patterns(whole, Signal::Logs, args)?,
+        Query::SpanPatterns(args) => patterns(whole, Signal::Traces, args)?,
+        Query::ServiceEdges(filter) => view::service_edges(&scope(filter, Signal::Traces)?),
+        Query::Trace(TraceArgs { id, filter }) => {
+            view::trace(&scope(filter, Signal::Traces)?, resolve::trace(whole.index, id)?)
+        }
+        Query::Metrics(QueryArgs { filter, query }) => {
+            view::metrics(&scope(filter, Signal::Metrics)?, given(query))
+        }
+        Query::Events(QueryArgs { filter, query }) => {
+            view::events(&scope(filter, Signal::Events)?, given(query))
+        }
+        Query::Records(args) => records(whole, args)?,
+    })
 }
 
 fn changes_scope<'a>(whole: Scope<'a>, args: &ChangesArgs) -> Result<Scope<'a>, ToolError> {
@@ -172,7 +175,9 @@ fn records(whole: Scope<'_>, args: &RecordsArgs) -> Result<View, ToolError> {
     }
     let scope = resolve::exact_scope(whole, &args.filter, Signal::Logs)?;
     let template = given(&args.template).map(|name| resolve::template(&scope, name)).transpose()?;
-    let selection = Selection { template, contains: given(&args.contains), ..Selection::default() };
+    let level = given(&args.level).map(resolve::level).transpose()?;
+    let contains = given(&args.contains);
+    let selection = Selection { template, level, contains, ..Selection::default() };
     let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(RECORDS);
     Ok(view::records(
         &scope,

@@ -11,6 +11,7 @@ use cairn_core::facts::Signal;
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::{Index, ServiceId, Template, TemplateId, Trace};
+use cairn_telemetry::record::Level;
 
 const SUGGESTIONS: usize = 5;
 /// A shorter start of a trace's id is likelier a slip than an abbreviation.
@@ -102,6 +103,11 @@ fn on_the_day(scope: &Scope<'_>, signal: Signal, time: Time) -> Option<Nanos> {
         .into_iter()
         .filter_map(|hours| same_day.checked_add(SignedDuration::from_hours(hours)).ok());
     days.map(Nanos::from).min_by_key(|time| time.0.abs_diff(reference.0))
+}
+
+pub fn level(name: &str) -> Result<Level, ToolError> {
+    let advice = "give debug, info, warn, error or fatal";
+    Level::from_value(name).ok_or_else(|| unknown("level", name, Vec::new(), advice))
 }
 
 pub fn service(index: &Index, name: &str) -> Result<ServiceId, ToolError> {

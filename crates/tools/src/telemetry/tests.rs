@@ -10,7 +10,7 @@ use cairn_scenario::Scenario;
 
 fn tools(folder: &Path, at: Option<Timestamp>) -> Telemetry {
     let index = Files { paths: vec![folder.to_owned()], ..Files::default() }.index().unwrap();
-    Telemetry::new(index, Options { at, tokens: 3_000, views: true })
+    Telemetry::new(index, Options { question: String::new(), at, tokens: 3_000, views: true })
 }
 
 /// The tools over a gateway whose origin stops answering, and the name of that origin.
@@ -22,7 +22,7 @@ fn incident() -> (tempfile::TempDir, Telemetry, String) {
 }
 
 fn call(tools: &Telemetry, name: &str, arguments: &Value) -> View {
-    tools.view(name, &arguments.to_string()).unwrap()
+    tools.view(&Query::parse(name, &arguments.to_string()).unwrap().into()).unwrap()
 }
 
 #[test]
@@ -106,6 +106,23 @@ fn one_time_for_both_ends_means_the_minutes_around_it_except_for_records() {
 }
 
 #[test]
+fn a_level_lists_the_records_at_it_or_worse() {
+    let lines = ["INFO cart opened", "WARN disk is slow", "ERROR payment refused"];
+    let (_folder, tools) =
+        one_log(&lines.map(|line| format!("2025-03-04T14:00:00Z {line}\n")).concat());
+    let list = call(&tools, "records", &json!({"level": "Warning"})).text;
+    assert!(
+        list.contains("2 records") && list.contains("slow") && list.contains("refused"),
+        "{list}"
+    );
+    assert!(
+        call(&tools, "records", &json!({"level": "fatal"}))
+            .text
+            .contains("no records at this level")
+    );
+}
+
+#[test]
 fn changes_admits_that_a_file_was_not_read_in_full() {
     let (folder, _) = one_log("2025-03-04T14:00:00Z INFO tick\n");
     std::fs::write(folder.path().join("cut.log.gz"), [0x1f, 0x8b, 8, 0, 0]).unwrap();
@@ -148,14 +165,17 @@ fn a_file_that_changes_under_the_index_never_gives_another_record() {
     std::fs::write(&path, "2025-03-04T14:00:00Z INFO order 1 paid\n").unwrap();
     let tools = tools(folder.path(), None);
     let pointer = tools.index.entries(tools.index.templates()[0].id).next().unwrap().pointer();
-    let open = json!({"pointer": pointer.to_string()}).to_string();
+    let open = Request::from(Query::Records(RecordsArgs {
+        pointer: Some(pointer.to_string()),
+        ..Default::default()
+    }));
 
     std::fs::rename(&path, &rotated).unwrap();
     std::fs::write(&path, "2025-03-04T14:00:00Z INFO order 2 paid\n").unwrap();
-    assert!(tools.view("records", &open).unwrap().text.contains("order 1 paid"));
+    assert!(tools.view(&open).unwrap().text.contains("order 1 paid"));
 
     std::fs::remove_file(&rotated).unwrap();
-    assert!(tools.view("records", &open).unwrap_err().0.contains("is gone"));
+    assert!(tools.view(&open).unwrap_err().0.contains("is gone"));
     let list = call(&tools, "records", &json!({})).text;
     assert!(list.contains("gone") && !list.contains("order 2"), "{list}");
 }
