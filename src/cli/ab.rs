@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use super::bench::{Bench, Cases, Selection};
-use super::launch::Host;
+use super::console::UsageError;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::{UsageError, trust};
+use super::trust;
 use crate::lab::{CLEAR_BYTES, Case, Contrast, Expected, OPEN_QUESTION, Scorecard};
 use cairn_session::{State, Task};
 use cairn_telemetry::read::is_stdin;
@@ -56,15 +57,15 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let work = async |bench: &Bench| {
         for case in cases {
             let case = case?;
-            for ((name, settings), runs) in arms.iter().zip(&mut runs) {
-                runs.push(bench.run(&case, settings, Some(name)).await?);
+            for (arm, runs) in arms.iter().zip(&mut runs) {
+                runs.push(bench.run(&case, &arm.settings, Some(arm)).await?);
             }
         }
         Ok(())
     };
     Bench::with(&host, args.selection.keep, work).await?;
 
-    let names = arms.into_iter().map(|(name, _)| name);
+    let names = arms.into_iter().map(|arm| arm.name);
     let scorecard = Scorecard::new(&subject, contrast, names.zip(runs).collect());
     let printed = match (args.json, args.markdown) {
         (true, _) => serde_json::to_string_pretty(&scorecard)?,

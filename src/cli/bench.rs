@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
-use super::launch::Host;
-use super::say;
-use crate::lab::{Case, Trial};
+use super::console::{interruptible, say};
+use super::host::Host;
+use crate::lab::{Arm, Case, Trial};
 use cairn_agent::Probe;
-use cairn_platform::signals;
 use cairn_scenario::Scenario;
 use cairn_session::{Ending, Settings, Store, Task};
 
@@ -80,11 +79,7 @@ impl Bench {
         let scratch = tempfile::tempdir().context("cannot make a scratch folder")?;
         let kept = keep.then(|| host.store.clone());
         let bench = Self { host: Host { store: Store::new(scratch.path()), ..host.clone() }, kept };
-        tokio::select! {
-            biased;
-            () = signals::termination()? => bail!("interrupted"),
-            outcome = work(&bench) => outcome,
-        }
+        interruptible(work(&bench)).await
     }
 
     /// Runs one session to its end. An `arm` of matched runs is then probed.
@@ -92,10 +87,12 @@ impl Bench {
         &self,
         case: &Case,
         settings: &Settings,
-        arm: Option<&str>,
+        arm: Option<&Arm>,
     ) -> anyhow::Result<Trial> {
         let store = self.kept.as_ref().unwrap_or(&self.host.store);
-        let log = store.create(Task { settings: settings.clone(), ..case.task.clone() })?;
+        let ablation = arm.and_then(|arm| arm.ablation);
+        let log =
+            store.create(Task { settings: settings.clone(), ablation, ..case.task.clone() })?;
         let mut agent =
             self.host.agent(log).await.with_context(|| format!("cannot run {}", case.name))?;
         agent.run().await?;
@@ -126,8 +123,8 @@ impl Bench {
     }
 }
 
-fn progress(case: &Case, arm: Option<&str>, trial: &Trial) -> String {
-    let arm = arm.map(|name| format!(", arm {name}")).unwrap_or_default();
+fn progress(case: &Case, arm: Option<&Arm>, trial: &Trial) -> String {
+    let arm = arm.map(|arm| format!(", arm {}", arm.name)).unwrap_or_default();
     let suspect = trial.suspects.first().map(|name| format!(" {name}")).unwrap_or_default();
     let session = trial.session.as_ref().map(|id| format!(", session {id}")).unwrap_or_default();
     let steps = cairn_core::text::plural(trial.steps.into(), "step");

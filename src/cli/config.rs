@@ -8,9 +8,10 @@ use anyhow::{Context, anyhow};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 
+use super::screen_args::ScreenArgs;
 use cairn_core::text;
 use cairn_model::ServerOptions;
-use cairn_session::{ClearPolicy, Levers, Prices};
+use cairn_session::{ClearPolicy, Features, Prices};
 use cairn_sources::{Sources, WindowConfig};
 use cairn_tools::mcp::Servers;
 
@@ -53,15 +54,25 @@ pub struct Config {
     pub clear_policy: Option<ClearPolicy>,
     pub max_steps: Option<u32>,
     pub max_cost: Option<f64>,
-    pub levers: Levers,
+    #[serde(rename = "levers")]
+    pub features: Features,
     /// By model name.
     pub prices: BTreeMap<String, Prices>,
     pub server: ServerOptions,
     pub sources: Sources,
     pub window: WindowConfig,
-    pub screen: super::screen::ScreenArgs,
+    pub screen: ScreenArgs,
     pub mcp: Servers,
-    pub traces: super::traces::Traces,
+    pub traces: Traces,
+}
+
+/// The `[traces]` table.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Traces {
+    pub endpoint: Option<String>,
+    /// Also send the question, the calls' arguments, the results and the replies.
+    pub content: bool,
 }
 
 impl Config {

@@ -1,20 +1,17 @@
 //! `cairn demo`: a generated incident, investigated for real, with clearing on.
 
-use std::fs;
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-
-use super::launch::Host;
+use super::console::say;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::say;
-use super::screen::{self, Desk, ScreenArgs};
-use crate::lab::{CLEAR_BYTES, Scorecard, Trial};
+use super::screen::demo::{session, settings};
+use super::screen::{self, Desk};
+use super::screen_args::ScreenArgs;
+use crate::lab::{Scorecard, Trial};
 use crate::tui::{Beginning, Comparison, Link, Opening};
-use cairn_scenario::{Scenario, Truth};
-use cairn_session::{BUILTIN, Folder, Log, Settings, Store, Task};
-
-/// A window in which this small incident visibly fills and empties the gauge.
-const CONTEXT_TOKENS: usize = 16_000;
+use cairn_scenario::Scenario;
+use cairn_session::{Folder, Settings, Store};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -73,35 +70,4 @@ async fn compare(desk: &Desk, scenario: Scenario) -> Result<Link> {
     // The table is taller than most terminals, so what it comes to is said first.
     let scorecard = format!("{}: {}\n\n{}", card.outcome, card.reason, card.text());
     desk.replay(on, Some(Comparison { entries: off.entries()?, scorecard, speed: desk.speed }))
-}
-
-/// A new session that keeps the scenario's files in its own folder, so that they last as long.
-pub fn session(host: &Host, scenario: Scenario, settings: Settings) -> Result<(Log, Truth)> {
-    // Beside the sessions, so that moving the files in is a rename.
-    let beside = host.home.sessions.parent().unwrap_or(&host.home.sessions);
-    let cannot = || format!("cannot write the demo's files under {}", beside.display());
-    let files = fs::create_dir_all(beside)
-        .and_then(|()| tempfile::tempdir_in(beside))
-        .with_context(cannot)?;
-    let truth = scenario.write(0, files.path()).with_context(cannot)?;
-    let log = host.store.create(Task {
-        question: truth.question.clone(),
-        at: Some(truth.at),
-        settings,
-        ..Task::default()
-    })?;
-    fs::rename(files.path(), log.folder().data_path()).with_context(cannot)?;
-    Ok((log, truth))
-}
-
-/// Flags count and the configuration does not: a demo must not run up a bill unasked.
-pub fn settings(host: &Host) -> Result<Settings> {
-    let demo = Settings {
-        model: BUILTIN.to_owned(),
-        context_tokens: CONTEXT_TOKENS,
-        clear_bytes: CLEAR_BYTES,
-        plan: !host.options.no_plan,
-        ..Settings::default()
-    };
-    host.options.over(demo, &host.config)
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::launch::Host;
+use super::host::Host;
 use super::options::RunOptions;
 use cairn_context::{Message, Part, Window};
 use cairn_core::text;

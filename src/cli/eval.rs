@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 
 use super::bench::{Bench, Selection};
-use super::launch::Host;
+use super::host::Host;
 use super::options::RunOptions;
 use crate::lab::Evaluation;
 use cairn_scenario::Scenario;

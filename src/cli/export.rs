@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::launch;
+use super::host;
 use cairn_session::Folder;
 
 #[derive(Debug, clap::Args)]
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let folder = launch::store()?.find(&args.id)?;
+    let folder = host::store()?.find(&args.id)?;
     match &args.out {
         None => write(&folder, io::stdout().lock()),
         Some(path) => {

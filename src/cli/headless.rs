@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use anyhow::{anyhow, bail};
 use tokio::sync::mpsc::unbounded_channel;
 
-use super::launch::Host;
-use super::{outcome, say};
+use super::console::say;
+use super::host::Host;
+use super::outcome;
 use cairn_core::text;
 use cairn_platform::signals;
 use cairn_session::{Answer, BUILTIN, Command, Ending, Event, Log, SessionId, State, Update};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::launch;
+use super::host;
 use cairn_telemetry::read::is_stdin;
 
 #[derive(Debug, clap::Args)]
@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(Args { file }: &Args) -> anyhow::Result<()> {
-    let store = launch::store()?;
+    let store = host::store()?;
     let import = || -> anyhow::Result<_> {
         if is_stdin(file) {
             return Ok(store.import(io::stdin(), None)?);

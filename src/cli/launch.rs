@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
-use super::config::{Config, Home};
-use super::options::{RunOptions, Subject};
-use super::{UsageError, say, trust};
+use super::console::{UsageError, say};
+use super::host::Host;
+use super::options::Subject;
+use super::trust;
 use crate::prompts;
 use cairn_agent::{Agent, Memory, Parts};
 use cairn_investigator::Investigator;
 use cairn_model::{Model, Redacting, Remote};
 use cairn_redact::Keys;
-use cairn_session::{BUILTIN, Ending, Event, Folder, Log, Settings, Store, Task, Tracked};
+use cairn_session::{BUILTIN, Ending, Event, Folder, Log, Settings, Task, Tracked};
 use cairn_tools::Toolbox;
 use cairn_tools::mcp::{self, Mcp, Servers};
 use cairn_tools::skills::Skills;
@@ -22,40 +23,7 @@ use cairn_tools::telemetry::Options;
 /// Where runbooks are looked for in the working folder.
 const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".cairn/skills", "skills", "runbooks"];
 
-/// This machine's configuration and sessions, and the flags of this command.
-#[derive(Debug, Clone)]
-pub struct Host {
-    pub home: Home,
-    pub config: Config,
-    pub store: Store,
-    pub options: RunOptions,
-}
-
-/// The sessions alone, for commands that work whatever the configuration says.
-pub fn store() -> anyhow::Result<Store> {
-    Ok(Store::new(Home::locate()?.sessions))
-}
-
 impl Host {
-    pub fn load(options: RunOptions) -> anyhow::Result<Self> {
-        let home = Home::locate()?;
-        let config = Config::load(&home.config_file())?;
-        Ok(Self { store: Store::new(&home.sessions), home, config, options })
-    }
-
-    pub fn settings(&self) -> anyhow::Result<Settings> {
-        let settings = self.options.settings(&self.config)?;
-        if self.options.base_url.is_some()
-            && self.options.model.is_none()
-            && settings.model == BUILTIN
-        {
-            say(
-                "cairn: --base-url is unused until --model names a model; the built-in investigator runs",
-            );
-        }
-        Ok(settings)
-    }
-
     /// The task of a new session. Nothing is stored yet.
     pub fn task(&self, question: String, subject: &Subject) -> anyhow::Result<Task> {
         let mut task = subject.task(question, self.settings()?)?;
@@ -133,7 +101,11 @@ impl Host {
             self.key().as_ref(),
             &self.config.server,
         )?;
-        Ok(Box::new(Redacting::new(remote, self.redactor(keys, settings.levers.redaction)?, seen)))
+        Ok(Box::new(Redacting::new(
+            remote,
+            self.redactor(keys, settings.features.redaction)?,
+            seen,
+        )))
     }
 
     fn key(&self) -> Option<SecretString> {

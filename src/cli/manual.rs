@@ -2,22 +2,21 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
+use clap::Command;
 
-use super::Cli;
-
-pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+pub fn completions(mut cli: Command, shell: clap_complete::Shell) -> anyhow::Result<()> {
     // The generator panics on a closed pipe, so it writes to memory.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "cairn", &mut script);
+    clap_complete::generate(shell, &mut cli, "cairn", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 
-pub fn man(folder: Option<&std::path::Path>) -> anyhow::Result<()> {
+pub fn man(cli: Command, folder: Option<&std::path::Path>) -> anyhow::Result<()> {
     match folder {
-        Some(folder) => std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))?,
-        None => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
+        Some(folder) => {
+            std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(cli, folder))?
+        }
+        None => clap_mangen::Man::new(cli).render(&mut io::stdout())?,
     }
     Ok(())
 }

@@ -14,8 +14,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::UsageError;
-use super::launch::Host;
+use super::console::UsageError;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
 use cairn_context::excerpt::{self, Allowance};
 use cairn_redact::{Reader, Redactor};
@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         redactor: host
             .redactor(
                 host.keys(&Default::default()),
-                args.redact || task.settings.levers.redaction,
+                args.redact || task.settings.features.redaction,
             )?
             .into(),
         allowance: Allowance { bytes: task.settings.result_bytes(), tokens: usize::MAX },

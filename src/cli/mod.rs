@@ -3,11 +3,13 @@
 mod ab;
 mod bench;
 mod config;
+mod console;
 mod demo;
 mod doctor;
 mod eval;
 mod export;
 mod headless;
+mod host;
 mod import;
 mod init;
 mod launch;
@@ -23,6 +25,7 @@ mod resume;
 mod run;
 mod scenario;
 mod screen;
+mod screen_args;
 mod sessions;
 mod show;
 mod sources;
@@ -35,15 +38,13 @@ use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use cairn_core::text;
-use cairn_platform::signals;
+use console::{UsageError, interruptible, say};
 #[cfg(any(test, feature = "internals"))]
 pub use when::When;
 
-/// For the tasks that are left to be dropped, which ends their children. An interrupted tool that
-/// still reads files holds up the exit no longer than this.
+/// How long the exit waits for leftover tasks to be dropped, which ends their child processes.
 const DROP_WAIT: Duration = Duration::from_millis(300);
 
 /// Find the cause of an incident in logs, traces, metrics and events.
@@ -102,11 +103,6 @@ enum Command {
     Ab(ab::Args),
 }
 
-/// The command line was wrong in a way that only shows after parsing. The exit status is 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct UsageError(String);
-
 /// Runs the `cairn` command with the arguments of this process.
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -123,7 +119,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// clap's own message, and for a stray word the two slips that usually cause one.
+/// Prints clap's message. A stray word is usually an unquoted question or a shell glob, so say so.
 fn complain(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     let message = error.to_string();
@@ -138,16 +134,16 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Run(args)) => block_on(run::run(args)),
         Some(Command::Resume(args)) => block_on(resume::run(args)),
-        Some(Command::Tool(args)) => block_on(until_ended(tool::run(args))),
+        Some(Command::Tool(args)) => block_on(interruptible(tool::run(args))),
         Some(Command::Sessions(args)) => sessions::run(&args),
         Some(Command::Show(args)) => show::run(&args),
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::Import(args)) => import::run(&args),
-        Some(Command::Mcp(args)) => block_on(until_ended(mcp::run(args))),
+        Some(Command::Mcp(args)) => block_on(interruptible(mcp::run(args))),
         Some(Command::Init(args)) => init::run(&args),
-        Some(Command::Doctor(args)) => block_on(until_ended(doctor::run(args))),
-        Some(Command::Completions { shell }) => manual::completions(shell),
-        Some(Command::Man { out }) => manual::man(out.as_deref()),
+        Some(Command::Doctor(args)) => block_on(interruptible(doctor::run(args))),
+        Some(Command::Completions { shell }) => manual::completions(Cli::command(), shell),
+        Some(Command::Man { out }) => manual::man(Cli::command(), out.as_deref()),
         Some(Command::Scenario(args)) => scenario::run(&args),
         Some(Command::Patterns(args)) => patterns::run(&args),
         Some(Command::Demo(args)) => block_on(demo::run(args)),
@@ -155,7 +151,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Eval(args)) => block_on(eval::run(args)),
         Some(Command::Ab(args)) => block_on(ab::run(args)),
         Some(Command::Report(args)) => report::run(&args),
-        None => block_on(screen::run(cli.screen)),
+        None => block_on(screen::run(cli.screen, &Cli::command())),
     }
 }
 
@@ -168,21 +164,6 @@ fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Resu
     let outcome = runtime.block_on(command);
     runtime.shutdown_timeout(DROP_WAIT);
     outcome
-}
-
-/// A signal drops the command, which ends its children and deletes what it has fetched.
-async fn until_ended(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let termination = signals::termination()?;
-    tokio::select! {
-        outcome = command => outcome,
-        () = termination => anyhow::bail!("interrupted"),
-    }
-}
-
-/// Writes a line of progress or a complaint. A terminal that is gone is no reason to panic.
-fn say(line: &str) {
-    use io::Write;
-    let _ = writeln!(io::stderr(), "{}", text::sanitize(line));
 }
 
 /// Only a bare I/O error counts: a broken pipe to a server or a child comes with context.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::UsageError;
 use super::config::Config;
+use super::console::UsageError;
 use super::when::When;
 use cairn_platform::http::parse_url;
-use cairn_session::{BUILTIN, ClearPolicy, Lever, Settings, Task};
+use cairn_session::{BUILTIN, ClearPolicy, Feature, Settings, Task};
 use cairn_sources::Alert;
 use cairn_telemetry::read::is_stdin;
 
@@ -106,10 +106,10 @@ pub struct RunOptions {
     pub max_cost: Option<f64>,
     /// Switch levers on
     #[arg(long, value_name = "LEVER", value_delimiter = ',')]
-    pub enable: Vec<Lever>,
+    pub enable: Vec<Feature>,
     /// Switch levers off
     #[arg(long, value_name = "LEVER", value_delimiter = ',', hide_possible_values = true)]
-    pub disable: Vec<Lever>,
+    pub disable: Vec<Feature>,
     /// MCP servers, as the usual mcpServers JSON
     #[arg(long, value_name = "FILE")]
     pub mcp_config: Option<PathBuf>,
@@ -129,7 +129,7 @@ impl RunOptions {
             clear_policy: config.clear_policy.unwrap_or(usual.clear_policy),
             max_steps: config.max_steps.unwrap_or(usual.max_steps),
             max_cost: config.max_cost,
-            levers: config.levers,
+            features: config.features,
             plan: !self.no_plan,
             ..usual
         };
@@ -148,8 +148,8 @@ impl RunOptions {
         settings.max_steps = self.max_steps.unwrap_or(settings.max_steps);
         settings.max_cost = self.max_cost.or(settings.max_cost);
         settings.prices = config.prices.get(&settings.model).copied();
-        self.enable.iter().for_each(|lever| settings.levers.set(*lever, true));
-        self.disable.iter().for_each(|lever| settings.levers.set(*lever, false));
+        self.enable.iter().for_each(|feature| settings.features.set(*feature, true));
+        self.disable.iter().for_each(|feature| settings.features.set(*feature, false));
         let server =
             self.server(config, settings.base_url.as_deref()).filter(|_| settings.model != BUILTIN);
         settings.base_url = server.as_deref().map(without_secrets).transpose()?;

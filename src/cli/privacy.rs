@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::launch::Host;
+use super::host::Host;
 use cairn_redact::{Keys, Redactor};
 use cairn_tools::mcp::Servers;
 

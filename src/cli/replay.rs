@@ -1,8 +1,9 @@
 //! `cairn replay`: plays a stored session, or follows one that runs elsewhere. It asks no model.
 
-use super::launch::Host;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::screen::{self, Desk, ScreenArgs};
+use super::screen::{self, Desk};
+use super::screen_args::ScreenArgs;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

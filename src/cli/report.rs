@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::launch;
+use super::host;
 use crate::report;
 
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let folder = launch::store()?.find(&args.id)?;
+    let folder = host::store()?.find(&args.id)?;
     let write = if args.html { report::html } else { report::markdown };
     let document = write(&folder.id().to_string(), &folder.entries()?);
     match &args.out {

@@ -1,9 +1,10 @@
 //! `cairn resume`: goes on with a stored session.
 
 use super::headless;
-use super::launch::Host;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::screen::{self, Desk, ScreenArgs};
+use super::screen::{self, Desk};
+use super::screen_args::ScreenArgs;
 use cairn_session::{Event, Speaker};
 
 #[derive(Debug, clap::Args)]

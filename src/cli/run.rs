@@ -1,7 +1,7 @@
 //! `cairn run`: an investigation without a screen.
 
 use super::headless;
-use super::launch::Host;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
 
 #[derive(Debug, clap::Args)]

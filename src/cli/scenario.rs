@@ -26,7 +26,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let truth = (args.name.write(args.seed, &args.out))
         .with_context(|| format!("cannot write the scenario into {folder}"))?;
-    super::say(&format!(
+    super::console::say(&format!(
         "Wrote {} (seed {}) into {folder}. To investigate it:",
         args.name, args.seed
     ));

@@ -6,7 +6,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, ZonedDateTime};
 use serde_json::{Value, json};
 
-use super::{launch, say};
+use super::console::say;
+use super::host;
 use cairn_core::text;
 use cairn_session::{Ending, Listed, Store, StoreError};
 
@@ -43,7 +44,7 @@ enum Action {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let store = launch::store()?;
+    let store = host::store()?;
     match &args.action {
         None => list(&store, args),
         Some(Action::Delete { ids }) => {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::anyhow;
 
-use super::{launch, outcome};
+use super::{host, outcome};
 use cairn_core::text;
 use cairn_session::{Folder, State};
 
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let folder = launch::store()?.find(&args.id)?;
+    let folder = host::store()?.find(&args.id)?;
     let state = State::fold(&folder.entries()?);
     let text = match &args.pointer {
         Some(pointer) => stored(&folder, &state, pointer)?,

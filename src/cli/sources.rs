@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use jiff::Timestamp;
 
-use super::launch::Host;
+use super::console::{UsageError, say};
+use super::host::Host;
 use super::options::Subject;
 use super::when::When;
-use super::{UsageError, say};
 use cairn_analysis::view::words;
 use cairn_core::text;
 use cairn_session::{Folder, State, Task};

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use super::launch::Host;
+use super::console::{UsageError, say};
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::{UsageError, say};
 
 use cairn_tools::telemetry::{Options, Request, Tool};
 use cairn_tools::{ToolError, schema};

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use reqwest::header::HeaderMap;
-use serde::Deserialize;
 use url::Url;
 
-use super::launch::Host;
-use super::say;
+use super::console::say;
+use super::host::Host;
 use crate::report::otlp;
 use cairn_platform::http::{self, parse_url};
 use cairn_session::{Folder, State};
@@ -17,15 +16,6 @@ use cairn_session::{Folder, State};
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Where every OpenTelemetry exporter takes its credentials from.
 const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
-
-/// The `[traces]` table of the configuration.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Traces {
-    endpoint: Option<String>,
-    /// Also send the question, the calls' arguments, the results and the replies.
-    content: bool,
-}
 
 /// Sends what the session recorded from event `since` on. A failure is told, and fails no run.
 pub async fn send(host: &Host, folder: &Folder, since: usize) {
@@ -37,7 +27,7 @@ pub async fn send(host: &Host, folder: &Folder, since: usize) {
         let entries = folder.entries()?;
         let mut redactor = host.redactor(
             host.keys(&Default::default()),
-            State::fold(&entries).settings.levers.redaction,
+            State::fold(&entries).settings.features.redaction,
         )?;
         let mut content = |words: &str| traces.content.then(|| redactor.redact(words));
         match otlp::export(&folder.id().to_string(), &entries, since, &mut content) {

@@ -25,6 +25,6 @@ pub fn settings(
     if !folder.is_imported() {
         return Ok(recorded.clone());
     }
-    let Settings { model, base_url, levers, .. } = own()?;
-    Ok(Settings { model, base_url, levers, ..recorded.clone() })
+    let Settings { model, base_url, features, .. } = own()?;
+    Ok(Settings { model, base_url, features, ..recorded.clone() })
 }

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::Trial;
-use cairn_session::{ClearPolicy, Ending, Lever, Levers, Retention, Settings};
+use cairn_session::{Ablation, ClearPolicy, Ending, Feature, Settings};
 
 /// The threshold of an arm that clears, unless another is given. Views are compressed to a few
 /// kilobytes, so at the 20,000 of `--clear` there would be nothing to measure.
@@ -34,56 +34,65 @@ pub enum Contrast {
     LoopDetection,
 }
 
+/// One way to run the cases of an experiment.
+#[derive(Debug, Clone)]
+pub struct Arm {
+    pub name: String,
+    pub settings: Settings,
+    pub ablation: Option<Ablation>,
+}
+
 impl Contrast {
     /// Whether it has an arm that clears at the threshold of the settings.
     pub fn is_about_clearing(self) -> bool {
         matches!(self, Self::Clearing | Self::Policy | Self::Retention)
     }
 
-    /// The name and the settings of each arm. The first is the control.
-    pub fn arms(self, base: &Settings) -> Vec<(String, Settings)> {
-        let off = Settings { clear_bytes: 0, ..base.clone() };
-        let on = base.clone();
-        let switch = |lever| {
-            let (mut off, mut on) = (base.clone(), base.clone());
-            off.levers.set(lever, false);
-            on.levers.set(lever, true);
-            vec![("off", off), ("on", on)]
+    /// The first arm is the control.
+    pub fn arms(self, base: &Settings) -> Vec<Arm> {
+        let arm = |name: &str, settings| Arm { name: name.to_owned(), settings, ablation: None };
+        let ablated =
+            |name, ablation, settings| Arm { ablation: Some(ablation), ..arm(name, settings) };
+        let on = || base.clone();
+        let clearing_at = |clear_bytes| Settings { clear_bytes, ..on() };
+        let off = || clearing_at(0);
+        let switch = |feature| {
+            let with = |enabled| {
+                let mut settings = on();
+                settings.features.set(feature, enabled);
+                settings
+            };
+            vec![arm("off", with(false)), arm("on", with(true))]
         };
-        let with_views =
-            |views| Settings { levers: Levers { views, ..base.levers }, ..base.clone() };
-        let arms = match self {
-            Self::Clearing => vec![("off", off), ("on", on)],
+        match self {
+            Self::Clearing => vec![arm("off", off()), arm("on", on())],
             Self::Threshold => {
-                let arm = |clear_bytes: usize| {
-                    (clear_bytes.to_string(), Settings { clear_bytes, ..base.clone() })
-                };
-                return [("off".to_owned(), off)].into_iter().chain(SWEEP.map(arm)).collect();
+                let sweep = SWEEP.map(|bytes| arm(&bytes.to_string(), clearing_at(bytes)));
+                [arm("off", off())].into_iter().chain(sweep).collect()
             }
             Self::Policy => vec![
-                ("off", off),
-                ("eager", Settings { clear_policy: ClearPolicy::Eager, ..on.clone() }),
-                ("lazy", Settings { clear_policy: ClearPolicy::Lazy, ..on }),
+                arm("off", off()),
+                arm("eager", Settings { clear_policy: ClearPolicy::Eager, ..on() }),
+                arm("lazy", Settings { clear_policy: ClearPolicy::Lazy, ..on() }),
             ],
             Self::Retention => vec![
-                ("keep", off.clone()),
-                ("drop", Settings { retention: Retention::DropAfterOneTurn, ..off.clone() }),
-                ("hoist", Settings { retention: Retention::Hoist, ..off }),
-                ("clear", on),
+                arm("keep", off()),
+                ablated("drop", Ablation::DropAfterOneTurn, off()),
+                ablated("hoist", Ablation::Hoist, off()),
+                arm("clear", on()),
             ],
-            Self::Views => vec![("raw", with_views(false)), ("views", with_views(true))],
-            Self::Compaction => switch(Lever::Compaction),
-            Self::Summaries => switch(Lever::Summaries),
-            Self::Caching => switch(Lever::Caching),
-            Self::Sanitizing => switch(Lever::Sanitizing),
-            Self::Redaction => switch(Lever::Redaction),
-            Self::Grounding => switch(Lever::Grounding),
-            Self::LoopDetection => switch(Lever::LoopDetection),
-        };
-        arms.into_iter().map(|(name, settings)| (name.to_owned(), settings)).collect()
+            Self::Views => vec![ablated("raw", Ablation::RawPages, on()), arm("views", on())],
+            Self::Compaction => switch(Feature::Compaction),
+            Self::Summaries => switch(Feature::Summaries),
+            Self::Caching => switch(Feature::Caching),
+            Self::Sanitizing => switch(Feature::Sanitizing),
+            Self::Redaction => switch(Feature::Redaction),
+            Self::Grounding => switch(Feature::Grounding),
+            Self::LoopDetection => switch(Feature::LoopDetection),
+        }
     }
 
-    /// Whether the lever did anything in a run. Where it leaves no event, the requests must differ.
+    /// Whether the contrast had an effect on a run. Where no event shows one, the requests must differ.
     pub(super) fn acted(self, control: &Trial, trial: &Trial) -> bool {
         match self {
             Self::Clearing | Self::Threshold | Self::Policy => trial.clears > 0,

@@ -1,5 +1,5 @@
 //! Experiments on the agent: generated incidents, scored runs, and matched runs that differ in one
-//! lever. Everything here judges finished sessions; the command line runs them.
+//! setting. Everything here judges finished sessions; the command line runs them.
 
 mod case;
 mod contrast;
@@ -12,7 +12,7 @@ mod statistics;
 mod trial;
 
 pub use case::{Case, Expected, OPEN_QUESTION};
-pub use contrast::{CLEAR_BYTES, Contrast};
+pub use contrast::{Arm, CLEAR_BYTES, Contrast};
 pub use evaluation::Evaluation;
 pub use scorecard::Scorecard;
 pub use trial::Trial;

@@ -11,7 +11,7 @@ use super::trial::{CACHED_WEIGHT, OUTPUT_WEIGHT};
 use super::{Contrast, Trial, layout};
 use crate::report::markdown;
 use cairn_core::text;
-use cairn_session::{BUILTIN, Ending, Retention, Settings};
+use cairn_session::{Ablation, BUILTIN, Ending, Settings};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Scorecard {
@@ -31,6 +31,7 @@ pub struct Scorecard {
 struct Arm {
     name: String,
     settings: Settings,
+    ablation: Option<Ablation>,
     judgement: Option<Judgement>,
     figures: BTreeMap<&'static str, Estimate>,
     runs: Vec<Trial>,
@@ -43,6 +44,7 @@ impl Scorecard {
         let arm = |(index, (name, runs)): (usize, (String, Vec<Trial>))| Arm {
             name,
             settings: runs.first().map(|run| run.settings.clone()).unwrap_or_default(),
+            ablation: runs.first().and_then(|run| run.ablation),
             judgement: (index > 0).then(|| judge(contrast, &control, &runs)),
             figures: (runs.first().into_iter().flat_map(measures))
                 .map(|measure| (measure.key, measure.estimate(&runs)))
@@ -50,7 +52,7 @@ impl Scorecard {
             runs,
         };
         let arms: Vec<_> = arms.into_iter().enumerate().map(arm).collect();
-        let choices = arms.iter().filter(|arm| arm.settings.retention == Retention::NoteThenClear);
+        let choices = arms.iter().filter(|arm| arm.ablation.is_none());
         let decisive = (choices.rev().filter_map(|arm| Some((&arm.name, arm.judgement.as_ref()?))))
             .max_by_key(|(_, judgement)| judgement.outcome);
         let (outcome, reason) = decisive

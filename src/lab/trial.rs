@@ -8,7 +8,8 @@ use super::Expected;
 use cairn_agent::Probe;
 use cairn_context::Window;
 use cairn_session::{
-    Answer, Confidence, Ending, Entry, Event, Origin, Prices, Settings, State, Step, Turn, Usage,
+    Ablation, Answer, Confidence, Ending, Entry, Event, Origin, Prices, Settings, State, Step,
+    Turn, Usage,
 };
 
 /// What a token of each kind counts for in billed tokens, which stand in where no price is known.
@@ -22,6 +23,8 @@ pub struct Trial {
     pub session: Option<String>,
     #[serde(skip)]
     pub settings: Settings,
+    #[serde(skip)]
+    pub ablation: Option<Ablation>,
     pub ending: Option<Ending>,
     pub confidence: Confidence,
     pub suspects: Vec<String>,
@@ -72,6 +75,7 @@ impl Trial {
         Self {
             session: None,
             settings: state.task.settings.clone(),
+            ablation: state.task.ablation,
             ending: state.ending.clone(),
             confidence: verdict.confidence,
             suspects: verdict.suspects.iter().map(|suspect| suspect.service.clone()).collect(),

@@ -124,7 +124,6 @@ fn each_lever_changes_only_its_own_setting() {
     let (sandbox, server) = (sandbox(), brief_model(FINDING, |_| "probable"));
     let expected = [
         (&["--sweep"][..], "/clear_bytes", json!([0, 2000, 8000, 20000])),
-        (&["--lever", "views"], "/levers/views", json!([false, true])),
         (&["--lever", "caching"], "/levers/caching", json!([false, true])),
     ];
     for (flags, setting, values) in expected {
@@ -134,6 +133,9 @@ fn each_lever_changes_only_its_own_setting() {
         assert_eq!(taken.collect::<Value>(), values);
         assert!(arms.iter().all(|arm| arm["settings"] == arms[0]["settings"]));
     }
+    let arms = &ab(&sandbox, &server, &["--lever", "views"])["arms"];
+    assert_eq!((&arms[0]["ablation"], &arms[1]["ablation"]), (&json!("raw_pages"), &Value::Null));
+    assert_eq!(arms[0]["settings"], arms[1]["settings"]);
 }
 
 #[test]

@@ -152,11 +152,11 @@ impl Agent {
     /// Gives an output its pointer, decides what the model sees of it, and makes the body durable.
     async fn keep(&mut self, call: &Call, output: Output) -> Result<Answer, Halt> {
         let Output { origin, body, view, facts } = output;
-        let (id, allowance, levers) =
-            (self.state().next_result(), self.allowance(), self.state().settings.levers);
+        let (id, allowance, features) =
+            (self.state().next_result(), self.allowance(), self.state().settings.features);
         let recalled = matches!(origin, Origin::Recall(_));
         let mut summary = None;
-        if levers.summaries && view.is_none() && !recalled && !allowance.holds(&body) {
+        if features.summaries && view.is_none() && !recalled && !allowance.holds(&body) {
             summary = self.summarize(id, &body).await?;
         }
         let summarized = summary.is_some();
@@ -168,7 +168,7 @@ impl Agent {
             ),
             None => excerpt::excerpt(id, &body, allowance).into_owned(),
         };
-        if levers.sanitizing && !recalled {
+        if features.sanitizing && !recalled {
             shown = excerpt::defuse(&shown);
         }
         let spilled = (shown != body).then(|| self.log.spill(&body)).transpose()?;

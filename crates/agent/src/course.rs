@@ -27,7 +27,7 @@ pub(super) fn next(state: &State) -> Next {
     }
     if prose && (state.concluded || !settings.plan || is_past_nudging(state)) {
         Next::End(Ending::Answered)
-    } else if settings.levers.loop_detection && repeats::is_looping(state) {
+    } else if settings.features.loop_detection && repeats::is_looping(state) {
         Next::End(Ending::Loop)
     } else if state.leg().count() as u32 >= settings.max_steps {
         Next::End(Ending::StepLimit)

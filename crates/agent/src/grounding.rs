@@ -16,7 +16,7 @@ pub(super) fn evidence(log: &Log, citation: &Citation) -> Result<Evidence, Strin
     let state = log.state();
     let cited = citation.pointer.parse().ok().and_then(|id| state.result(id));
     let pointer = cited.ok_or_else(|| unknown_result(state, &citation.pointer))?.result.id;
-    if !state.settings.levers.grounding {
+    if !state.settings.features.grounding {
         return Ok(Evidence { pointer, quote: citation.quote.clone() });
     }
     let shown = text::one_line(&citation.quote, 80);
@@ -49,7 +49,7 @@ pub(super) fn suspect(log: &Log, name: &str) -> Result<Suspect, String> {
     let names = |result: &ToolResult| {
         search(log, result, |text| text::mentions(text, name).then_some(())).is_some()
     };
-    if !state.settings.levers.grounding
+    if !state.settings.features.grounding
         || state.results.iter().any(|tracked| names(&tracked.result))
     {
         return Ok(Suspect { service: name.to_owned() });

@@ -29,7 +29,7 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
     let in_window = state.is_in_window(tracked);
     let reusable = match tracked.result.origin {
         Origin::Skill => true,
-        _ if !state.settings.levers.caching => false,
+        _ if !state.settings.features.caching => false,
         // A recall is asked for again because its text has left the window again.
         Origin::Recall(_) => in_window,
         Origin::External if is_outdated(state, tracked, writes) => false,

@@ -30,7 +30,7 @@ pub fn due(state: &State, used: usize) -> Result<Option<Event>, Full> {
     if used <= room {
         return Ok(None);
     }
-    if !state.settings.levers.compaction {
+    if !state.settings.features.compaction {
         return Err(Full {
             needed: used,
             room,

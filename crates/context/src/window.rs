@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{reminder, render};
 use cairn_core::text;
 use cairn_session::{
-    Answer, Call, Gauge, Item, ResultId, Retention, Speaker, State, Step, ToolSpec, Tracked,
+    Ablation, Answer, Call, Gauge, Item, ResultId, Speaker, State, Step, ToolSpec, Tracked,
 };
 
 /// What a server adds around each message and each call, in tokens.
@@ -182,11 +182,11 @@ impl Window {
         if let Some(marker) = &tracked.marker {
             return (Part::Marker(id), marker.text.clone());
         }
-        match state.settings.retention {
-            Retention::DropAfterOneTurn if tracked.step < state.totals.steps => {
+        match state.task.ablation {
+            Some(Ablation::DropAfterOneTurn) if tracked.step < state.totals.steps => {
                 (Part::Host, format!("[{id} dropped]"))
             }
-            Retention::Hoist => {
+            Some(Ablation::Hoist) => {
                 self.system += &format!("\n\n{}", render::result(&tracked.result));
                 (Part::Host, format!("[{id}] stands in the system prompt."))
             }

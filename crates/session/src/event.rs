@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Checklist, NoteId, ResultId, Settings, Usage, Verdict};
+use super::{Ablation, Checklist, NoteId, ResultId, Settings, Usage, Verdict};
 use cairn_core::facts::{Facts, Inventory};
 use cairn_core::text;
 
@@ -85,6 +85,9 @@ pub struct Task {
     pub sources: Vec<String>,
     pub mcp_config: Option<PathBuf>,
     pub settings: Settings,
+    /// Set only in the comparison arms of an experiment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ablation: Option<Ablation>,
 }
 
 /// The part of every request that never changes.

@@ -1,4 +1,4 @@
-//! The levers of a run. They are recorded in the session, so that any step can be explained later.
+//! The settings of a run. They are recorded in the session, so that any step can be explained later.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,6 @@ pub struct Settings {
     /// The size from which a result is cleared; 0 is off.
     pub clear_bytes: usize,
     pub clear_policy: ClearPolicy,
-    pub retention: Retention,
     /// Off is the light path: no plan, no clearing, no checklist.
     pub plan: bool,
     /// For each question; a follow-up starts a new count.
@@ -23,7 +22,8 @@ pub struct Settings {
     /// In dollars.
     pub max_cost: Option<f64>,
     pub prices: Option<Prices>,
-    pub levers: Levers,
+    #[serde(rename = "levers")]
+    pub features: Features,
 }
 
 impl Default for Settings {
@@ -34,19 +34,18 @@ impl Default for Settings {
             context_tokens: 64_000,
             clear_bytes: 0,
             clear_policy: ClearPolicy::Eager,
-            retention: Retention::NoteThenClear,
             plan: true,
             max_steps: 60,
             max_cost: None,
             prices: None,
-            levers: Levers::default(),
+            features: Features::default(),
         }
     }
 }
 
 impl Settings {
     pub fn clears(&self) -> bool {
-        self.plan && self.clear_bytes > 0 && self.retention == Retention::NoteThenClear
+        self.plan && self.clear_bytes > 0
     }
 
     /// The part of the window that is kept free for the model's reply.
@@ -74,21 +73,22 @@ pub enum ClearPolicy {
     Lazy,
 }
 
-/// How old results are treated. All but the first exist only as arms to compare against.
+/// A deliberately worse way to run, which `cairn ab` compares the real one against.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Retention {
-    NoteThenClear,
+pub enum Ablation {
     /// A result is hidden once the model has seen it, noted or not.
     DropAfterOneTurn,
-    /// Results stand in the system block instead of the conversation.
+    /// Results are put in the system prompt instead of the conversation.
     Hoist,
+    /// The telemetry tools give raw records in place of views.
+    RawPages,
 }
 
-/// The switches besides clearing.
+/// Feature flags. Flags, `config.toml` and stored sessions call them levers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Levers {
+pub struct Features {
     /// At the window's limit, a digest replaces old turns.
     pub compaction: bool,
     /// The model summarizes a result that is over the cap.
@@ -102,11 +102,9 @@ pub struct Levers {
     /// A verdict's quotes and suspects must stand in the telemetry.
     pub grounding: bool,
     pub loop_detection: bool,
-    /// Off gives raw pages in place of views, as an arm to compare against.
-    pub views: bool,
 }
 
-impl Default for Levers {
+impl Default for Features {
     fn default() -> Self {
         Self {
             compaction: true,
@@ -116,14 +114,13 @@ impl Default for Levers {
             redaction: false,
             grounding: true,
             loop_detection: true,
-            views: true,
         }
     }
 }
 
-/// One of the [`Levers`], by the name that flags use.
+/// One of the [`Features`], by the name that flags use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Lever {
+pub enum Feature {
     Compaction,
     Summaries,
     Caching,
@@ -133,16 +130,16 @@ pub enum Lever {
     LoopDetection,
 }
 
-impl Levers {
-    pub fn set(&mut self, lever: Lever, on: bool) {
-        *match lever {
-            Lever::Compaction => &mut self.compaction,
-            Lever::Summaries => &mut self.summaries,
-            Lever::Caching => &mut self.caching,
-            Lever::Sanitizing => &mut self.sanitizing,
-            Lever::Redaction => &mut self.redaction,
-            Lever::Grounding => &mut self.grounding,
-            Lever::LoopDetection => &mut self.loop_detection,
+impl Features {
+    pub fn set(&mut self, feature: Feature, on: bool) {
+        *match feature {
+            Feature::Compaction => &mut self.compaction,
+            Feature::Summaries => &mut self.summaries,
+            Feature::Caching => &mut self.caching,
+            Feature::Sanitizing => &mut self.sanitizing,
+            Feature::Redaction => &mut self.redaction,
+            Feature::Grounding => &mut self.grounding,
+            Feature::LoopDetection => &mut self.loop_detection,
         } = on;
     }
 }

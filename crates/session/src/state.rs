@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{
-    Answer, Briefing, Call, Checklist, Ending, Entry, Event, Marker, Note, NoteId, Origin,
-    PlanStep, ResultId, Retention, Settings, Speaker, Task, ToolResult, Turn, Usage, Verdict,
+    Ablation, Answer, Briefing, Call, Checklist, Ending, Entry, Event, Marker, Note, NoteId,
+    Origin, PlanStep, ResultId, Settings, Speaker, Task, ToolResult, Turn, Usage, Verdict,
 };
 use cairn_core::facts::{Edge, Gap, Inventory};
 use cairn_core::text;
@@ -247,7 +247,7 @@ impl State {
     /// Whether the model still has the result's text.
     pub fn is_in_window(&self, tracked: &Tracked) -> bool {
         let kept = tracked.pinned || tracked.result.origin == Origin::Skill;
-        let dropped = self.settings.retention == Retention::DropAfterOneTurn
+        let dropped = self.task.ablation == Some(Ablation::DropAfterOneTurn)
             && tracked.step < self.totals.steps;
         tracked.marker.is_none() && !dropped && (kept || tracked.step > self.compacted_through())
     }

@@ -13,11 +13,11 @@ use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::say;
+use crate::cli::console::say;
 use cairn_core::text;
 use cairn_telemetry::mine::{Grouping, Templates};
 use cairn_telemetry::read::{self, Cause, Input};
-use survey::Survey;
+use survey::{Survey, id};
 use timeline::Timeline;
 
 /// A bar that shows for less than this is only a flicker.
@@ -105,10 +105,6 @@ fn print(args: &Args, inputs: &[Input], survey: &Survey) -> io::Result<()> {
         table::write(survey, &templates, table::TableStyle { width, coloured }, &mut out)?;
     }
     out.flush()
-}
-
-fn id(position: usize) -> String {
-    format!("t{}", position + 1)
 }
 
 fn assignments(

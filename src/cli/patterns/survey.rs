@@ -132,3 +132,8 @@ impl Survey {
         timelines
     }
 }
+
+/// The id of the template at this position.
+pub fn id(position: usize) -> String {
+    format!("t{}", position + 1)
+}

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthChar;
 
-use super::survey::Survey;
+use super::survey::{Survey, id};
 use super::timeline;
 use cairn_core::text;
 use cairn_core::time::Nanos;
@@ -68,7 +68,7 @@ pub fn write(
     let Some(largest) = all.first() else { return Ok(()) };
     let roomy = look.width.is_none_or(|width| width >= ROOMY);
     let bars = if roomy { SPARKLINE } else { NARROW_SPARKLINE };
-    let id_width = super::id(all.len() - 1).len();
+    let id_width = id(all.len() - 1).len();
     let count_width = text::count(largest.count).len().max("count".len());
     let has_levels = all.iter().any(|template| template.level != Level::Unknown);
     let figures = |id: &str, count: &str, share: &str| {
@@ -91,7 +91,7 @@ pub fn write(
             out,
             "{}{}{}",
             figures(
-                &super::id(position),
+                &id(position),
                 &text::count(template.count),
                 &share(template.count, survey.records)
             ),

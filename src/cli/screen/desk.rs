@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::{JoinSet, block_in_place};
 
+use super::demo;
 use super::pace::Pace;
-use crate::cli::launch::Host;
+use crate::cli::host::Host;
 use crate::cli::options::{RunOptions, Subject};
 use crate::cli::sources::stored_toolset;
 use crate::cli::when::When;
-use crate::cli::{demo, sessions, traces};
+use crate::cli::{sessions, traces};
 use crate::tui::{self, Choice, Comparison, Home, Link, Opening, Source};
 use cairn_core::text;
 use cairn_scenario::Scenario;

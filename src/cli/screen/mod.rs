@@ -1,6 +1,6 @@
 //! Bare `cairn`, and what every command that opens the screen shares.
 
-mod args;
+pub mod demo;
 mod desk;
 mod pace;
 
@@ -8,14 +8,14 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::bail;
-use clap::CommandFactory;
 
-pub use args::ScreenArgs;
 pub use desk::Desk;
 
-use super::launch::Host;
+use super::console::UsageError;
+use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::{Cli, UsageError, outcome};
+use super::outcome;
+use super::screen_args::ScreenArgs;
 use crate::tui::{self, Beginning, Opening};
 use cairn_core::text;
 use cairn_session::{Ending, SessionId, State};
@@ -33,8 +33,8 @@ pub struct Args {
     look: ScreenArgs,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    args.question.as_deref().map(check_not_a_command).transpose()?;
+pub async fn run(args: Args, cli: &clap::Command) -> anyhow::Result<()> {
+    args.question.as_deref().map(|question| check_not_a_command(cli, question)).transpose()?;
     if args.subject.from.iter().any(is_stdin) && io::stdin().is_terminal() {
         bail!(UsageError(
             "--from - reads a pipe, as in: kubectl logs POD | cairn --from -".to_owned()
@@ -57,8 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// A mistyped command must not start an investigation.
-fn check_not_a_command(question: &str) -> Result<(), UsageError> {
-    let cli = Cli::command();
+fn check_not_a_command(cli: &clap::Command, question: &str) -> Result<(), UsageError> {
     let mut names = cli.get_subcommands().map(clap::Command::get_name);
     match names.find(|name| strsim::damerau_levenshtein(name, question) <= name.len() / 3) {
         Some(name) if name == question => {
@@ -78,7 +77,7 @@ pub async fn show<B: Into<Beginning>>(
     look: &ScreenArgs,
     first: impl AsyncFnOnce(&Desk) -> anyhow::Result<B>,
 ) -> anyhow::Result<()> {
-    let options = look.resolve(&desk.host)?;
+    let options = look.resolve(&desk.host.config.screen, &desk.host.home.config)?;
     if !tui::is_available() {
         bail!(
             "this opens a full screen, and standard output is not a terminal. Without one, use \

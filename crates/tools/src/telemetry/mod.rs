@@ -21,7 +21,7 @@ use super::{Output, ToolError, Toolset};
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
-use cairn_session::{Origin, Settings, Task, ToolSpec};
+use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
 use cairn_telemetry::index::{Index, Pointer};
 use cairn_telemetry::mine::Grouping;
@@ -49,7 +49,7 @@ impl Options {
             question: task.question.clone(),
             at: task.at,
             tokens: settings.view_tokens(),
-            views: settings.levers.views,
+            views: task.ablation != Some(Ablation::RawPages),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! How the screen looks: flags over `[screen]` in the configuration over what the terminal says.
 
+use std::path::Path;
+
 use serde::Deserialize;
 
-use crate::cli::launch::Host;
 use crate::tui::{Colors, Display, Options, Themes};
 
 #[derive(Debug, Clone, Default, clap::Args, Deserialize)]
@@ -24,10 +25,9 @@ pub struct ScreenArgs {
 }
 
 impl ScreenArgs {
-    pub fn resolve(&self, host: &Host) -> anyhow::Result<Options> {
-        let configured = &host.config.screen;
+    pub fn resolve(&self, configured: &Self, config_folder: &Path) -> anyhow::Result<Options> {
         let detected = Display::detect(|name| std::env::var(name).ok());
-        let themes = Themes { folder: Some(host.home.config.join("themes")) };
+        let themes = Themes { folder: Some(config_folder.join("themes")) };
         let name = self.theme.as_deref().or(configured.theme.as_deref());
         Ok(Options {
             theme: themes.load(name.unwrap_or("dark"))?,
