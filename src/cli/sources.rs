@@ -15,7 +15,7 @@ use cairn_analysis::view::words;
 use cairn_core::text;
 use cairn_session::{Folder, State, Task};
 use cairn_sources::files::Files;
-use cairn_sources::{Alert, Fetched, Kind, Source, firing_alerts};
+use cairn_sources::{Alert, Fetched, Source, firing_alerts};
 use cairn_telemetry::read::is_stdin;
 use cairn_tools::live::Live;
 use cairn_tools::telemetry::{Options, Telemetry, TelemetryTools};
@@ -55,7 +55,7 @@ impl Host {
 
     /// The firing alerts with `wanted` in their name or service.
     async fn firing(&self, wanted: &str) -> anyhow::Result<Vec<Alert>> {
-        if !self.config.sources.values().any(|source| source.kind == Kind::Alertmanager) {
+        if !self.config.sources.values().any(|source| source.holds_alerts()) {
             bail!(UsageError(
                 "--alert firing needs a source of type = \"alertmanager\" in config.toml"
                     .to_owned()
@@ -83,8 +83,7 @@ impl Host {
     /// The names of the live sources to use. Files without a time may be of any day and any system,
     /// so they are read alone.
     pub fn source_names(&self, subject: &Subject) -> Result<Vec<String>, UsageError> {
-        let holds_telemetry =
-            |name: &&String| self.config.sources[*name].kind != Kind::Alertmanager;
+        let holds_telemetry = |name: &&String| !self.config.sources[*name].holds_alerts();
         let all: Vec<_> = self.config.sources.keys().filter(holds_telemetry).cloned().collect();
         if let Some(unknown) = subject.source.iter().find(|name| !all.contains(name)) {
             let known =

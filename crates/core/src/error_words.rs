@@ -6,6 +6,20 @@ use regex::Regex;
 
 use crate::text;
 
+/// The names of the levels from error up, in lower case.
+pub const ERROR_LEVELS: [&str; 10] =
+    ["error", "err", "fatal", "panic", "critical", "crit", "alert", "emerg", "emergency", "severe"];
+
+/// Words that mark a line as an error in any letter case. The list is short, because a backend
+/// matches it against every line.
+pub const ERROR_WORDS: [&str; 8] =
+    ["error", "fatal", "panic", "exception", "critical", "crit", "emerg", "severe"];
+
+/// A regular expression for an error level in capitals or the name of an error type, with the
+/// quotes that JSON puts around it.
+pub const ERROR_TOKEN: &str =
+    r#""?(?:ERROR|FATAL|CRITICAL|PANIC|FAIL[A-Z]*|[A-Z][A-Za-z]+(?:Exception|Error)|Exception)"?"#;
+
 const WORDS: &str = "(?i-u)(?:\\b|_)(?:err|oom)(?:\\b|_)|error|exception|fail|fatal|panic|crash|\
     refus|denied|reject|timeout|timed out|deadline|mismatch|invalid(?:\\b|[_b-z])|corrupt|\
     unavailable|unreachable|exhaust|exceed|abort|kill|deadlock|expired|unauthori|forbidden|\

@@ -106,6 +106,16 @@ pub fn plural(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// The first few of some names: `a, b, c and 9 more`.
+pub fn some(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<String> = names.by_ref().take(most).map(|n| n.as_ref().to_owned()).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {} more", first.join(", "), count(more as u64)),
+    }
+}
+
 /// `950`, `9.8k`, `3.1M`
 pub fn short(number: u64) -> String {
     scaled(number, ["", "k", "M", "G"])

@@ -1,11 +1,16 @@
 //! Alerts, as Alertmanager, Grafana and PagerDuty send them. One sets the question, the service and
 //! the time of an investigation.
 
+use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::http::{Failure, Http};
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Connection, Failure, setup};
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 use cairn_telemetry::read::structured;
 
 /// Alerts that always fire, to show that alerting works.
@@ -144,10 +149,34 @@ fn legacy_grafana(item: &Value) -> Option<Alert> {
     })
 }
 
+/// An Alertmanager source has no keys of its own.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Settings {}
+
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    async fn fetch(
+        &self,
+        _: &Connection,
+        _: TimeRange,
+        _: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        Err(setup("holds alerts and no telemetry"))
+    }
+
+    async fn check(&self, connection: &Connection, _: TimeRange) -> Result<String, Failure> {
+        Ok(text::plural(firing(connection).await?.len() as u64, "firing alert"))
+    }
+}
+
 /// What an Alertmanager would page for now, most urgent first and then the newest.
-pub(super) async fn firing(http: &Http) -> Result<Vec<Alert>, Failure> {
+pub(super) async fn firing(connection: &Connection) -> Result<Vec<Alert>, Failure> {
     let parameters = [("silenced", "false".to_owned()), ("inhibited", "false".to_owned())];
-    let reply: Vec<Value> = http.get(&["api", "v2", "alerts"], &parameters).await?;
+    let reply: Vec<Value> = connection.open()?.get(&["api", "v2", "alerts"], &parameters).await?;
     let mut alerts = Alert::all_in(&reply.into());
     alerts.retain(|alert| !HEARTBEATS.contains(&&*alert.name));
     alerts.sort_by_key(|alert| (alert.urgency(), std::cmp::Reverse(alert.started)));

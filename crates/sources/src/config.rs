@@ -1,120 +1,101 @@
 //! The `[sources.*]` and `[window]` parts of `config.toml`.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Table;
 
-use super::period::Period;
+use super::backend::Backend;
+use super::http::Connection;
+use super::seconds::WholeSeconds;
+use super::{alert, jaeger, kubernetes, loki, opensearch, prometheus, tempo};
+use cairn_core::time::TimeRange;
 
-/// One backend. It names the variables that hold its secrets, never the secrets.
+/// The `[sources.*]` of the configuration, by name.
+pub type Sources = BTreeMap<String, SourceConfig>;
+
+/// One `[sources.NAME]` table.
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "Table")]
 pub struct SourceConfig {
-    #[serde(rename = "type")]
+    pub connection: Connection,
     pub kind: Kind,
-    pub url: Option<String>,
-    /// With this, `url` is Grafana's, and requests go through its proxy for that data source.
-    pub grafana_uid: Option<String>,
-    pub token_env: Option<String>,
-    pub username: Option<String>,
-    pub password_env: Option<String>,
-    pub tenant: Option<String>,
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// Headers whose values are in these variables.
-    #[serde(default)]
-    pub headers_env: BTreeMap<String, String>,
-    pub ca_file: Option<PathBuf>,
-    pub proxy: Option<String>,
-    /// For all the requests of one fetch together.
-    #[serde(default = "default_timeout")]
-    pub timeout_seconds: u32,
-    /// The most lines, spans or series of one fetch.
-    pub max_records: Option<u64>,
-
-    /// Label matchers for Prometheus and Loki, or a query string for OpenSearch.
-    pub selector: Option<String>,
-    /// Only these services; all, if it is empty.
-    #[serde(default)]
-    pub services: Vec<String>,
-    /// The label or field that names a service.
-    pub service_label: Option<String>,
-    /// PromQL to fetch besides the usual metrics, by the name to show it under.
-    #[serde(default)]
-    pub queries: BTreeMap<String, String>,
-    pub index: Option<String>,
-    pub time_field: Option<String>,
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    #[serde(default)]
-    pub namespaces: Vec<String>,
-    /// Whether to read the logs of pods. Unless it is set, they are read where no log store is.
-    pub logs: Option<bool>,
+    /// Keys that belong to other types of source. `cairn doctor` names them.
+    pub ignored_keys: Vec<String>,
 }
 
-fn default_timeout() -> u32 {
-    60
-}
-
-impl SourceConfig {
-    pub fn cap(&self) -> u64 {
-        let usual = match self.kind {
-            Kind::Prometheus => 5_000,
-            Kind::Jaeger | Kind::Tempo => 100_000,
-            _ => 200_000,
-        };
-        self.max_records.unwrap_or(usual).max(1)
-    }
-
-    /// The keys that are set, and that belong to other kinds of source.
-    pub fn ignored_keys(&self) -> impl Iterator<Item = &'static str> {
-        use Kind::{Jaeger, Kubernetes, Loki, OpenSearch, Prometheus, Tempo};
-        let keys: [(_, _, &[Kind]); 10] = [
-            ("selector", self.selector.is_some(), &[Prometheus, Loki, OpenSearch]),
-            ("service_label", self.service_label.is_some(), &[Prometheus, Loki, OpenSearch]),
-            ("services", !self.services.is_empty(), &[Prometheus, Loki, OpenSearch, Jaeger, Tempo]),
-            ("queries", !self.queries.is_empty(), &[Prometheus]),
-            ("index", self.index.is_some(), &[OpenSearch]),
-            ("time_field", self.time_field.is_some(), &[OpenSearch]),
-            ("kubeconfig", self.kubeconfig.is_some(), &[Kubernetes]),
-            ("context", self.context.is_some(), &[Kubernetes]),
-            ("namespaces", !self.namespaces.is_empty(), &[Kubernetes]),
-            ("logs", self.logs.is_some(), &[Kubernetes]),
-        ];
-        let kind = self.kind;
-        keys.into_iter().filter_map(move |(key, is_set, kinds)| {
-            (is_set && !kinds.contains(&kind)).then_some(key)
-        })
-    }
-
-    /// The variables that hold its secrets.
-    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        let own = self.token_env.iter().chain(&self.password_env);
-        own.chain(self.headers_env.values()).map(String::as_str)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+/// A source's `type`, with the settings that only this type has.
+#[derive(Debug, Clone, Deserialize, strum::IntoStaticStr, strum::EnumIter)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     #[serde(alias = "victoriametrics", alias = "mimir", alias = "thanos")]
-    Prometheus,
-    Loki,
+    Prometheus(prometheus::Settings),
+    Loki(loki::Settings),
     #[serde(alias = "elasticsearch")]
-    OpenSearch,
-    Jaeger,
-    Tempo,
-    Kubernetes,
-    Alertmanager,
+    OpenSearch(opensearch::Settings),
+    Jaeger(jaeger::Settings),
+    Tempo(tempo::Settings),
+    Kubernetes(kubernetes::Settings),
+    Alertmanager(alert::Settings),
 }
 
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+impl Kind {
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        match self {
+            Self::Prometheus(settings) => settings,
+            Self::Loki(settings) => settings,
+            Self::OpenSearch(settings) => settings,
+            Self::Jaeger(settings) => settings,
+            Self::Tempo(settings) => settings,
+            Self::Kubernetes(settings) => settings,
+            Self::Alertmanager(settings) => settings,
+        }
     }
+
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+impl SourceConfig {
+    /// Alertmanager holds alerts; every other type holds telemetry.
+    pub fn holds_alerts(&self) -> bool {
+        matches!(self.kind, Kind::Alertmanager(_))
+    }
+
+    /// The environment variables that hold its secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
+        let Connection { token_env, password_env, headers_env, .. } = &self.connection;
+        token_env.iter().chain(password_env).chain(headers_env.values()).map(String::as_str)
+    }
+}
+
+/// Serde's own `tag` and `flatten` would leave the key's name out of an error, and accept a typo.
+impl TryFrom<Table> for SourceConfig {
+    type Error = String;
+
+    fn try_from(mut table: Table) -> Result<Self, String> {
+        let Some(toml::Value::String(tag)) = table.remove("type") else {
+            return Err("a source needs a `type`, such as \"prometheus\"".to_owned());
+        };
+        let kind: Kind = parse(Table::from_iter([(tag, table.clone().into())]))?;
+        let own = [kind.backend().keys(), Connection::KEYS].concat();
+        let ignored_keys: Vec<_> =
+            table.keys().filter(|key| !own.contains(&key.as_str())).cloned().collect();
+        let is_known = |key: &str| {
+            <Kind as strum::IntoEnumIterator>::iter().any(|any| any.backend().keys().contains(&key))
+        };
+        if let Some(key) = ignored_keys.iter().find(|key| !is_known(key)) {
+            return Err(format!("unknown field `{key}`, expected one of `{}`", own.join("`, `")));
+        }
+        Ok(Self { connection: parse(table)?, kind, ignored_keys })
+    }
+}
+
+fn parse<T: DeserializeOwned>(table: Table) -> Result<T, String> {
+    table.try_into().map_err(|error: toml::de::Error| error.to_string().trim().replace('\n', " "))
 }
 
 /// How much is fetched around the start of the trouble.
@@ -133,12 +114,42 @@ impl Default for WindowConfig {
 }
 
 impl WindowConfig {
-    /// The period around `at`, or without one the same length up to `now`.
-    pub fn around(self, at: Option<Timestamp>, now: Timestamp) -> Period {
+    /// The range around `at`, or without one the same length up to `now`.
+    pub fn around(self, at: Option<Timestamp>, now: Timestamp) -> TimeRange {
         let [before, after] = [self.minutes_before, self.minutes_after]
             .map(|minutes| SignedDuration::from_mins(minutes.into()));
         let at = at.map_or_else(|| now.saturating_sub(after).unwrap_or(now), |at| at.min(now));
         let (from, to) = (at.saturating_sub(before), at.saturating_add(after));
-        Period::between(from.unwrap_or(at), to.unwrap_or(at).min(now))
+        TimeRange::between(from.unwrap_or(at), to.unwrap_or(at).min(now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(table: &str) -> String {
+        toml::from_str::<SourceConfig>(table).unwrap_err().message().to_owned()
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_what_is_accepted() {
+        for (table, parts) in [
+            ("url = 'x'", ["`type`", "prometheus"]),
+            ("type = 'lokki'", ["`lokki`", "`loki`"]),
+            ("type = 'loki'\nselctor = 'x'", ["`selctor`", "`selector`"]),
+            ("type = 'loki'\nservices = 'cart'", ["services", "sequence"]),
+            ("type = 'loki'\ntimeout_seconds = 'long'", ["timeout_seconds", "u32"]),
+        ] {
+            let error = error(table);
+            assert!(parts.iter().all(|part| error.contains(part)), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_key_of_another_type_is_ignored_and_remembered() {
+        let config: SourceConfig =
+            toml::from_str("type = 'mimir'\nindex = 'logs'\nselector = 'a=\"b\"'").unwrap();
+        assert_eq!((config.kind.name(), config.ignored_keys), ("Prometheus", vec!["index".into()]));
     }
 }

@@ -1,7 +1,7 @@
 //! The folder in which a session keeps what its live sources gave.
 //!
 //! Files are only ever added, under rising numbers, so a pointer into one outlives the backend's
-//! retention. A ledger beside them says which periods they cover and what is missing, so that a
+//! retention. A manifest beside them says which periods they cover and what is missing, so that a
 //! resumed session asks again only for what failed.
 
 use std::io::{self, Write};
@@ -11,39 +11,62 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::config::Kind;
+use super::config::{Kind, SourceConfig};
+use super::fetch_result::FetchResult;
 use super::files::Files;
-use super::haul::Haul;
-use super::period::Period;
+use super::prometheus::Prometheus;
+use super::seconds::WholeSeconds;
 use super::source::Source;
 use cairn_core::facts::Gap;
+use cairn_core::time::TimeRange;
 use cairn_platform::sync_folder;
 use cairn_telemetry::read::is_stdin;
 
 const STANDARD_INPUT: &str = "stdin.log";
 /// A dot file, which is not read as telemetry.
-const LEDGER: &str = ".fetched.json";
+const MANIFEST: &str = ".fetched.json";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Ledger {
-    /// The first is the window of the investigation.
-    periods: Vec<Period>,
-    queries: Vec<(String, Period)>,
+struct Manifest {
+    /// The ranges that were fetched. The first is the window of the investigation.
+    periods: Vec<StoredRange>,
+    queries: Vec<(String, StoredRange)>,
     gaps: Vec<Gap>,
     /// Of each fetch that gave only a part.
     coverage: Vec<String>,
     /// The holes in `periods`.
     failures: Vec<Failed>,
-    hauls: u32,
+    /// The number in the name of the newest files.
+    #[serde(rename = "hauls")]
+    fetches: u32,
 }
 
-/// A source that gave nothing for a period, and the gaps that say why.
+/// A source that gave nothing for a range, and the gaps that say why.
 #[derive(Debug, Serialize, Deserialize)]
 struct Failed {
     source: String,
-    period: Period,
+    period: StoredRange,
     gaps: Vec<Gap>,
+}
+
+/// A range as the manifest spells it: Unix seconds, the end exclusive.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct StoredRange {
+    from: i64,
+    to: i64,
+}
+
+impl From<TimeRange> for StoredRange {
+    fn from(range: TimeRange) -> Self {
+        Self { from: range.start_second(), to: range.end_second() }
+    }
+}
+
+impl StoredRange {
+    fn range(&self) -> TimeRange {
+        TimeRange::from_seconds(self.from, self.to)
+    }
 }
 
 #[derive(Debug)]
@@ -52,41 +75,43 @@ pub struct Fetched {
     /// Holds `folder` where there is no session to keep it in.
     scratch: Option<TempDir>,
     sources: Vec<Source>,
-    ledger: Ledger,
+    manifest: Manifest,
 }
 
 impl Fetched {
     pub fn open(kept: Option<PathBuf>, mut sources: Vec<Source>) -> io::Result<Self> {
-        let ledger =
-            match kept.as_ref().map(|folder| folder.join(LEDGER)).filter(|path| path.exists()) {
+        let manifest =
+            match kept.as_ref().map(|folder| folder.join(MANIFEST)).filter(|path| path.exists()) {
                 Some(path) => serde_json::from_slice(&std::fs::read(path)?)?,
-                None => Ledger::default(),
+                None => Manifest::default(),
             };
         let scratch = (kept.is_none() && !sources.is_empty()).then(TempDir::new).transpose()?;
         let folder = kept.or_else(|| Some(scratch.as_ref()?.path().to_owned())).unwrap_or_default();
         // A log store has the logs of the pods already.
         let has_logs = sources
             .iter()
-            .any(|source| matches!(source.config.kind, Kind::Loki | Kind::OpenSearch));
+            .any(|source| matches!(source.config.kind, Kind::Loki(_) | Kind::OpenSearch(_)));
         for source in &mut sources {
-            source.config.logs.get_or_insert(!has_logs);
+            if let Kind::Kubernetes(cluster) = &mut source.config.kind {
+                cluster.logs.get_or_insert(!has_logs);
+            }
         }
-        Ok(Self { folder, scratch, sources, ledger })
+        Ok(Self { folder, scratch, sources, manifest })
     }
 
-    /// The period that was fetched first.
-    pub fn window(&self) -> Option<Period> {
-        self.ledger.periods.first().copied()
+    /// The range that was fetched first.
+    pub fn window(&self) -> Option<TimeRange> {
+        self.manifest.periods.first().map(StoredRange::range)
     }
 
     /// What to index: the operator's own files, then what is kept here.
     pub fn files(&self, own: &[PathBuf]) -> Files {
         let kept = Some(&self.folder).filter(|folder| folder.exists());
-        let failures = self.ledger.failures.iter().flat_map(|failed| &failed.gaps);
+        let failures = self.manifest.failures.iter().flat_map(|failed| &failed.gaps);
         Files {
             paths: own.iter().filter(|path| !self.has_kept(path)).chain(kept).cloned().collect(),
-            gaps: failures.chain(&self.ledger.gaps).cloned().collect(),
-            coverage: Some(self.ledger.coverage.join(", ")).filter(|text| !text.is_empty()),
+            gaps: failures.chain(&self.manifest.gaps).cloned().collect(),
+            coverage: Some(self.manifest.coverage.join(", ")).filter(|text| !text.is_empty()),
             may_be_empty: self.window().is_some(),
         }
     }
@@ -109,28 +134,32 @@ impl Fetched {
 
     /// It rises with each fetch.
     pub fn revision(&self) -> u32 {
-        self.ledger.hauls
+        self.manifest.fetches
     }
 
     /// The sources that [`Self::retry`] would ask.
     pub fn failed_sources(&self) -> Vec<String> {
-        self.ledger.failures.iter().map(|failed| failed.source.clone()).collect()
+        self.manifest.failures.iter().map(|failed| failed.source.clone()).collect()
     }
 
     pub fn takes_promql(&self) -> bool {
-        self.sources.iter().any(|source| source.config.kind == Kind::Prometheus)
+        self.sources.iter().any(|source| matches!(source.config.kind, Kind::Prometheus(_)))
     }
 
-    /// The seconds of `period` that have not been fetched.
-    pub fn lacks(&self, period: Period) -> i64 {
-        period.without(&self.ledger.periods).into_iter().map(Period::seconds).sum()
+    /// The seconds of `range` that have not been fetched.
+    pub fn lacks(&self, range: TimeRange) -> i64 {
+        self.missing(range).into_iter().map(TimeRange::length).sum()
     }
 
-    /// Fetches what is still missing of `period` from all sources at once.
-    pub async fn cover(&mut self, period: Period) -> io::Result<()> {
-        for period in period.without(&self.ledger.periods) {
-            self.fetch((0..self.sources.len()).map(|source| (source, period)).collect()).await?;
-            self.ledger.periods.push(period);
+    fn missing(&self, range: TimeRange) -> Vec<TimeRange> {
+        range.without(self.manifest.periods.iter().map(StoredRange::range))
+    }
+
+    /// Fetches what is still missing of `range` from all sources at once.
+    pub async fn cover(&mut self, range: TimeRange) -> io::Result<()> {
+        for range in self.missing(range) {
+            self.fetch((0..self.sources.len()).map(|source| (source, range)).collect()).await?;
+            self.manifest.periods.push(range.into());
             self.save()?;
         }
         Ok(())
@@ -138,10 +167,10 @@ impl Fetched {
 
     /// Asks each source again for the periods for which it failed.
     pub async fn retry(&mut self) -> io::Result<()> {
-        let wanted = self.ledger.failures.iter().filter_map(|failed| {
+        let wanted = self.manifest.failures.iter().filter_map(|failed| {
             Some((
                 self.sources.iter().position(|source| source.name == failed.source)?,
-                failed.period,
+                failed.period.range(),
             ))
         });
         let wanted: Vec<_> = wanted.collect();
@@ -152,22 +181,26 @@ impl Fetched {
         self.save()
     }
 
-    /// Fetches a period from each of these sources, all at once.
-    async fn fetch(&mut self, wanted: Vec<(usize, Period)>) -> io::Result<()> {
-        let mut hauls =
-            wanted.iter().map(|&(source, _)| self.haul(source)).collect::<io::Result<Vec<_>>>()?;
-        let pairs = wanted.iter().zip(&mut hauls);
-        join_all(pairs.map(|(&(source, period), haul)| self.sources[source].fetch(period, haul)))
+    /// Fetches a range from each of these sources, all at once.
+    async fn fetch(&mut self, wanted: Vec<(usize, TimeRange)>) -> io::Result<()> {
+        let mut results =
+            wanted.iter().map(|&(source, _)| self.begin(source)).collect::<io::Result<Vec<_>>>()?;
+        let pairs = wanted.iter().zip(&mut results);
+        join_all(pairs.map(|(&(source, range), result)| self.sources[source].fetch(range, result)))
             .await;
-        for ((source, period), haul) in wanted.into_iter().zip(hauls) {
-            let when =
-                self.window().filter(|&window| window != period).map(|_| format!("for {period}"));
-            let has_failed = haul.has_failed;
-            let gaps = self.add(source, haul, when.as_deref())?;
+        for ((source, range), result) in wanted.into_iter().zip(results) {
+            let when = self
+                .window()
+                .filter(|&window| window != range)
+                .map(|_| format!("for {}", range.label()));
+            let has_failed = result.has_failed;
+            let gaps = self.add(source, result, when.as_deref())?;
             let source = self.sources[source].name.clone();
-            self.ledger.failures.retain(|old| (&old.source, old.period) != (&source, period));
+            self.manifest
+                .failures
+                .retain(|old| (&old.source, old.period.range()) != (&source, range));
             if has_failed {
-                self.ledger.failures.push(Failed { source, period, gaps });
+                self.manifest.failures.push(Failed { source, period: range.into(), gaps });
             } else {
                 self.note(gaps);
             }
@@ -177,66 +210,78 @@ impl Fetched {
 
     /// Fetches the result of PromQL from each source of metrics. A query that a server finds wrong
     /// is the caller's error; any other failure is a gap, and the query may be tried again.
-    pub async fn query(&mut self, promql: &str, period: Period) -> anyhow::Result<()> {
-        let asked = self.ledger.queries.iter().filter(|(query, _)| query == promql);
-        for period in period.without(&asked.map(|&(_, period)| period).collect::<Vec<_>>()) {
+    pub async fn query(&mut self, promql: &str, range: TimeRange) -> anyhow::Result<()> {
+        let asked = self.manifest.queries.iter().filter(|(query, _)| query == promql);
+        for range in range.without(asked.map(|(_, stored)| stored.range())) {
             let mut is_done = true;
             for index in 0..self.sources.len() {
-                if self.sources[index].config.kind != Kind::Prometheus {
+                let config = self.sources[index].config.clone();
+                let SourceConfig { connection, kind: Kind::Prometheus(settings), .. } = &config
+                else {
                     continue;
-                }
-                let mut haul = self.haul(index)?;
-                if let Err(failure) = self.sources[index].query(promql, period, &mut haul).await {
+                };
+                let mut result = self.begin(index)?;
+                let query = async {
+                    Prometheus::open(connection, settings)?
+                        .query(promql, promql, range, &mut result)
+                        .await
+                };
+                if let Err(failure) = config.with_timeout(query).await {
                     if matches!(failure.status().map(u16::from), Some(400 | 422)) {
                         anyhow::bail!("{} refuses the query. {failure}", self.sources[index].name);
                     }
-                    haul.gap(failure.to_string());
+                    result.gap(failure.to_string());
                     is_done = false;
                 }
-                let gaps = self.add(index, haul, Some("for a query"))?;
+                let gaps = self.add(index, result, Some("for a query"))?;
                 self.note(gaps);
             }
-            self.ledger.queries.extend(is_done.then(|| (promql.to_owned(), period)));
+            self.manifest.queries.extend(is_done.then(|| (promql.to_owned(), range.into())));
             self.save()?;
         }
         Ok(())
     }
 
-    fn haul(&mut self, source: usize) -> io::Result<Haul> {
+    fn begin(&mut self, source: usize) -> io::Result<FetchResult> {
         std::fs::create_dir_all(&self.folder)?;
-        self.ledger.hauls += 1;
+        self.manifest.fetches += 1;
         let name = self.sources[source].name.replace(|c: char| !c.is_alphanumeric(), "-");
-        Ok(Haul::new(self.folder.join(format!("{:04}-{name}", self.ledger.hauls))))
+        Ok(FetchResult::new(self.folder.join(format!("{:04}-{name}", self.manifest.fetches))))
     }
 
-    /// Keeps the haul's files, and gives its gaps.
-    fn add(&mut self, source: usize, haul: Haul, when: Option<&str>) -> io::Result<Vec<Gap>> {
+    /// Keeps the result's files, and gives its gaps.
+    fn add(
+        &mut self,
+        source: usize,
+        result: FetchResult,
+        when: Option<&str>,
+    ) -> io::Result<Vec<Gap>> {
         let name = &self.sources[source].name;
-        self.ledger
+        self.manifest
             .coverage
-            .extend(haul.coverage.as_ref().map(|coverage| format!("{coverage} from {name}")));
+            .extend(result.coverage.as_ref().map(|coverage| format!("{coverage} from {name}")));
         let gap = |reason: String| {
             let reason = when.map_or(reason.clone(), |when| format!("{when}: {reason}"));
             Gap { source: name.clone(), reason }
         };
-        Ok(haul.finish()?.into_iter().map(gap).collect())
+        Ok(result.finish()?.into_iter().map(gap).collect())
     }
 
     fn note(&mut self, gaps: Vec<Gap>) {
         for gap in gaps {
-            if !self.ledger.gaps.contains(&gap) {
-                self.ledger.gaps.push(gap);
+            if !self.manifest.gaps.contains(&gap) {
+                self.manifest.gaps.push(gap);
             }
         }
     }
 
     fn save(&self) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec(&self.ledger)?)?;
+        file.write_all(&serde_json::to_vec(&self.manifest)?)?;
         file.as_file().sync_all()?;
-        // The ledger must never outlive a file that it vouches for.
+        // The manifest must never outlive a file that it vouches for.
         self.sync_names()?;
-        file.persist(self.folder.join(LEDGER))?;
+        file.persist(self.folder.join(MANIFEST))?;
         sync_folder(&self.folder)
     }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use cairn_analysis::view::words;
 use cairn_core::facts::Gap;
+use cairn_core::text;
 use cairn_telemetry::index::Index;
 use cairn_telemetry::read::{self, Cause};
 
@@ -35,14 +35,14 @@ impl Files {
         }
         let index = Index::build(inputs, self.gaps, self.coverage);
         if index.records() == 0 && index.metrics().is_empty() && !self.may_be_empty {
-            let paths = words::some(self.paths.iter().map(|path| path.to_string_lossy()), 3);
+            let paths = text::some(self.paths.iter().map(|path| path.to_string_lossy()), 3);
             match index.gaps() {
                 [] => bail!(
                     "{paths} holds no records; name files with logs, traces, metrics or events"
                 ),
                 gaps => bail!(
                     "nothing could be read from {paths}. {}",
-                    words::some(gaps.iter().map(Gap::to_string), 3)
+                    text::some(gaps.iter().map(Gap::to_string), 3)
                 ),
             }
         }

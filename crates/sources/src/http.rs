@@ -1,14 +1,16 @@
 //! Requests to a backend: credentials, patience with a busy server, and failures that say what to do.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use super::config::SourceConfig;
 use cairn_core::text;
 use cairn_platform::http::{client, parse_url, retry_after, root_cause, secret_header};
 use cairn_redact::Keys;
@@ -19,6 +21,60 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Pages are sized to stay far below this.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+
+/// The settings that every type of source has. They name the variables that hold secrets, never
+/// the secrets.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Connection {
+    pub url: Option<String>,
+    /// With this, `url` is Grafana's, and requests go through its proxy for that data source.
+    pub grafana_uid: Option<String>,
+    pub token_env: Option<String>,
+    pub username: Option<String>,
+    pub password_env: Option<String>,
+    pub tenant: Option<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Headers whose values are in these variables.
+    #[serde(default)]
+    pub headers_env: BTreeMap<String, String>,
+    pub ca_file: Option<PathBuf>,
+    pub proxy: Option<String>,
+    /// For all the requests of one fetch together.
+    #[serde(default = "default_timeout")]
+    pub timeout_seconds: u32,
+    max_records: Option<u64>,
+}
+
+fn default_timeout() -> u32 {
+    60
+}
+
+impl Connection {
+    pub const KEYS: &[&str] = &[
+        "url",
+        "grafana_uid",
+        "token_env",
+        "username",
+        "password_env",
+        "tenant",
+        "headers",
+        "headers_env",
+        "ca_file",
+        "proxy",
+        "timeout_seconds",
+        "max_records",
+    ];
+
+    pub fn open(&self) -> Result<Http, Failure> {
+        Http::new(self, Access::to(self.url.as_deref().ok_or_else(|| setup("set `url`"))?))
+    }
+
+    /// The most lines, spans or series of one fetch.
+    pub fn max_records(&self, default: u64) -> u64 {
+        self.max_records.unwrap_or(default).max(1)
+    }
+}
 
 /// Why a source gave nothing, or no more.
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +154,7 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(config: &SourceConfig, access: Access) -> Result<Self, Failure> {
+    pub fn new(config: &Connection, access: Access) -> Result<Self, Failure> {
         let Access { url, mut builder, token, headers: own } = access;
         let mut base = parse_url(&url);
         if let (Some(base), Some(uid)) = (&mut base, &config.grafana_uid) {
@@ -207,7 +263,7 @@ fn wait(response: &Response, attempt: u32) -> Option<Duration> {
 }
 
 fn headers(
-    config: &SourceConfig,
+    config: &Connection,
     token: Option<String>,
     secrets: &mut Vec<String>,
 ) -> Result<HeaderMap, Failure> {

@@ -5,23 +5,63 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::config::SourceConfig;
-use super::haul::Haul;
-use super::http::{Failure, Http, items};
-use super::period::Period;
-use super::traces::{self, Found, Search, TraceStore};
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Connection, Failure, Http, items};
+use super::seconds::WholeSeconds;
+use super::traces::{self, Found, MAX_SPANS, Search, TraceStore};
+use cairn_core::text;
+use cairn_core::time::TimeRange;
 
 const MICROS: i64 = 1_000_000;
 
-pub struct Jaeger<'a> {
-    http: &'a Http,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Only these services; all, if it is empty.
+    services: Vec<String>,
+}
+
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &["services"]
+    }
+
+    async fn fetch(
+        &self,
+        connection: &Connection,
+        range: TimeRange,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let jaeger = Jaeger::open(connection.open()?).await?;
+        let mut services = self.services.clone();
+        if services.is_empty() {
+            services.clone_from(&jaeger.services);
+            // Jaeger traces these very searches.
+            services
+                .retain(|name| !matches!(&**name, "jaeger" | "jaeger-query" | "jaeger-all-in-one"));
+        }
+        let services: Vec<_> = services.iter().map(|name| Some(&**name)).collect();
+        traces::fetch(&jaeger, &services, range, connection.max_records(MAX_SPANS), result).await
+    }
+
+    async fn check(&self, connection: &Connection, _: TimeRange) -> Result<String, Failure> {
+        let services = Jaeger::open(connection.open()?).await?.services;
+        Ok(text::plural(services.len() as u64, "service"))
+    }
+}
+
+struct Jaeger {
+    http: Http,
     api: Api,
-    pub services: Vec<String>,
+    services: Vec<String>,
 }
 
 enum Api {
@@ -66,8 +106,8 @@ struct Part {
     result: Value,
 }
 
-impl<'a> Jaeger<'a> {
-    pub async fn open(http: &'a Http) -> Result<Self, Failure> {
+impl Jaeger {
+    async fn open(http: Http) -> Result<Self, Failure> {
         let (api, services) = match http.get::<Reply<String>>(&["api", "services"], &[]).await {
             Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {
                 (Api::V3, http.get::<Services>(&["api", "v3", "services"], &[]).await?.services)
@@ -77,38 +117,21 @@ impl<'a> Jaeger<'a> {
         Ok(Self { http, api, services })
     }
 
-    pub async fn fetch(
-        &self,
-        config: &SourceConfig,
-        period: Period,
-        haul: &mut Haul,
-    ) -> Result<(), Failure> {
-        let mut services = config.services.clone();
-        if services.is_empty() {
-            services.clone_from(&self.services);
-            // Jaeger traces these very searches.
-            services
-                .retain(|name| !matches!(&**name, "jaeger" | "jaeger-query" | "jaeger-all-in-one"));
-        }
-        let services: Vec<_> = services.iter().map(|name| Some(&**name)).collect();
-        traces::fetch(self, &services, period, config.cap(), haul).await
-    }
-
     async fn search_v1(
         &self,
         search: Search<'_>,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<Vec<Found<Body>>, Failure> {
         let mut parameters = vec![
             ("service", search.service.unwrap_or_default().to_owned()),
-            ("start", (search.period.from * MICROS).to_string()),
-            ("end", (search.period.to * MICROS - 1).to_string()),
+            ("start", (search.range.start_second() * MICROS).to_string()),
+            ("end", (search.range.end_second() * MICROS - 1).to_string()),
             ("limit", search.limit.to_string()),
         ];
         parameters.extend(search.failed_only.then(|| ("tag", "error:true".to_owned())));
         let reply: Reply<Box<RawValue>> = self.http.get(&["api", "traces"], &parameters).await?;
         if reply.errors.is_some_and(|errors| !errors.is_empty()) {
-            haul.gap("Jaeger could not load some traces");
+            result.gap("Jaeger could not load some traces");
         }
         let found = |raw: Box<RawValue>| {
             let Trace { id, spans } = serde_json::from_str(raw.get()).map_err(unexpected)?;
@@ -121,8 +144,8 @@ impl<'a> Jaeger<'a> {
     async fn search_v3(&self, search: Search<'_>) -> Result<Vec<Found<Body>>, Failure> {
         let mut parameters = vec![
             ("query.serviceName", search.service.unwrap_or_default().to_owned()),
-            ("query.startTimeMin", search.period.start().to_string()),
-            ("query.startTimeMax", search.period.end().to_string()),
+            ("query.startTimeMin", search.range.start().to_string()),
+            ("query.startTimeMax", search.range.end().to_string()),
             ("query.searchDepth", search.limit.to_string()),
         ];
         let failed = ("query.attributes", json!({"error": "true"}).to_string());
@@ -167,16 +190,16 @@ fn by_trace(parts: &[Part]) -> Result<Vec<Found<Body>>, Failure> {
     traces.into_iter().map(found).collect()
 }
 
-impl TraceStore for Jaeger<'_> {
+impl TraceStore for Jaeger {
     type Body = Body;
 
     async fn search(
         &self,
         search: Search<'_>,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<Vec<Found<Body>>, Failure> {
         match self.api {
-            Api::V1 => self.search_v1(search, haul).await,
+            Api::V1 => self.search_v1(search, result).await,
             Api::V3 => self.search_v3(search).await,
         }
     }
@@ -185,14 +208,14 @@ impl TraceStore for Jaeger<'_> {
         &self,
         traces: Vec<Found<Body>>,
         goal: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<usize, Failure> {
         let mut kept = 0;
-        while haul.records < goal
+        while result.records < goal
             && let Some(Found { body: (raw, spans), .. }) = traces.get(kept)
         {
-            haul.write("traces", raw)?;
-            haul.records += spans.max(&1);
+            result.write("traces", raw)?;
+            result.records += spans.max(&1);
             kept += 1;
         }
         Ok(kept)

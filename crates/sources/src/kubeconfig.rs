@@ -13,8 +13,8 @@ use reqwest::{ClientBuilder, Identity};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::config::SourceConfig;
 use super::http::{self, Access, Failure, items, setup};
+use super::kubernetes::Settings;
 use cairn_core::text;
 use cairn_platform::ProcessGroup;
 
@@ -46,7 +46,7 @@ impl Section {
 struct Files(Vec<Section>);
 
 impl Files {
-    fn load(config: &SourceConfig) -> Result<Self, Failure> {
+    fn load(config: &Settings) -> Result<Self, Failure> {
         let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let paths: Vec<PathBuf> = match (&config.kubeconfig, listed) {
             (Some(path), _) => vec![path.clone()],
@@ -89,7 +89,7 @@ fn read_text(path: &Path) -> Result<String, Failure> {
 }
 
 /// How to reach the cluster, and the context's own namespace.
-pub async fn access(config: &SourceConfig) -> Result<(Access, Option<String>), Failure> {
+pub async fn access(config: &Settings) -> Result<(Access, Option<String>), Failure> {
     let files = Files::load(config)?;
     let current = files.0.iter().find_map(|file| file.text("current-context"));
     let name = config

@@ -3,16 +3,24 @@
 //! Every request is a GET of one of the resources named here. Of an object's spec only the images
 //! are kept, since its environment may hold secrets.
 
+use std::path::PathBuf;
+
+use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::haul::Haul;
-use super::http::{Failure, Http, items};
-use super::logs::ERROR_WORDS;
-use super::period::Period;
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Access, Connection, Failure, Http, items};
+use super::kubeconfig;
+use super::logs::MAX_LINES;
+use super::seconds::WholeSeconds;
+use cairn_core::error_words::ERROR_WORDS;
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 
 const PAGE_OBJECTS: usize = 500;
 const MAX_LOGS: usize = 200;
@@ -26,6 +34,54 @@ const RESOURCES: [(&[&str], &str, &str); 4] = [
     (&["apis", "apps", "v1"], "replicasets", "ReplicaSet"),
     (&["apis", "apps", "v1"], "deployments", "Deployment"),
 ];
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespaces: Vec<String>,
+    /// Whether to read the logs of pods. Unless it is set, they are read where no log store is.
+    pub logs: Option<bool>,
+}
+
+impl Settings {
+    async fn connect(&self, connection: &Connection) -> Result<(Http, Vec<String>), Failure> {
+        let (access, namespace) = match &connection.url {
+            Some(url) => (Access::to(url), None),
+            None => kubeconfig::access(self).await?,
+        };
+        let namespaces = if self.namespaces.is_empty() {
+            Vec::from_iter(namespace)
+        } else {
+            self.namespaces.clone()
+        };
+        Ok((Http::new(connection, access)?, namespaces))
+    }
+}
+
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &["kubeconfig", "context", "namespaces", "logs"]
+    }
+
+    async fn fetch(
+        &self,
+        connection: &Connection,
+        range: TimeRange,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let (http, namespaces) = &self.connect(connection).await?;
+        let (cap, with_logs) = (connection.max_records(MAX_LINES), self.logs != Some(false));
+        Kubernetes { http, namespaces }.fetch(range, cap, with_logs, result).await
+    }
+
+    async fn check(&self, connection: &Connection, _: TimeRange) -> Result<String, Failure> {
+        let (http, namespaces) = &self.connect(connection).await?;
+        Ok(text::plural(Kubernetes { http, namespaces }.check().await? as u64, "pod"))
+    }
+}
 
 pub struct Kubernetes<'a> {
     pub http: &'a Http,
@@ -55,35 +111,35 @@ impl Kubernetes<'_> {
 
     pub async fn fetch(
         &self,
-        period: Period,
+        range: TimeRange,
         cap: u64,
         with_logs: bool,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
         let mut logs = Vec::new();
         for (group, resource, kind) in RESOURCES {
             let (objects, is_whole) = match self.list(group, resource, cap as usize).await {
                 Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) => {
-                    haul.gap(failure.to_string());
+                    result.gap(failure.to_string());
                     continue;
                 }
                 listed => listed?,
             };
             if !is_whole {
-                haul.gap(format!(
+                result.gap(format!(
                     "read the first {} {resource}",
                     text::count(objects.len() as u64)
                 ));
             }
             for object in &objects {
                 logs.extend(containers(object));
-                if let Some(kept) = essence(object, kind, period) {
-                    haul.write("events", &kept)?;
-                    haul.records += 1;
+                if let Some(kept) = essence(object, kind, range) {
+                    result.write("events", &kept)?;
+                    result.records += 1;
                 }
             }
         }
-        if with_logs { self.logs(logs, period, cap, haul).await } else { Ok(()) }
+        if with_logs { self.logs(logs, range, cap, result).await } else { Ok(()) }
     }
 
     /// The objects in the namespaces, up to about `limit` of each, and whether these are all.
@@ -118,39 +174,39 @@ impl Kubernetes<'_> {
     async fn logs(
         &self,
         mut logs: Vec<Log>,
-        period: Period,
+        range: TimeRange,
         cap: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
         if logs.len() > MAX_LOGS {
-            haul.gap(format!(
+            result.gap(format!(
                 "read {MAX_LOGS} of {} container logs, troubled pods first; set `namespaces`",
                 logs.len()
             ));
         }
         logs.sort_by_key(|log| !log.troubled);
         logs.truncate(MAX_LOGS);
-        let (goal, mut left) = (haul.records + cap, logs.len() as u64);
+        let (goal, mut left) = (result.records + cap, logs.len() as u64);
         let mut replies =
-            stream::iter(logs).map(|log| self.log(log, period)).buffered(PARALLEL_LOGS);
+            stream::iter(logs).map(|log| self.log(log, range)).buffered(PARALLEL_LOGS);
         let (mut failures, mut cut) = (Vec::new(), Vec::new());
         while let Some((log, reply)) = replies.next().await {
-            let share = goal.saturating_sub(haul.records) / left;
+            let share = goal.saturating_sub(result.records) / left;
             left -= 1;
             match reply {
-                Ok(body) if keep_log(&log, &body, period, share as usize, haul)? => {}
+                Ok(body) if keep_log(&log, &body, range, share as usize, result)? => {}
                 Ok(_) => cut.push(log.pod),
                 Err(failure) => failures.push(format!("{}: {failure}", log.pod)),
             }
         }
         if let Some(first) = failures.first() {
-            haul.gap(format!(
+            result.gap(format!(
                 "{} could not be read, such as {first}",
                 text::plural(failures.len() as u64, "log")
             ));
         }
         if let Some(first) = cut.first() {
-            haul.partial(
+            result.partial(
                 "a sample".to_owned(),
                 format!(
                     "read only part of {}, errors first, such as that of {first}",
@@ -161,13 +217,13 @@ impl Kubernetes<'_> {
         Ok(())
     }
 
-    async fn log(&self, log: Log, period: Period) -> (Log, Result<Vec<u8>, Failure>) {
+    async fn log(&self, log: Log, range: TimeRange) -> (Log, Result<Vec<u8>, Failure>) {
         let path = ["api", "v1", "namespaces", &log.namespace, "pods", &log.pod, "log"];
         let request = self.http.request(Method::GET, &path).query(&[
             ("container", log.container.clone()),
             ("previous", log.previous.to_string()),
             ("timestamps", "true".to_owned()),
-            ("sinceTime", period.start().to_string()),
+            ("sinceTime", range.start().to_string()),
             ("limitBytes", MAX_LOG_BYTES.to_string()),
         ]);
         (log, self.http.send(request).await)
@@ -201,11 +257,11 @@ fn without_bulk(mut object: Value) -> Value {
     object
 }
 
-/// What an object says about the period, if anything: what happened in it, and what is wrong still.
-fn essence(object: &Value, kind: &str, period: Period) -> Option<Value> {
+/// What an object says about the range, if anything: what happened in it, and what is wrong still.
+fn essence(object: &Value, kind: &str, range: TimeRange) -> Option<Value> {
     let in_period = |time: &Value| {
         let time = time.as_str().and_then(|time| time.parse::<Timestamp>().ok());
-        time.is_some_and(|time| period.holds(time.as_second()))
+        time.is_some_and(|time| range.has_second(time.as_second()))
     };
     let mut kept = object.clone();
     kept["kind"] = kind.into();
@@ -264,12 +320,12 @@ fn containers(pod: &Value) -> impl Iterator<Item = Log> {
 fn keep_log(
     log: &Log,
     body: &[u8],
-    period: Period,
+    range: TimeRange,
     room: usize,
-    haul: &mut Haul,
+    result: &mut FetchResult,
 ) -> Result<bool, Failure> {
     let text = String::from_utf8_lossy(body);
-    let mut time = period.start();
+    let mut time = range.start();
     let timed = text.lines().map(|line| {
         let stamped =
             line.split_once(' ').and_then(|(stamp, rest)| Some((stamp.parse().ok()?, rest)));
@@ -277,16 +333,16 @@ fn keep_log(
         time = stamp;
         (stamp, line)
     });
-    let lines: Vec<_> = timed.filter(|(time, _)| period.holds(time.as_second())).collect();
+    let lines: Vec<_> = timed.filter(|(time, _)| range.has_second(time.as_second())).collect();
     let origin = json!({"pod_name": log.pod, "container_name": log.container});
     let mut out = String::new();
     for (time, line) in choose(&lines, room) {
         out += &json!({"time": time, "log": format!("{line}\n"), "kubernetes": origin}).to_string();
         out.push('\n');
-        haul.records += 1;
+        result.records += 1;
     }
-    haul.write_lines("logs", &out)?;
-    Ok(lines.len() <= room && (body.len() < MAX_LOG_BYTES || time >= period.end()))
+    result.write_lines("logs", &out)?;
+    Ok(lines.len() <= room && (body.len() < MAX_LOG_BYTES || time >= range.end()))
 }
 
 /// At most `room` of the lines, in order: errors first, and the others at even distances.

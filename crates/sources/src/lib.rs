@@ -4,10 +4,11 @@
 //! module needs to tell the two apart. What a source could not give is a gap, never silence.
 
 mod alert;
+mod backend;
 mod config;
+mod fetch_result;
 mod fetched;
 pub mod files;
-mod haul;
 mod http;
 mod jaeger;
 mod kubeconfig;
@@ -16,14 +17,14 @@ mod logs;
 mod loki;
 mod matchers;
 mod opensearch;
-mod period;
 mod prometheus;
+mod seconds;
 mod source;
 mod tempo;
 mod traces;
 
 pub use alert::Alert;
-pub use config::{Kind, WindowConfig};
+pub use config::{Kind, SourceConfig, Sources, WindowConfig};
 pub use fetched::Fetched;
-pub use period::Period;
-pub use source::{Source, Sources, firing_alerts};
+pub use seconds::WholeSeconds;
+pub use source::{Source, firing_alerts};

@@ -6,15 +6,13 @@
 
 use foldhash::HashMap;
 
-use super::haul::Haul;
+use super::fetch_result::FetchResult;
 use super::http::Failure;
-use super::period::Period;
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 
-/// Words that mark a line as an error, in any letter case.
-pub const ERROR_WORDS: [&str; 8] =
-    ["error", "fatal", "panic", "exception", "critical", "crit", "emerg", "severe"];
-
+/// The default for `max_records`.
+pub const MAX_LINES: u64 = 200_000;
 /// Each pattern makes the backend's query dearer.
 const MAX_PATTERNS: usize = 30;
 const MAX_PATTERN_WORDS: usize = 40;
@@ -38,66 +36,66 @@ pub trait LogStore: Sync {
     fn count(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
     ) -> impl Future<Output = Result<u64, Failure>> + Send;
 
     /// Keeps lines in order of time, until there are no more or it has `limit`.
     fn page(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Keeps about `limit` of the `total` lines, spread evenly over the period.
+    /// Keeps about `limit` of the `total` lines, spread evenly over the range.
     fn sample(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
         total: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// The text of some lines that are no errors, from all over the period.
-    fn probe(&self, period: Period) -> impl Future<Output = Result<Vec<String>, Failure>> + Send;
+    /// The text of some lines that are no errors, from all over the range.
+    fn probe(&self, range: TimeRange) -> impl Future<Output = Result<Vec<String>, Failure>> + Send;
 
     /// Keeps the backend's own counts of lines and errors, by service and over time, as metrics.
     fn volumes(
         &self,
-        period: Period,
-        haul: &mut Haul,
+        range: TimeRange,
+        result: &mut FetchResult,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 
 pub async fn fetch(
     store: &impl LogStore,
-    period: Period,
+    range: TimeRange,
     cap: u64,
-    haul: &mut Haul,
+    result: &mut FetchResult,
 ) -> Result<(), Failure> {
-    let total = match store.count(Class::All, period).await {
+    let total = match store.count(Class::All, range).await {
         Ok(total) => Some(total),
         // A count is dearer than a page, and some servers refuse it.
         Err(Failure::Refused { .. }) => None,
         Err(failure) => return Err(failure),
     };
     if let Some(total) = total.filter(|&total| total > cap) {
-        return fetch_part(store, period, cap, total, haul).await;
+        return fetch_part(store, range, cap, total, result).await;
     }
-    store.page(Class::All, period, cap, haul).await?;
-    let read = text::count(haul.records);
+    store.page(Class::All, range, cap, result).await?;
+    let read = text::count(result.records);
     match total {
-        Some(total) if haul.records < total => {
+        Some(total) if result.records < total => {
             let total = text::count(total);
-            haul.partial(
+            result.partial(
                 format!("{read} of {total}"),
                 format!("gave {read} of the {total} records that it counts"),
             );
         }
-        None if haul.records >= cap => {
-            haul.partial(
+        None if result.records >= cap => {
+            result.partial(
                 format!("the first {read}"),
                 format!("read the first {read} records, and cannot count the rest"),
             );
@@ -109,30 +107,30 @@ pub async fn fetch(
 
 async fn fetch_part(
     store: &impl LogStore,
-    period: Period,
+    range: TimeRange,
     cap: u64,
     total: u64,
-    haul: &mut Haul,
+    result: &mut FetchResult,
 ) -> Result<(), Failure> {
-    let errors = take(store, Class::Errors, period, cap.div_ceil(2), haul).await?;
-    let patterns = common_patterns(&store.probe(period).await?);
-    let room = cap.saturating_sub(haul.records);
+    let errors = take(store, Class::Errors, range, cap.div_ceil(2), result).await?;
+    let patterns = common_patterns(&store.probe(range).await?);
+    let room = cap.saturating_sub(result.records);
     let limit = if patterns.is_empty() { room } else { room / 2 };
-    let rare = take(store, Class::Rare(&patterns), period, limit, haul).await?;
+    let rare = take(store, Class::Rare(&patterns), range, limit, result).await?;
     if !patterns.is_empty() {
-        take(store, Class::Common(&patterns), period, cap.saturating_sub(haul.records), haul)
+        take(store, Class::Common(&patterns), range, cap.saturating_sub(result.records), result)
             .await?;
     }
-    let counted = match store.volumes(period, haul).await {
+    let counted = match store.volumes(range, result).await {
         Ok(()) => "the metrics log_lines and log_errors count them all".to_owned(),
         Err(failure) => format!("counting them failed: {failure}"),
     };
-    let coverage = format!("{} of {}", text::count(haul.records), text::short(total));
+    let coverage = format!("{} of {}", text::count(result.records), text::short(total));
     let reason = format!(
         "read {coverage} records: {errors} errors, {rare} uncommon lines and a sample of the rest; \
          {counted}"
     );
-    haul.partial(coverage, reason);
+    result.partial(coverage, reason);
     Ok(())
 }
 
@@ -140,17 +138,17 @@ async fn fetch_part(
 async fn take(
     store: &impl LogStore,
     class: Class<'_>,
-    period: Period,
+    range: TimeRange,
     limit: u64,
-    haul: &mut Haul,
+    result: &mut FetchResult,
 ) -> Result<String, Failure> {
-    let (before, total) = (haul.records, store.count(class, period).await?);
+    let (before, total) = (result.records, store.count(class, range).await?);
     if total <= limit {
-        store.page(class, period, limit, haul).await?;
+        store.page(class, range, limit, result).await?;
     } else if limit > 0 {
-        store.sample(class, period, limit, total, haul).await?;
+        store.sample(class, range, limit, total, result).await?;
     }
-    Ok(match haul.records - before {
+    Ok(match result.records - before {
         read if read >= total => format!("all {}", text::count(read)),
         read => format!("{} of {}", text::count(read), text::count(total)),
     })

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded::byte_serialize;
 
-use super::config::SourceConfig;
-use super::haul::Haul;
-use super::http::{Failure, Http, setup};
-use super::logs::{Class, ERROR_WORDS, LogStore, PROBE_LINES, Pattern};
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Connection, Failure, Http, setup};
+use super::logs::{self, Class, LogStore, MAX_LINES, PROBE_LINES, Pattern};
 use super::matchers::{self, quoted};
-use super::period::Period;
-use super::prometheus::{Labelled, Reply, Series};
+use super::prometheus::{LabelsReply, Reply, Series};
+use super::seconds::WholeSeconds;
+use cairn_core::error_words::ERROR_WORDS;
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 
 /// Loki's default for `max_entries_limit_per_query`.
 const PAGE_LINES: u64 = 5_000;
@@ -35,8 +38,41 @@ const SERVICE_LABELS: [&str; 6] =
 const WIDEST_LABELS: [&str; 3] = ["service_name", "job", "namespace"];
 const NANOS: i128 = 1_000_000_000;
 
-pub struct Loki<'a> {
-    http: &'a Http,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Label matchers.
+    selector: Option<String>,
+    /// Only these services; all, if it is empty.
+    services: Vec<String>,
+    /// The label that names a service.
+    service_label: Option<String>,
+}
+
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &["selector", "services", "service_label"]
+    }
+
+    async fn fetch(
+        &self,
+        connection: &Connection,
+        range: TimeRange,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let loki = Loki::open(connection.open()?, self, range).await?;
+        logs::fetch(&loki, range, connection.max_records(MAX_LINES), result).await
+    }
+
+    async fn check(&self, connection: &Connection, range: TimeRange) -> Result<String, Failure> {
+        let loki = Loki::open(connection.open()?, self, range).await?;
+        Ok(text::plural(loki.count(Class::All, range).await?, "recent line"))
+    }
+}
+
+struct Loki {
+    http: Http,
     selector: String,
     service_label: String,
     /// Shrinks to what the server allows.
@@ -60,23 +96,23 @@ fn nanos(second: i64) -> i128 {
     i128::from(second) * NANOS
 }
 
-impl<'a> Loki<'a> {
-    pub async fn open(
-        http: &'a Http,
-        config: &SourceConfig,
-        period: Period,
-    ) -> Result<Self, Failure> {
-        let range =
-            [("start", nanos(period.from).to_string()), ("end", nanos(period.to).to_string())];
-        let labels = http.get::<Labelled>(&["loki", "api", "v1", "labels"], &range).await?.names();
+impl Loki {
+    async fn open(http: Http, config: &Settings, range: TimeRange) -> Result<Self, Failure> {
+        let bounds = [
+            ("start", nanos(range.start_second()).to_string()),
+            ("end", nanos(range.end_second()).to_string()),
+        ];
+        let labels =
+            http.get::<LabelsReply>(&["loki", "api", "v1", "labels"], &bounds).await?.names();
         let is_known = |name: &&str| labels.iter().any(|label| label == name);
         let usual = SERVICE_LABELS.into_iter().find(is_known);
         let any = labels.iter().map(String::as_str).find(|label| !label.starts_with("__"));
         let service_label = config.service_label.as_deref().or(usual).or(any);
         let service_label = service_label
-            .ok_or_else(|| setup(format!("has no streams in {period}; check `tenant`")))?
+            .ok_or_else(|| setup(format!("has no streams in {}; check `tenant`", range.label())))?
             .to_owned();
-        let mut matchers = matchers::of(config, &service_label);
+        let mut matchers =
+            matchers::of(config.selector.as_deref(), &config.services, &service_label);
         if matchers.is_empty() {
             let widest = WIDEST_LABELS.into_iter().find(is_known).unwrap_or(&service_label);
             matchers.push(format!("{widest}=~\".+\""));
@@ -175,19 +211,19 @@ fn allowed_lines(refusal: &str) -> Option<u64> {
     allowed.split(')').next()?.parse().ok()
 }
 
-fn keep(streams: &[Stream], haul: &mut Haul) -> Result<(), Failure> {
+fn keep(streams: &[Stream], result: &mut FetchResult) -> Result<(), Failure> {
     for stream in streams.iter().filter(|stream| !stream.values.is_empty()) {
-        haul.write("logs", stream)?;
-        haul.records += stream.values.len() as u64;
+        result.write("logs", stream)?;
+        result.records += stream.values.len() as u64;
     }
     Ok(())
 }
 
-impl LogStore for Loki<'_> {
-    async fn count(&self, class: Class<'_>, period: Period) -> Result<u64, Failure> {
-        let query = format!("sum(count_over_time({} [{}s]))", self.query(class), period.seconds());
-        // A range holds its end and not its start; a period is the other way round.
-        let parameters = [("query", query), ("time", (nanos(period.to) - 1).to_string())];
+impl LogStore for Loki {
+    async fn count(&self, class: Class<'_>, range: TimeRange) -> Result<u64, Failure> {
+        let query = format!("sum(count_over_time({} [{}s]))", self.query(class), range.length());
+        // A range holds its end and not its start; a range is the other way round.
+        let parameters = [("query", query), ("time", (nanos(range.end_second()) - 1).to_string())];
         let reply: Reply<Series> =
             self.http.get(&["loki", "api", "v1", "query"], &parameters).await?;
         Ok(reply.data.result.first().map_or(0, |series| series.highest() as u64))
@@ -198,14 +234,14 @@ impl LogStore for Loki<'_> {
     async fn page(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        let (query, goal) = (self.query(class), haul.records + limit);
-        let (mut start, end) = (nanos(period.from), nanos(period.to));
-        while haul.records < goal && start < end {
-            let wanted = goal - haul.records;
+        let (query, goal) = (self.query(class), result.records + limit);
+        let (mut start, end) = (nanos(range.start_second()), nanos(range.end_second()));
+        while result.records < goal && start < end {
+            let wanted = goal - result.records;
             let (mut streams, asked) = self.lines(&query, start, end, wanted).await?;
             let times =
                 || streams.iter().flat_map(|stream| &stream.values).map(|entry| time(entry));
@@ -219,7 +255,7 @@ impl LogStore for Loki<'_> {
             } else if first == last || count >= wanted {
                 if is_crowded {
                     let page = text::count(count);
-                    haul.gap(format!("more lines share one instant than the {page} of a page"));
+                    result.gap(format!("more lines share one instant than the {page} of a page"));
                 }
                 start = last.saturating_add(1);
             } else {
@@ -228,7 +264,7 @@ impl LogStore for Loki<'_> {
                     .for_each(|stream| stream.values.retain(|entry| time(entry) < last));
                 start = last;
             }
-            keep(&streams, haul)?;
+            keep(&streams, result)?;
         }
         Ok(())
     }
@@ -236,38 +272,41 @@ impl LogStore for Loki<'_> {
     async fn sample(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
         _: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        let goal = haul.records + limit;
-        let slices = period.slices(SAMPLE_SLICES.min(limit as i64));
+        let goal = result.records + limit;
+        let slices = range.slices(SAMPLE_SLICES.min(limit as i64));
         // What a quiet slice leaves over goes to those after it.
         for (left, slice) in (1..=slices.len() as u64).rev().zip(slices) {
-            self.page(class, slice, goal.saturating_sub(haul.records) / left, haul).await?;
+            self.page(class, slice, goal.saturating_sub(result.records) / left, result).await?;
         }
         Ok(())
     }
 
-    async fn probe(&self, period: Period) -> Result<Vec<String>, Failure> {
+    async fn probe(&self, range: TimeRange) -> Result<Vec<String>, Failure> {
         let (query, limit) = (self.query(Class::Rare(&[])), PROBE_LINES / PROBE_SLICES as u64);
         let mut lines = Vec::new();
-        for slice in period.slices(PROBE_SLICES) {
-            let (streams, _) =
-                self.lines(&query, nanos(slice.from), nanos(slice.to), limit).await?;
+        for slice in range.slices(PROBE_SLICES) {
+            let (streams, _) = self
+                .lines(&query, nanos(slice.start_second()), nanos(slice.end_second()), limit)
+                .await?;
             let entries = streams.iter().flat_map(|stream| &stream.values);
             lines.extend(entries.filter_map(|entry| Some(entry.get(1)?.as_str()?.to_owned())));
         }
         Ok(lines)
     }
 
-    async fn volumes(&self, period: Period, haul: &mut Haul) -> Result<(), Failure> {
-        let (label, step) = (&self.service_label, period.step());
+    async fn volumes(&self, range: TimeRange, result: &mut FetchResult) -> Result<(), Failure> {
+        let (label, step) = (&self.service_label, range.step());
         // Loki moves the points of a query to multiples of its step.
-        let period =
-            Period { from: (period.from + step - 1) / step * step, to: period.to / step * step };
-        if period.seconds() <= 0 {
+        let range = TimeRange::from_seconds(
+            (range.start_second() + step - 1) / step * step,
+            range.end_second() / step * step,
+        );
+        if range.length() <= 0 {
             return Ok(());
         }
         for (name, class) in [("log_lines", Class::All), ("log_errors", Class::Errors)] {
@@ -276,16 +315,16 @@ impl LogStore for Loki<'_> {
                     "query",
                     format!("sum by ({label}) (count_over_time({} [{step}s]))", self.query(class)),
                 ),
-                ("start", nanos(period.from + step).to_string()),
-                ("end", nanos(period.to).to_string()),
+                ("start", nanos(range.start_second() + step).to_string()),
+                ("end", nanos(range.end_second()).to_string()),
                 ("step", step.to_string()),
             ];
             let path = ["loki", "api", "v1", "query_range"];
             for series in self.http.get::<Reply<Series>>(&path, &parameters).await?.data.result {
                 let service = series.metric.get(label).cloned().unwrap_or_default();
-                haul.write(
+                result.write(
                     "counts",
-                    &Series::counts(name, service, period, step, series.points()),
+                    &Series::counts(name, service, range, step, series.points()),
                 )?;
             }
         }

@@ -4,17 +4,21 @@
 
 use std::fmt::Write;
 
+use async_trait::async_trait;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::config::SourceConfig;
-use super::haul::Haul;
-use super::http::{Failure, Http, items, setup};
-use super::logs::{Class, ERROR_WORDS, LogStore, PROBE_LINES, Pattern};
-use super::period::Period;
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Connection, Failure, Http, items, setup};
+use super::logs::{self, Class, LogStore, MAX_LINES, PROBE_LINES, Pattern};
 use super::prometheus::Series;
+use super::seconds::WholeSeconds;
+use cairn_core::error_words::ERROR_WORDS;
+use cairn_core::text;
+use cairn_core::time::TimeRange;
 
 /// Half of the default `index.max_result_window`.
 const PAGE_RECORDS: u64 = 5_000;
@@ -37,9 +41,44 @@ const SERVICE_FIELDS: [&str; 7] = [
     "kubernetes.container_name",
 ];
 
-pub struct OpenSearch<'a> {
-    http: &'a Http,
-    config: &'a SourceConfig,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    index: Option<String>,
+    time_field: Option<String>,
+    /// A query string.
+    selector: Option<String>,
+    /// Only these services; all, if it is empty.
+    services: Vec<String>,
+    /// The field that names a service.
+    service_label: Option<String>,
+}
+
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &["index", "time_field", "selector", "services", "service_label"]
+    }
+
+    async fn fetch(
+        &self,
+        connection: &Connection,
+        range: TimeRange,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let store = OpenSearch::open(connection.open()?, self).await?;
+        logs::fetch(&store, range, connection.max_records(MAX_LINES), result).await
+    }
+
+    async fn check(&self, connection: &Connection, range: TimeRange) -> Result<String, Failure> {
+        let store = OpenSearch::open(connection.open()?, self).await?;
+        Ok(text::plural(store.count(Class::All, range).await?, "recent record"))
+    }
+}
+
+struct OpenSearch<'a> {
+    http: Http,
+    config: &'a Settings,
     index: &'a str,
     time_field: String,
     message_field: &'static str,
@@ -76,7 +115,7 @@ struct Hit {
 
 impl<'a> OpenSearch<'a> {
     /// Finds out what the index calls its time, its message and its service.
-    pub async fn open(http: &'a Http, config: &'a SourceConfig) -> Result<Self, Failure> {
+    async fn open(http: Http, config: &'a Settings) -> Result<Self, Failure> {
         let index =
             config.index.as_deref().ok_or_else(|| setup("set `index`, such as \"logs-*\""))?;
         let times = config.time_field.as_deref().map_or(TIME_FIELDS.to_vec(), |field| vec![field]);
@@ -108,10 +147,9 @@ impl<'a> OpenSearch<'a> {
         Ok(Self { http, config, index, time_field, message_field, service_field })
     }
 
-    fn query(&self, class: Class<'_>, period: Period) -> Value {
-        let range =
-            json!({"gte": period.from * 1000, "lt": period.to * 1000, "format": "epoch_millis"});
-        let mut filter = vec![json!({"range": {&self.time_field: range}})];
+    fn query(&self, class: Class<'_>, range: TimeRange) -> Value {
+        let bounds = json!({"gte": range.start_second() * 1000, "lt": range.end_second() * 1000, "format": "epoch_millis"});
+        let mut filter = vec![json!({"range": {&self.time_field: bounds}})];
         filter.extend(
             self.config.selector.iter().map(|query| json!({"query_string": {"query": query}})),
         );
@@ -138,16 +176,21 @@ impl<'a> OpenSearch<'a> {
         self.http.search(&[self.index, "_search"], &[], body).await
     }
 
-    async fn scroll(&self, query: Value, limit: u64, haul: &mut Haul) -> Result<(), Failure> {
-        let goal = haul.records + limit;
+    async fn scroll(
+        &self,
+        query: Value,
+        limit: u64,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let goal = result.records + limit;
         let sort = json!([{&self.time_field: {"order": "asc", "unmapped_type": "date"}}]);
         let body = json!({"query": query, "size": limit.clamp(1, PAGE_RECORDS), "sort": sort});
         let path = [self.index, "_search"];
         let mut reply: Reply = self.http.search(&path, &[("scroll", KEEP_SCROLL)], &body).await?;
         loop {
-            self.keep(&reply, goal - haul.records, haul)?;
+            self.keep(&reply, goal - result.records, result)?;
             let Some(id) = &reply.scroll else { return Ok(()) };
-            if reply.hits.hits.is_empty() || haul.records >= goal {
+            if reply.hits.hits.is_empty() || result.records >= goal {
                 // Left alone, the scroll ends by itself a minute later.
                 let end = self.http.request(Method::DELETE, &["_search", "scroll"]);
                 let _ = self.http.send(end.json(&json!({"scroll_id": id}))).await;
@@ -158,9 +201,9 @@ impl<'a> OpenSearch<'a> {
         }
     }
 
-    fn keep(&self, reply: &Reply, room: u64, haul: &mut Haul) -> Result<(), Failure> {
+    fn keep(&self, reply: &Reply, room: u64, result: &mut FetchResult) -> Result<(), Failure> {
         if reply.timed_out || reply.shards["failed"].as_u64() > Some(0) {
-            haul.gap("some shards failed or timed out, and their records are missing");
+            result.gap("some shards failed or timed out, and their records are missing");
         }
         let mut lines = String::new();
         for hit in reply.hits.hits.iter().take(room as usize) {
@@ -175,9 +218,9 @@ impl<'a> OpenSearch<'a> {
                 ),
                 None => writeln!(lines, "{source}"),
             };
-            haul.records += 1;
+            result.records += 1;
         }
-        Ok(haul.write_lines("logs", &lines)?)
+        Ok(result.write_lines("logs", &lines)?)
     }
 }
 
@@ -200,8 +243,8 @@ fn at_random(query: &Value, floor: f64) -> Value {
 }
 
 impl LogStore for OpenSearch<'_> {
-    async fn count(&self, class: Class<'_>, period: Period) -> Result<u64, Failure> {
-        let body = json!({"query": self.query(class, period), "size": 0, "track_total_hits": true});
+    async fn count(&self, class: Class<'_>, range: TimeRange) -> Result<u64, Failure> {
+        let body = json!({"query": self.query(class, range), "size": 0, "track_total_hits": true});
         let total = self.search(&body).await?.hits.total;
         total["value"].as_u64().ok_or_else(|| Failure::Unexpected("no total".to_owned()))
     }
@@ -209,33 +252,33 @@ impl LogStore for OpenSearch<'_> {
     async fn page(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        self.scroll(self.query(class, period), limit, haul).await
+        self.scroll(self.query(class, range), limit, result).await
     }
 
     async fn sample(
         &self,
         class: Class<'_>,
-        period: Period,
+        range: TimeRange,
         limit: u64,
         total: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        // Aim three standard deviations low, or the limit would cut off the end of the period.
+        // Aim three standard deviations low, or the limit would cut off the end of the range.
         let expected = (limit as f64 - 3.0 * (limit as f64).sqrt()).max(limit as f64 / 2.0);
         self.scroll(
-            at_random(&self.query(class, period), 1.0 - expected / total as f64),
+            at_random(&self.query(class, range), 1.0 - expected / total as f64),
             limit,
-            haul,
+            result,
         )
         .await
     }
 
-    async fn probe(&self, period: Period) -> Result<Vec<String>, Failure> {
-        let query = at_random(&self.query(Class::Rare(&[]), period), 0.0);
+    async fn probe(&self, range: TimeRange) -> Result<Vec<String>, Failure> {
+        let query = at_random(&self.query(Class::Rare(&[]), range), 0.0);
         let body = json!({"query": query, "size": PROBE_LINES, "_source": [self.message_field]});
         let message = |hit: &Hit| {
             let source: Value = serde_json::from_str(hit.source.get()).ok()?;
@@ -244,10 +287,10 @@ impl LogStore for OpenSearch<'_> {
         Ok(self.search(&body).await?.hits.hits.iter().filter_map(message).collect())
     }
 
-    async fn volumes(&self, period: Period, haul: &mut Haul) -> Result<(), Failure> {
-        let step = period.step();
+    async fn volumes(&self, range: TimeRange, result: &mut FetchResult) -> Result<(), Failure> {
+        let step = range.step();
         let histogram = json!({"field": self.time_field, "fixed_interval": format!("{step}s"),
-                               "offset": format!("{}s", period.from % step)});
+                               "offset": format!("{}s", range.start_second() % step)});
         let by_service = match &self.service_field {
             Some(field) => json!({"field": field, "size": COUNTED_SERVICES, "missing": ""}),
             None => json!({"field": "_index"}),
@@ -255,14 +298,14 @@ impl LogStore for OpenSearch<'_> {
         let aggs = json!({"services": {"terms": by_service, "aggs": {"steps": {"date_histogram": histogram}}}});
         for (name, class) in [("log_lines", Class::All), ("log_errors", Class::Errors)] {
             let reply = self
-                .search(&json!({"query": self.query(class, period), "size": 0, "aggs": aggs}))
+                .search(&json!({"query": self.query(class, range), "size": 0, "aggs": aggs}))
                 .await?;
             for service in buckets(&reply.aggregations["services"]) {
                 let points = buckets(&service["steps"]).filter_map(|bucket| {
                     Some((bucket["key"].as_i64()? / 1000 + step, bucket["doc_count"].as_f64()?))
                 });
                 let service = service["key"].as_str().unwrap_or_default().to_owned();
-                haul.write("counts", &Series::counts(name, service, period, step, points))?;
+                result.write("counts", &Series::counts(name, service, range, step, points))?;
             }
         }
         Ok(())

@@ -5,21 +5,25 @@
 
 use std::collections::BTreeMap;
 
+use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::config::SourceConfig;
-use super::haul::Haul;
-use super::http::{Failure, Http};
+use super::backend::Backend;
+use super::fetch_result::FetchResult;
+use super::http::{Connection, Failure, Http};
 use super::matchers::{self, quoted};
-use super::period::Period;
+use super::seconds::WholeSeconds;
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 use cairn_telemetry::read::structured;
 
+/// The default for `max_records`.
+const MAX_SERIES: u64 = 5_000;
 const MAX_METRICS: usize = 300;
 /// Above this many series, a metric is summed by service, pod and outcome.
 const MAX_SERIES_OF_METRIC: usize = 300;
-/// For a longer period, one point a step is fetched in place of every sample.
+/// For a longer range, one point a step is fetched in place of every sample.
 const MAX_RAW_SECONDS: i64 = 2 * 3600;
 const PARALLEL_QUERIES: usize = 4;
 const KEPT_LABELS: &str = "job, service, service_name, app, namespace, pod, deployment, code, status, status_code, grpc_code, reason";
@@ -81,14 +85,14 @@ pub struct Data<T> {
 
 /// The reply that lists labels or their values.
 #[derive(Deserialize)]
-pub struct Labelled {
+pub struct LabelsReply {
     /// Its presence tells this API from any other that answers with an object.
     #[serde(rename = "status")]
     _status: String,
     data: Option<Vec<String>>,
 }
 
-impl Labelled {
+impl LabelsReply {
     pub fn names(self) -> Vec<String> {
         self.data.unwrap_or_default()
     }
@@ -113,24 +117,24 @@ struct Histogram {
 }
 
 impl Series {
-    /// A count for each step of the period, by the step's end. A step that is not given had none.
+    /// A count for each step of the range, by the step's end. A step that is not given had none.
     pub fn counts(
         name: &str,
         service: String,
-        period: Period,
+        range: TimeRange,
         step: i64,
         points: impl Iterator<Item = (i64, f64)>,
     ) -> Self {
-        let mut counts = vec![0.0; (period.seconds() / step) as usize];
+        let mut counts = vec![0.0; (range.length() / step) as usize];
         for (end, count) in points {
-            let index = usize::try_from((end - period.from - 1).div_euclid(step)).ok();
+            let index = usize::try_from((end - range.start_second() - 1).div_euclid(step)).ok();
             if let Some(slot) = index.and_then(|index| counts.get_mut(index)) {
                 *slot += count;
             }
         }
         let values = (1..)
             .zip(counts)
-            .map(|(n, count)| ((period.from + n * step) as f64, count.to_string()));
+            .map(|(n, count)| ((range.start_second() + n * step) as f64, count.to_string()));
         let metric = [("__name__".to_owned(), name.to_owned()), ("service".to_owned(), service)];
         Self { metric: metric.into(), values: values.collect(), ..Self::default() }
     }
@@ -160,14 +164,58 @@ impl Series {
     }
 }
 
-pub struct Prometheus<'a> {
-    pub http: &'a Http,
-    pub config: &'a SourceConfig,
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// Label matchers.
+    selector: Option<String>,
+    /// Only these services; all, if it is empty.
+    services: Vec<String>,
+    /// The label that names a service.
+    service_label: Option<String>,
+    /// PromQL to fetch besides the usual metrics, by the name to show it under.
+    queries: BTreeMap<String, String>,
 }
 
-impl Prometheus<'_> {
+#[async_trait]
+impl Backend for Settings {
+    fn keys(&self) -> &'static [&'static str] {
+        &["selector", "services", "service_label", "queries"]
+    }
+
+    async fn fetch(
+        &self,
+        connection: &Connection,
+        range: TimeRange,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        Prometheus::open(connection, self)?.fetch(range, result).await
+    }
+
+    async fn check(&self, connection: &Connection, range: TimeRange) -> Result<String, Failure> {
+        let names = Prometheus::open(connection, self)?.names(range).await?;
+        Ok(text::plural(names.len() as u64, "metric"))
+    }
+}
+
+pub struct Prometheus<'a> {
+    http: Http,
+    config: &'a Settings,
+    max_series: u64,
+}
+
+impl<'a> Prometheus<'a> {
+    pub fn open(connection: &Connection, config: &'a Settings) -> Result<Self, Failure> {
+        Ok(Self {
+            http: connection.open()?,
+            config,
+            max_series: connection.max_records(MAX_SERIES),
+        })
+    }
+
     fn matchers(&self) -> Vec<String> {
-        matchers::of(self.config, self.config.service_label.as_deref().unwrap_or("job"))
+        let Settings { selector, services, service_label, .. } = self.config;
+        matchers::of(selector.as_deref(), services, service_label.as_deref().unwrap_or("job"))
     }
 
     /// All the series of a metric that the source is about.
@@ -176,34 +224,36 @@ impl Prometheus<'_> {
         format!("{{{}}}", matchers.join(", "))
     }
 
-    pub async fn names(&self, period: Period) -> Result<Vec<String>, Failure> {
-        let mut parameters =
-            vec![("start", period.from.to_string()), ("end", period.to.to_string())];
+    async fn names(&self, range: TimeRange) -> Result<Vec<String>, Failure> {
+        let mut parameters = vec![
+            ("start", range.start_second().to_string()),
+            ("end", range.end_second().to_string()),
+        ];
         let matchers = self.matchers().join(", ");
         // A selector that only excludes, such as `env!="dev"`, is refused on its own.
         let selector = format!("{{__name__!=\"\", {matchers}}}");
         parameters.extend((!matchers.is_empty()).then_some(("match[]", selector)));
         let path = ["api", "v1", "label", "__name__", "values"];
-        Ok(self.http.get::<Labelled>(&path, &parameters).await?.names())
+        Ok(self.http.get::<LabelsReply>(&path, &parameters).await?.names())
     }
 
-    pub async fn fetch(&self, period: Period, haul: &mut Haul) -> Result<(), Failure> {
-        let names = ranked(self.names(period).await?);
+    async fn fetch(&self, range: TimeRange, result: &mut FetchResult) -> Result<(), Failure> {
+        let names = ranked(self.names(range).await?);
         for (name, query) in &self.config.queries {
-            if let Err(failure) = self.query(name, query, period, haul).await {
-                haul.gap(format!("the query {name} failed: {failure}"));
+            if let Err(failure) = self.query(name, query, range, result).await {
+                result.gap(format!("the query {name} failed: {failure}"));
             }
         }
         let wanted = names.iter().take(MAX_METRICS).cloned();
         let mut replies =
-            stream::iter(wanted).map(|name| self.metric(name, period)).buffered(PARALLEL_QUERIES);
+            stream::iter(wanted).map(|name| self.metric(name, range)).buffered(PARALLEL_QUERIES);
         let (mut read, mut refused) = (0, None);
-        while haul.records < self.config.cap()
+        while result.records < self.max_series
             && let Some(reply) = replies.next().await
         {
             match reply {
                 Ok(reply) => {
-                    self.keep(reply, haul)?;
+                    self.keep(reply, result)?;
                     read += 1;
                 }
                 Err(failure @ (Failure::Refused { .. } | Failure::TooLarge)) => {
@@ -217,7 +267,7 @@ impl Prometheus<'_> {
                 .map_or("`metrics` with a PromQL query fetches any other".to_owned(), |f| {
                     f.to_string()
                 });
-            haul.gap(format!(
+            result.gap(format!(
                 "read {read} of {}; {why}",
                 text::plural(names.len() as u64, "metric")
             ));
@@ -230,18 +280,17 @@ impl Prometheus<'_> {
         &self,
         name: &str,
         query: &str,
-        period: Period,
-        haul: &mut Haul,
+        range: TimeRange,
+        result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        let reply = self.range(query, period, period.step()).await?;
-        self.keep(named(reply, name), haul)
+        let reply = self.range(query, range, range.step()).await?;
+        self.keep(named(reply, name), result)
     }
 
-    async fn metric(&self, name: String, period: Period) -> Result<Reply<Series>, Failure> {
+    async fn metric(&self, name: String, range: TimeRange) -> Result<Reply<Series>, Failure> {
         let selector = self.selector(&name);
-        let count = self
-            .range(&format!("count({selector})"), period, (period.seconds() / 10).max(1))
-            .await?;
+        let count =
+            self.range(&format!("count({selector})"), range, (range.length() / 10).max(1)).await?;
         if count
             .data
             .result
@@ -249,59 +298,62 @@ impl Prometheus<'_> {
             .is_some_and(|series| series.highest() > MAX_SERIES_OF_METRIC as f64)
         {
             let (name, inner) = if structured::is_counter(&name) {
-                (format!("{name}:rate"), format!("rate({selector}[{}s])", period.step().max(120)))
+                (format!("{name}:rate"), format!("rate({selector}[{}s])", range.step().max(120)))
             } else {
                 (name, selector)
             };
             let query = format!("sum by ({KEPT_LABELS}) ({inner})");
-            return Ok(named(self.range(&query, period, period.step()).await?, &name));
+            return Ok(named(self.range(&query, range, range.step()).await?, &name));
         }
-        if period.seconds() > MAX_RAW_SECONDS {
-            return self.range(&selector, period, period.step()).await;
+        if range.length() > MAX_RAW_SECONDS {
+            return self.range(&selector, range, range.step()).await;
         }
-        let query = format!("{selector}[{}s]", period.seconds());
+        let query = format!("{selector}[{}s]", range.length());
         self.http
-            .get(&["api", "v1", "query"], &[("query", query), ("time", period.to.to_string())])
+            .get(
+                &["api", "v1", "query"],
+                &[("query", query), ("time", range.end_second().to_string())],
+            )
             .await
     }
 
     async fn range(
         &self,
         query: &str,
-        period: Period,
+        range: TimeRange,
         step: i64,
     ) -> Result<Reply<Series>, Failure> {
         // The last point is at the end, where the trouble is.
-        let start = period.to - (period.seconds() - 1) / step * step;
+        let start = range.end_second() - (range.length() - 1) / step * step;
         let parameters = [
             ("query", query.to_owned()),
             ("start", start.to_string()),
-            ("end", period.to.to_string()),
+            ("end", range.end_second().to_string()),
             ("step", step.to_string()),
         ];
         self.http.get(&["api", "v1", "query_range"], &parameters).await
     }
 
     /// Where there is not room for all, the series that move most are kept.
-    fn keep(&self, reply: Reply<Series>, haul: &mut Haul) -> Result<(), Failure> {
+    fn keep(&self, reply: Reply<Series>, result: &mut FetchResult) -> Result<(), Failure> {
         for warning in reply.warnings {
-            haul.gap(format!("the server warns: {}", text::one_line(&warning, 200)));
+            result.gap(format!("the server warns: {}", text::one_line(&warning, 200)));
         }
         if reply.is_partial {
-            haul.gap("a part of its storage did not answer, and series may be missing");
+            result.gap("a part of its storage did not answer, and series may be missing");
         }
         let mut all: Vec<_> = reply.data.result.into_iter().flat_map(Series::into_plain).collect();
         let room =
-            (self.config.cap().saturating_sub(haul.records) as usize).min(MAX_SERIES_OF_METRIC);
+            (self.max_series.saturating_sub(result.records) as usize).min(MAX_SERIES_OF_METRIC);
         if all.len() > room {
-            haul.gap("of metrics with very many series, only those that move most were read");
+            result.gap("of metrics with very many series, only those that move most were read");
             all.sort_by_cached_key(|series| std::cmp::Reverse(movement(series).to_bits()));
         }
         for series in all.iter_mut().take(room) {
             let own = self.config.service_label.as_ref().and_then(|label| series.metric.get(label));
             series.metric.extend(own.cloned().map(|service| ("service".to_owned(), service)));
-            haul.write("metrics", series)?;
-            haul.records += 1;
+            result.write("metrics", series)?;
+            result.records += 1;
         }
         Ok(())
     }
@@ -349,9 +401,9 @@ mod tests {
 
     #[test]
     fn a_step_without_lines_counts_as_zero() {
-        let period = Period { from: 100, to: 150 };
+        let range = TimeRange::from_seconds(100, 150);
         let series =
-            Series::counts("log_errors", "cart".into(), period, 15, [(130, 7.0)].into_iter());
+            Series::counts("log_errors", "cart".into(), range, 15, [(130, 7.0)].into_iter());
         assert_eq!(series.points().collect::<Vec<_>>(), [(115, 0.0), (130, 7.0), (145, 0.0)]);
     }
 }

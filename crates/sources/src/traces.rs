@@ -5,16 +5,19 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::haul::Haul;
+use super::fetch_result::FetchResult;
 use super::http::Failure;
-use super::period::Period;
+use super::seconds::WholeSeconds;
 use cairn_core::text;
+use cairn_core::time::TimeRange;
 
+/// The default for `max_records`.
+pub const MAX_SPANS: u64 = 100_000;
 /// The traces that one search asks for.
 const PAGE_TRACES: usize = 100;
 /// For a single second, which cannot be halved.
 const SECOND_TRACES: usize = 1_500;
-/// The first round of searches reaches every part of the period, whatever the cap.
+/// The first round of searches reaches every part of the range, whatever the cap.
 const FIRST_SLICES: i64 = 6;
 
 #[derive(Debug, Clone, Copy)]
@@ -22,7 +25,7 @@ pub struct Search<'a> {
     /// None asks for all, where the store can do that.
     pub service: Option<&'a str>,
     pub failed_only: bool,
-    pub period: Period,
+    pub range: TimeRange,
     pub limit: usize,
 }
 
@@ -45,43 +48,43 @@ pub trait TraceStore: Sync {
     fn search(
         &self,
         search: Search<'_>,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> impl Future<Output = Result<Vec<Found<Self::Body>>, Failure>> + Send;
 
-    /// Keeps whole traces in order until the haul has `goal` spans, and says how many it got through.
+    /// Keeps whole traces in order until the result has `goal` spans, and says how many it got through.
     fn keep(
         &self,
         traces: Vec<Found<Self::Body>>,
         goal: u64,
-        haul: &mut Haul,
+        result: &mut FetchResult,
     ) -> impl Future<Output = Result<usize, Failure>> + Send;
 }
 
 pub async fn fetch(
     store: &impl TraceStore,
     services: &[Option<&str>],
-    period: Period,
+    range: TimeRange,
     cap: u64,
-    haul: &mut Haul,
+    result: &mut FetchResult,
 ) -> Result<(), Failure> {
     let mut seen = HashSet::default();
     for (failed_only, goal) in [(true, cap.div_ceil(2)), (false, cap)] {
         let mut queue = VecDeque::new();
-        for period in period.slices(if failed_only { 1 } else { FIRST_SLICES }) {
+        for range in range.slices(if failed_only { 1 } else { FIRST_SLICES }) {
             queue.extend(services.iter().map(|&service| Search {
                 service,
                 failed_only,
-                period,
+                range,
                 limit: PAGE_TRACES,
             }));
         }
         let mut is_whole = true;
         while let Some(search) = queue.pop_front() {
-            if haul.records >= goal {
+            if result.records >= goal {
                 is_whole = false;
                 break;
             }
-            let mut found = match store.search(search, haul).await {
+            let mut found = match store.search(search, result).await {
                 // A server may be set to allow less than the larger limit.
                 Err(Failure::Refused { .. }) if search.limit == SECOND_TRACES => {
                     is_whole = false;
@@ -90,16 +93,16 @@ pub async fn fetch(
                 found => found?,
             };
             let is_full = found.len() >= search.limit;
-            // A trace belongs to the period in which it starts, so no two fetches both have it.
-            found.retain(|trace| period.holds(trace.start) && !seen.contains(&trace.id));
+            // A trace belongs to the range in which it starts, so no two fetches both have it.
+            found.retain(|trace| range.has_second(trace.start) && !seen.contains(&trace.id));
             // Leave room for the searches that wait.
-            let share = haul.records + (goal - haul.records).div_ceil(queue.len() as u64 + 1);
+            let share = result.records + (goal - result.records).div_ceil(queue.len() as u64 + 1);
             let ids: Vec<_> = found.iter().map(|trace| trace.id.clone()).collect();
-            let kept = store.keep(found, share, haul).await?;
+            let kept = store.keep(found, share, result).await?;
             seen.extend(ids.iter().take(kept).cloned());
             match search {
-                _ if is_full && search.period.seconds() > 1 => {
-                    queue.extend(search.period.slices(2).map(|period| Search { period, ..search }));
+                _ if is_full && search.range.length() > 1 => {
+                    queue.extend(search.range.slices(2).map(|range| Search { range, ..search }));
                 }
                 _ if is_full && search.limit < SECOND_TRACES => {
                     queue.push_back(Search { limit: SECOND_TRACES, ..search })
@@ -113,7 +116,7 @@ pub async fn fetch(
             let reason = format!(
                 "read {read} and there are more; failed ones came first, so error rates read too high"
             );
-            haul.partial(format!("a sample of {read}"), reason);
+            result.partial(format!("a sample of {read}"), reason);
         }
     }
     Ok(())

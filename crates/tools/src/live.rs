@@ -15,8 +15,9 @@ use tokio::sync::Mutex;
 use super::telemetry::{Options, Query, Request, Telemetry, TelemetryTools};
 use super::{Output, ToolError, Toolset};
 use cairn_core::facts::Inventory;
+use cairn_core::time::TimeRange;
 use cairn_session::ToolSpec;
-use cairn_sources::{Fetched, Period, WindowConfig};
+use cairn_sources::{Fetched, WholeSeconds, WindowConfig};
 
 /// A call that ends this little outside what is fetched has only rounded its times.
 const ROUNDING_SECONDS: i64 = 60;
@@ -158,24 +159,27 @@ fn asked(
     from: Option<Timestamp>,
     to: Option<Timestamp>,
     at: Option<Timestamp>,
-    first: Period,
+    first: TimeRange,
     window: WindowConfig,
     now: Timestamp,
-) -> Option<Period> {
+) -> Option<TimeRange> {
     let period = match (from, to) {
-        (Some(from), Some(to)) => Period::between(from, to),
-        (Some(from), None) if from < first.end() => Period::between(from, first.end()),
+        (Some(from), Some(to)) => TimeRange::between(from, to),
+        (Some(from), None) if from < first.end() => TimeRange::between(from, first.end()),
         (Some(from), None) => {
-            Period { from: from.as_second(), to: from.as_second() + first.seconds() }
+            TimeRange::from_seconds(from.as_second(), from.as_second() + first.length())
         }
-        (None, Some(to)) if to > first.start() => Period::between(first.start(), to),
-        (None, Some(to)) => Period { from: to.as_second() - first.seconds(), to: to.as_second() },
+        (None, Some(to)) if to > first.start() => TimeRange::between(first.start(), to),
+        (None, Some(to)) => {
+            TimeRange::from_seconds(to.as_second() - first.length(), to.as_second())
+        }
         (None, None) => {
             window.around(at.filter(|at| !(first.start()..first.end()).contains(at))?.into(), now)
         }
     };
-    let period = Period { from: period.from.max(0), to: period.to.min(now.as_second()) };
-    (period.seconds() > 0).then_some(period)
+    let period =
+        TimeRange::from_seconds(period.start_second(), period.end_second().min(now.as_second()));
+    (period.length() > 0).then_some(period)
 }
 
 fn is_promql(query: &str) -> bool {

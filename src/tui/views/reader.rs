@@ -18,6 +18,7 @@ use crate::tui::widgets::body::Body;
 use crate::tui::widgets::rows::{Row, clip, span};
 use crate::tui::widgets::{Editor, Motion, Viewport, frame, padded};
 use cairn_context::clearing::standing;
+use cairn_core::error_words::{ERROR_TOKEN, ERROR_WORDS};
 use cairn_core::facts::{Facts, Figure};
 use cairn_core::text;
 use cairn_session::{ResultId, State};
@@ -32,8 +33,10 @@ const SHIFT_COLUMNS: usize = 20;
 /// A quote is found by its start, since it may run over a line's end.
 const QUOTE_BYTES: usize = 200;
 
-static TROUBLE: LazyLock<Regex> =
-    LazyLock::new(|| text::pattern("ERROR|FATAL|FAIL|PANIC|Exception|✗|\"error\"|=error"));
+static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
+    let words = ERROR_WORDS.join("|");
+    text::pattern(&format!("{ERROR_TOKEN}|✗|\"(?:{words})\"|=(?:{words})"))
+});
 
 #[derive(Debug)]
 pub struct Reader {

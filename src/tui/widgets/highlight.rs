@@ -16,6 +16,7 @@ use syntect::parsing::{
 
 use super::rows::Row;
 use crate::tui::theme::Theme;
+use cairn_core::error_words::ERROR_TOKEN;
 use cairn_core::text;
 
 type Ink = fn(&Theme) -> Style;
@@ -24,11 +25,7 @@ type Ink = fn(&Theme) -> Style;
 /// take the regex engine off its fast path.
 const RULES: [(&str, &str, Ink); 10] = [
     ("entity.name.tag", r#""[A-Za-z_@][A-Za-z0-9_.@/-]*" ?:"#, |theme| theme.key),
-    (
-        "invalid",
-        r#""?(?:ERROR|FATAL|CRITICAL|PANIC|[A-Z][A-Za-z]+(?:Exception|Error))"?"#,
-        |theme| theme.bad,
-    ),
+    ("invalid", ERROR_TOKEN, |theme| theme.bad),
     ("markup.changed", r#""?(?:WARN(?:ING)?|NEW|GONE)"?"#, |theme| theme.warn),
     ("string.quoted", r#""(?:[^"\\]|\\.){0,200}""#, |theme| theme.string),
     ("variable.other", r"<[A-Za-z*_][A-Za-z0-9_.:-]*>", |theme| theme.clear),

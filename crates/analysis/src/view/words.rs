@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use cairn_core::text;
+pub use cairn_core::text::some;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::record::Level;
 
@@ -68,15 +68,5 @@ pub fn level(level: Level) -> &'static str {
         Level::Warn => "WARN ",
         Level::Error => "ERROR ",
         Level::Fatal => "FATAL ",
-    }
-}
-
-/// The first few of some names: `a, b, c and 9 more`.
-pub fn some(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
-    let mut names = names.into_iter();
-    let first: Vec<String> = names.by_ref().take(most).map(|n| n.as_ref().to_owned()).collect();
-    match names.count() {
-        0 => first.join(", "),
-        more => format!("{} and {} more", first.join(", "), text::count(more as u64)),
     }
 }

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 /// Takes what one source gives for one period. It outlives a fetch that fails or times out, so
 /// what came before the failure is kept.
 #[derive(Debug)]
-pub struct Haul {
+pub struct FetchResult {
     /// A file's path without its part and extension.
     stem: PathBuf,
     /// Each gets its name at the end, so a fetch that is abandoned leaves nothing behind.
@@ -24,7 +24,7 @@ pub struct Haul {
     pub has_failed: bool,
 }
 
-impl Haul {
+impl FetchResult {
     pub fn new(stem: PathBuf) -> Self {
         Self {
             stem,
