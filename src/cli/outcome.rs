@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use cairn_core::text;
-use cairn_session::{Ending, SessionId, State, Verdict};
+use cairn_session::{Confidence, Ending, SessionId, State, Verdict};
 
 /// The object that `run --json` prints.
 pub fn json(id: &SessionId, state: &State) -> Value {
@@ -52,19 +52,25 @@ fn answer(state: &State) -> Option<&str> {
 }
 
 pub fn verdict(verdict: &Verdict) -> String {
-    let suspects: Vec<_> =
-        verdict.suspects.iter().map(|suspect| suspect.service.as_str()).collect();
+    let suspects: Vec<_> = verdict.suspects.iter().map(ToString::to_string).collect();
     let headline = match suspects.split_first() {
         None => verdict.confidence.to_string(),
+        Some(_) if verdict.confidence == Confidence::Undetermined => {
+            format!("{} (leads: {})", verdict.confidence, suspects.join(", "))
+        }
         Some((first, [])) => format!("{}: {first}", verdict.confidence),
         Some((first, others)) => {
             format!("{}: {first} (then {})", verdict.confidence, others.join(", "))
         }
     };
+    let chain =
+        (1..).zip(&verdict.chain).map(|(n, link)| format!("{n}. {link} [{}]", link.pointer));
     let sections = [
         ("Verdict", vec![headline]),
-        ("Symptom", vec![verdict.symptom.clone()]),
         ("Cause", vec![verdict.cause.clone()]),
+        ("Symptom", vec![verdict.symptom.clone()]),
+        ("Chain", chain.collect()),
+        ("Fix", Vec::from_iter(verdict.fix.clone())),
         ("Timeline", verdict.timeline.clone()),
         (
             "Evidence",

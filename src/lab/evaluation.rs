@@ -6,6 +6,7 @@ use super::measure::Unit;
 use super::statistics::{Estimate, mean};
 use super::{Case, Expected, Trial, layout, scorecard};
 use cairn_core::text;
+use cairn_session::Confidence;
 
 /// The runs so far, each with its case.
 #[derive(Default)]
@@ -43,6 +44,14 @@ struct Tally<'a> {
     dollars: Option<f64>,
 }
 
+/// How often the verdicts of one confidence were right. `undetermined` is right where nothing is wrong.
+#[derive(Serialize)]
+struct Calibration {
+    confidence: Confidence,
+    verdicts: usize,
+    right: usize,
+}
+
 impl Evaluation {
     pub fn add(&mut self, case: &Case, trial: Trial) {
         let (name, kind) = (text::one_line(&case.name, 60), text::one_line(&case.kind, 30));
@@ -51,7 +60,7 @@ impl Evaluation {
 
     pub fn json(&self, subject: &str) -> serde_json::Value {
         let (total, kinds) = (self.tally(None), self.kinds());
-        serde_json::json!({"subject": subject, "method": self.method(), "total": total, "kinds": kinds, "runs": self.runs})
+        serde_json::json!({"subject": subject, "method": self.method(), "total": total, "kinds": kinds, "confidence": self.calibration(), "runs": self.runs})
     }
 
     pub fn text(&self, subject: &str) -> String {
@@ -63,6 +72,10 @@ impl Evaluation {
             format!("Evaluation on {}\n", text::one_line(subject, 200)),
             layout::table(&rows) + "\n",
         ];
+        let levels = self.calibration().map(|Calibration { confidence, verdicts, right }| {
+            format!("{confidence} {right}/{verdicts}")
+        });
+        lines.push(format!("Right, by confidence: {}.", levels.join(", ")));
         lines.extend(self.runs.iter().filter(|run| run.right == Some(false)).map(Run::miss));
         if let Some((low, high)) = total.right_share.interval {
             let [share, low, high] = [total.right_share.mean, low, high].map(|share| 100.0 * share);
@@ -73,6 +86,15 @@ impl Evaluation {
         lines.push(format!("Checklist, tokens and time are means of a run; its cost is {cost}."));
         lines.extend(self.method());
         lines.join("\n")
+    }
+
+    fn calibration(&self) -> [Calibration; 3] {
+        [Confidence::Confirmed, Confidence::Probable, Confidence::Undetermined].map(|confidence| {
+            let given = self.runs.iter().filter(|run| run.trial.confidence == confidence);
+            let judged: Vec<bool> = given.filter_map(|run| run.right).collect();
+            let right = judged.iter().filter(|&&right| right).count();
+            Calibration { confidence, verdicts: judged.len(), right }
+        })
     }
 
     fn method(&self) -> Option<String> {

@@ -15,9 +15,12 @@ use cairn_session::{
 pub fn outline(session: &str, entries: &[Entry]) -> Document {
     let state = State::fold(entries);
     let verdict = state.verdict.clone().unwrap_or_default();
-    let cited: BTreeSet<_> = verdict.evidence.iter().map(|evidence| evidence.pointer).collect();
+    let quoted = verdict.evidence.iter().map(|evidence| evidence.pointer);
+    let cited: BTreeSet<_> = quoted.chain(verdict.chain.iter().map(|link| link.pointer)).collect();
     let sections = [
         ("Verdict", conclusion(&state, &verdict)),
+        ("From cause to symptom", chain(&verdict)),
+        ("Proposed fix", fix(&verdict)),
         ("Timeline", timeline(&state, &verdict)),
         ("Evidence", evidence(&state, &verdict, &cited)),
         ("What to check next", list(&verdict.next)),
@@ -57,13 +60,12 @@ fn provenance(session: &str, state: &State, entries: &[Entry]) -> Line {
 }
 
 fn conclusion(state: &State, verdict: &Verdict) -> Vec<Block> {
-    let suspects: Vec<_> =
-        verdict.suspects.iter().map(|suspect| suspect.service.as_str()).collect();
+    let suspects: Vec<_> = verdict.suspects.iter().map(ToString::to_string).collect();
     let answer = match (suspects.split_first(), verdict.confidence) {
         (None, _) if state.verdict.is_none() => "there is no verdict yet".to_owned(),
         (None, _) => "no service is named".to_owned(),
         (Some(_), Confidence::Undetermined) => format!("leads point to {}", suspects.join(", ")),
-        (Some((first, [])), _) => (*first).to_owned(),
+        (Some((first, [])), _) => first.clone(),
         (Some((first, others)), _) => format!("{first} (less likely: {})", others.join(", ")),
     };
     let unfinished = match &state.ending {
@@ -72,10 +74,21 @@ fn conclusion(state: &State, verdict: &Verdict) -> Vec<Block> {
         None => "it was still running, or was cut off".to_owned(),
     };
     let parts =
-        [("Symptom", &verdict.symptom), ("Cause", &verdict.cause), ("Unfinished", &unfinished)];
+        [("Cause", &verdict.cause), ("Symptom", &verdict.symptom), ("Unfinished", &unfinished)];
     let paragraphs = parts.into_iter().filter(|(_, words)| !words.is_empty());
     let banner = Block::Banner(verdict.confidence, answer);
     [banner].into_iter().chain(paragraphs.map(|(label, words)| labelled(label, words))).collect()
+}
+
+fn chain(verdict: &Verdict) -> Vec<Block> {
+    let rows = (verdict.chain.iter())
+        .map(|link| vec![plain(&link.entity), plain(&link.finding), vec![Pointer(link.pointer)]]);
+    table(&["Where", "What", "Result"], rows)
+}
+
+fn fix(verdict: &Verdict) -> Vec<Block> {
+    let command = |fix: &String| vec![Text("cairn has not run this:".into()), Code(fix.clone())];
+    verdict.fix.iter().map(command).map(Block::Paragraph).collect()
 }
 
 /// The verdict's own timeline, or else the moments that the results found.

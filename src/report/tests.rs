@@ -51,7 +51,9 @@ fn session(words: &str) -> Vec<Entry> {
     let verdict = Verdict {
         symptom: s(),
         cause: s(),
-        suspects: vec![Suspect { service: s() }],
+        suspects: vec![Suspect { service: s(), object: Some(format!("Kind/{}-1", s())) }],
+        chain: vec![cairn_session::Link { entity: s(), finding: s(), pointer: id }],
+        fix: Some(s()),
         evidence: vec![Evidence { pointer: id, quote: s() }],
         gaps: vec![s()],
         next: vec![s()],

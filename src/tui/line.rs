@@ -8,6 +8,7 @@ use super::views::Effect;
 use super::watch::Watch;
 use cairn_session::{ClearPolicy, Command, ResultId};
 
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Meaning {
     Words(String),
     Search(String),

@@ -42,6 +42,7 @@ fn a_labelled_folder_counts_hits_second_places_misses_and_false_alarms() {
     let all: Vec<_> =
         text.lines().find(|line| line.starts_with("all")).unwrap().split_whitespace().collect();
     assert_eq!(all[..5], ["all", "1/4", "1/3", "2/3", "1/1"], "{text}");
+    assert!(text.contains("confirmed 0/0, probable 1/4, undetermined 0/0."), "{text}");
     assert!(text.contains("Missed a: expected queue, got web"), "{text}");
 
     let told_when =

@@ -44,7 +44,7 @@ pub(super) fn suspect(log: &Log, name: &str) -> Result<Suspect, String> {
     let (state, name) = (log.state(), name.trim());
     let services = &state.inventory.services;
     if let Some(known) = services.keys().find(|known| known.eq_ignore_ascii_case(name)) {
-        return Ok(Suspect { service: known.clone() });
+        return Ok(Suspect::service(known));
     }
     let names = |result: &ToolResult| {
         search(log, result, |text| text::mentions(text, name).then_some(())).is_some()
@@ -52,7 +52,7 @@ pub(super) fn suspect(log: &Log, name: &str) -> Result<Suspect, String> {
     if !state.settings.features.grounding
         || state.results.iter().any(|tracked| names(&tracked.result))
     {
-        return Ok(Suspect { service: name.to_owned() });
+        return Ok(Suspect::service(name));
     }
     let nearest =
         services.keys().min_by_key(|known| strsim::levenshtein(known, text::prefix(name, 100)));

@@ -71,7 +71,20 @@ fn ground(log: &Log, args: ConcludeArgs) -> (Verdict, Vec<String>) {
         .filter_map(|name| grounding::suspect(log, name).map_err(|why| faults.push(why)).ok());
     let suspects = suspects.collect();
     let gaps = gaps.iter().map(|gap| gap.trim_start_matches(HOST_GAP).to_owned()).collect();
-    (Verdict { symptom, cause, confidence, suspects, evidence, gaps, timeline, next }, faults)
+    (
+        Verdict {
+            symptom,
+            cause,
+            confidence,
+            suspects,
+            evidence,
+            gaps,
+            timeline,
+            next,
+            ..Verdict::default()
+        },
+        faults,
+    )
 }
 
 /// Whether the verdict's gaps admit to what the open row is about.
@@ -81,7 +94,7 @@ fn is_owned_up_to(check: &Check, verdict: &Verdict) -> bool {
         Row::PathClosed => &["path", "trace", "edge", "span", "calls"],
         Row::OriginNamed => &["log", "origin", "error type"],
         Row::InfrastructureChecked => &["infrastructure", "metric", "resource", "readiness"],
-        Row::GapsHonest | Row::SymptomIsNotCause | Row::Recoverable => &[],
+        _ => &[],
     };
     subjects.iter().any(|subject| checklist::gaps_speak_of(verdict, subject))
 }
@@ -132,7 +145,7 @@ pub(super) fn so_far(state: &State, ending: &Ending) -> Verdict {
     Verdict {
         symptom: state.task.question.clone(),
         cause,
-        suspects: suspects.map(|service| Suspect { service: service.to_owned() }).collect(),
+        suspects: suspects.map(Suspect::service).collect(),
         gaps: gaps.collect(),
         ..Verdict::default()
     }

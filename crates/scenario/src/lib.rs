@@ -1,16 +1,16 @@
 //! Generated incidents whose cause is known.
 //!
-//! A [`world`] of services takes [`traffic`] while one of the [`stories`] happens to it. What that
-//! leaves behind is written as the [`files`] that such a system would produce, and they are all
-//! that an investigation gets to see.
+//! A [`world`] of services takes [`traffic`] while one of the [`faults`] happens to it, or while it
+//! stays [`healthy`]. An investigation sees only the [`files`] that such a system would write.
 
 mod background;
+mod faults;
 mod files;
+mod healthy;
 mod metrics;
 mod phrases;
 mod runtime;
-mod stage;
-mod stories;
+mod simulation;
 mod traffic;
 mod world;
 
@@ -20,9 +20,10 @@ use std::{fmt, fs, io};
 use clap::ValueEnum;
 use jiff::Timestamp;
 
-use stage::Stage;
+use simulation::Simulation;
+use world::{DEEP, FRONT, MIDDLE, ServiceId};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Scenario {
     /// The gateway answers 504 because a service behind it cannot be reached
     #[default]
@@ -41,9 +42,46 @@ pub enum Scenario {
     SingleError,
     /// Noise and a deploy, but nothing is wrong
     Calm,
+    /// Healthy: a rolling update drops no request
+    CleanRollout,
+    /// Healthy: a scheduled job works hard for a few minutes
+    NightlyJob,
+    /// Healthy: traffic rises with the day, and a constant share of it fails
+    DailyCycle,
+    /// Healthy: one log file starts later or ends earlier than the others
+    UnevenFiles,
+    /// Healthy: alarming errors go on throughout
+    SteadyNoise,
+    /// Healthy: services logged errors when they started, days ago
+    OldStartup,
 }
 
-/// What the engineer on call is told, and the answer, which is written nowhere.
+/// The question that a scenario asks, and its answer.
+struct Setup {
+    question: String,
+    culprit: Option<ServiceId>,
+}
+
+fn set_up(scenario: Scenario, sim: &mut Simulation) -> Setup {
+    match scenario {
+        Scenario::GatewayTimeout => faults::gateway_timeout(sim, FRONT[0]),
+        Scenario::PoolerShutdown => faults::pooler_shutdown(sim),
+        Scenario::MemoryLeak => faults::memory_leak(sim, MIDDLE[0]),
+        Scenario::RetryStorm => faults::retry_storm(sim, DEEP[0]),
+        Scenario::DependencyFailure => faults::dependency_failure(sim, DEEP[1]),
+        Scenario::DeepLatency => faults::deep_latency(sim, DEEP[0]),
+        Scenario::SingleError => faults::single_error(sim, MIDDLE[1]),
+        Scenario::Calm => Setup { question: healthy::QUESTIONS[0].to_owned(), culprit: None },
+        Scenario::CleanRollout => healthy::set_up(sim, healthy::clean_rollout),
+        Scenario::NightlyJob => healthy::set_up(sim, healthy::nightly_job),
+        Scenario::DailyCycle => healthy::set_up(sim, healthy::daily_cycle),
+        Scenario::UnevenFiles => healthy::set_up(sim, healthy::uneven_files),
+        Scenario::SteadyNoise => healthy::set_up(sim, healthy::steady_noise),
+        Scenario::OldStartup => healthy::set_up(sim, healthy::old_startup),
+    }
+}
+
+/// What the engineer on call is told, and the answer, which no file holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Truth {
     pub question: String,
@@ -66,16 +104,16 @@ impl Scenario {
     }
 
     fn generate(self, seed: u64) -> (Truth, files::Files) {
-        let mut stage = Stage::new(seed, self as u64);
-        let plot = stories::tell(self, &mut stage);
-        background::play(&mut stage, plot.culprit);
-        traffic::play(&mut stage);
+        let mut sim = Simulation::new(seed, self as u64);
+        let setup = set_up(self, &mut sim);
+        background::simulate(&mut sim, setup.culprit);
+        traffic::simulate(&mut sim);
         let truth = Truth {
-            question: plot.question,
-            at: stage.world.time(stage.alert),
-            culprit: plot.culprit.map(|id| stage.world.services[id].name.clone()),
+            question: setup.question,
+            at: sim.world.time(sim.alert),
+            culprit: setup.culprit.map(|id| sim.world.services[id].name.clone()),
         };
-        (truth, files::render(stage))
+        (truth, files::render(sim))
     }
 }
 
@@ -95,13 +133,36 @@ mod tests {
     fn the_culprit_moves_with_the_seed_and_the_question_does_not_name_it() {
         let mut culprits = BTreeSet::new();
         for seed in 0..12 {
-            let mut stage = Stage::new(seed, 0);
-            let plot = stories::tell(Scenario::DeepLatency, &mut stage);
-            let culprit = &stage.world.services[plot.culprit.unwrap()];
-            assert!(!plot.question.contains(culprit.domain), "{}", plot.question);
+            let mut sim = Simulation::new(seed, 0);
+            let setup = set_up(Scenario::DeepLatency, &mut sim);
+            let culprit = &sim.world.services[setup.culprit.unwrap()];
+            assert!(!setup.question.contains(culprit.domain), "{}", setup.question);
             culprits.insert(culprit.name.clone());
         }
         assert!(culprits.len() > 6, "{culprits:?}");
+    }
+
+    #[test]
+    fn the_signals_of_a_healthy_scenario_vary_with_the_seed() {
+        let signals = |seed| {
+            let (truth, files) = Scenario::CleanRollout.generate(seed);
+            assert_eq!(truth.culprit, None);
+            (files.contains_key("traces.jsonl"), files.contains_key("events.json"))
+        };
+        assert_eq!([0, 1, 2].map(signals), [(true, true), (false, false), (false, true)]);
+    }
+
+    #[test]
+    fn in_a_daily_cycle_the_traffic_triples_and_the_share_of_errors_stays() {
+        let mut sim = Simulation::new(1, 0);
+        set_up(Scenario::DailyCycle, &mut sim);
+        traffic::simulate(&mut sim);
+        let [quiet, busy] = [0.0..0.5, 0.5..1.1].map(|load| {
+            let lines = sim.access_log.iter().filter(|line| load.contains(&sim.load(line.at)));
+            (lines.clone().count() as f64, lines.filter(|line| line.status >= 500).count() as f64)
+        });
+        assert!(busy.0 > 3.0 * quiet.0, "{quiet:?} {busy:?}");
+        assert!(busy.1 > 0.0 && (busy.1 / busy.0 - quiet.1 / quiet.0).abs() < 0.03);
     }
 
     #[test]

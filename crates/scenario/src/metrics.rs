@@ -6,12 +6,11 @@ use std::ops::Range;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use super::stage::Stage;
-use super::world::{END, HOUR, MINUTE, Ms, POOLER, SECOND, ServiceId};
+use super::simulation::Simulation;
+use super::world::{DAY, MINUTE, Ms, POOLER, SECOND, ServiceId};
 
 const SCRAPE: Ms = 15.0 * SECOND;
-const DAY: Ms = 24.0 * HOUR;
-/// Where a story reaches back beyond the logs, its metric is exported for this long, more coarsely.
+/// A metric that shifts before the logs begin is exported for this long, at a coarser step.
 const HISTORY: Ms = 14.0 * DAY;
 const HISTORY_STEP: Ms = 15.0 * MINUTE;
 
@@ -67,60 +66,66 @@ impl Metric {
 }
 
 /// The name of each metric, with Prometheus's reply.
-pub fn replies(stage: &mut Stage) -> Vec<(&'static str, Value)> {
-    let services = stage.world.by_name();
+pub fn replies(sim: &mut Simulation) -> Vec<(&'static str, Value)> {
+    let services = sim.world.by_name();
     let mut replies = Vec::new();
     let mut reply = |name, result: Vec<Value>| {
         let data = json!({"resultType": "matrix", "result": result});
         replies.push((name, json!({"status": "success", "data": data})));
     };
     for metric in Metric::ALL {
-        reply(metric.profile().0, services.iter().map(|&id| gauge(stage, id, metric)).collect());
+        reply(metric.profile().0, services.iter().map(|&id| gauge(sim, id, metric)).collect());
     }
 
     let name = "kube_pod_container_status_restarts_total";
     let restarts = |&id: &ServiceId| {
-        let own = stage.restarts.iter().filter(|(service, _)| *service == id);
-        counter(stage, name, id, own.map(|(_, at)| *at).collect())
+        let own = sim.restarts.iter().filter(|(service, _)| *service == id);
+        counter(sim, name, id, own.map(|(_, at)| *at).collect())
     };
     reply(name, services.iter().map(restarts).collect());
 
     for (name, least) in [("http_server_requests_total", 0), ("http_server_errors_total", 500)] {
         let answers = |&id: &ServiceId| {
-            let served = stage.spans.iter().filter(|span| span.served && span.service == id);
+            let served = sim.spans.iter().filter(|span| span.served && span.service == id);
             let counted = served.filter(|span| span.status >= Some(least));
-            counter(stage, name, id, counted.map(|span| span.during.end).collect())
+            counter(sim, name, id, counted.map(|span| span.during.end).collect())
         };
         reply(name, services.iter().filter(|&&id| id != POOLER).map(answers).collect());
     }
     replies
 }
 
-fn gauge(stage: &mut Stage, service: ServiceId, metric: Metric) -> Value {
+fn gauge(sim: &mut Simulation, service: ServiceId, metric: Metric) -> Value {
     let (name, levels, scatter) = metric.profile();
-    let level = stage.rng.random_range(levels);
-    let shifts = || stage.shifts.iter().filter(|shift| shift.metric == metric);
+    let level = sim.rng.random_range(levels);
+    let shifts = || sim.shifts.iter().filter(|shift| shift.metric == metric);
     let reaches_back = shifts().any(|shift| shift.during.start < 0.0);
     let mut times =
         if reaches_back { grid(-HISTORY..-HISTORY_STEP, HISTORY_STEP) } else { Vec::new() };
-    times.extend(grid(0.0..END, SCRAPE));
-    times.retain(|&at| !stage.is_down(service, at));
+    times.extend(scrapes(sim));
+    times.retain(|&at| !sim.is_down(service, at));
 
     let mut points = Vec::new();
     for at in times {
         let own = shifts().filter(|shift| shift.service == service);
         let shifted: f64 = own.map(|shift| shift.factor(at)).product();
         let daily = 1.0 + 0.06 * (TAU * at / DAY).sin();
-        let value = level * shifted * daily * (1.0 + stage.rng.random_range(-scatter..scatter));
+        let load = if metric == Metric::Memory { 1.0 } else { 0.3 + 0.7 * sim.load(at) };
+        let value =
+            level * shifted * daily * load * (1.0 + sim.rng.random_range(-scatter..scatter));
         points.push((at, format!("{value:.*}", if level < 1.0 { 4 } else { 0 })));
     }
-    series(stage, name, service, points)
+    series(sim, name, service, points)
 }
 
-fn counter(stage: &Stage, name: &str, service: ServiceId, mut times: Vec<Ms>) -> Value {
+fn counter(sim: &Simulation, name: &str, service: ServiceId, mut times: Vec<Ms>) -> Value {
     times.sort_by(f64::total_cmp);
     let count = |at| (at, times.partition_point(|&time| time <= at).to_string());
-    series(stage, name, service, grid(0.0..END, SCRAPE).into_iter().map(count).collect())
+    series(sim, name, service, scrapes(sim).into_iter().map(count).collect())
+}
+
+fn scrapes(sim: &Simulation) -> Vec<Ms> {
+    grid(0.0..sim.end, SCRAPE * sim.stretch().round())
 }
 
 /// Both ends belong to it, as in a range query.
@@ -129,11 +134,11 @@ fn grid(range: Range<Ms>, step: Ms) -> Vec<Ms> {
     (0..=steps).map(|index| range.start + f64::from(index) * step).collect()
 }
 
-fn series(stage: &Stage, name: &str, service: ServiceId, points: Vec<(Ms, String)>) -> Value {
+fn series(sim: &Simulation, name: &str, service: ServiceId, points: Vec<(Ms, String)>) -> Value {
     let values =
-        points.into_iter().map(|(at, value)| json!([stage.world.time(at).as_second(), value]));
+        points.into_iter().map(|(at, value)| json!([sim.world.time(at).as_second(), value]));
     json!({
-        "metric": {"__name__": name, "namespace": "shop", "service": stage.world.services[service].name},
+        "metric": {"__name__": name, "namespace": "shop", "service": sim.world.services[service].name},
         "values": values.collect::<Vec<_>>(),
     })
 }

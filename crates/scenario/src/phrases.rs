@@ -8,10 +8,10 @@ use super::world::Service;
 pub const TENANTS: [&str; 5] =
     ["TENANT-UAT", "TENANT-EU1", "TENANT-US1", "TENANT-US2", "TENANT-AP1"];
 
-/// The lines of a request handler: one of the first and of the last, and now and then an aside.
+/// The lines of a request handler: one opening line, one closing line, and some between them.
 pub struct Handler {
     pub opening: &'static [&'static str],
-    pub asides: &'static [&'static str],
+    pub occasional: &'static [&'static str],
     pub closing: &'static [&'static str],
 }
 
@@ -21,7 +21,7 @@ pub const READING: Handler = Handler {
         "INFO Looking up {item} {id} on behalf of user {id}",
         "INFO Fetching {item}s changed since revision {id}",
     ],
-    asides: &[
+    occasional: &[
         "DEBUG Cache miss for key {domain}:{item}:{id}, reading from the database",
         "DEBUG Feature flag {domain}-ranking-v{few} evaluated to variant {few}",
         "INFO Applied {few} visibility rules to {item} {id}",
@@ -46,7 +46,7 @@ pub const WRITING: Handler = Handler {
         "INFO Accepted {item} draft {id} from user {id}",
         "INFO Validating {item} payload of {id} bytes",
     ],
-    asides: &[
+    occasional: &[
         "INFO Audit entry {hex} written for {item} {id}",
         "WARN Version conflict on {item} {id}, merged with revision {few}",
         "DEBUG Invalidated {few} cache keys under {domain}:{item}",

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::phrases;
-use super::stage::Line;
+use super::simulation::Line;
 use super::world::Service;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Thrown {
 
 /// Why a connection was not made.
 #[derive(Clone, Copy)]
-pub enum Unanswered {
+pub enum ConnectFailure {
     Refused,
     TimedOut,
 }
@@ -65,10 +65,10 @@ impl Runtime {
         }
     }
 
-    pub fn unanswered(self, why: Unanswered, method: &str, url: &str, ip: &str) -> Thrown {
+    pub fn connect_error(self, why: ConnectFailure, method: &str, url: &str, ip: &str) -> Thrown {
         let (words, go, code) = match why {
-            Unanswered::Refused => ("Connection refused", "connection refused", "ECONNREFUSED"),
-            Unanswered::TimedOut => ("Connect timed out", "i/o timeout", "ETIMEDOUT"),
+            ConnectFailure::Refused => ("Connection refused", "connection refused", "ECONNREFUSED"),
+            ConnectFailure::TimedOut => ("Connect timed out", "i/o timeout", "ETIMEDOUT"),
         };
         match self {
             Self::Java | Self::Pooler => Thrown::new(

@@ -1,34 +1,33 @@
 //! Requests, followed from the gateway through every service that they touch. Faults act here, and
-//! their symptoms travel back up the calls as they would in life.
+//! their symptoms travel back up the calls.
 
 use rand::prelude::*;
 use rand_distr::StandardNormal;
 
 use super::phrases::TENANTS;
-use super::runtime::{Thrown, Unanswered};
-use super::stage::{Context, Effect, Span, Stage, Visit};
-use super::world::{END, Endpoint, GATEWAY, Ms, POOLER, SECOND, ServiceId, Step};
+use super::runtime::{ConnectFailure, Thrown};
+use super::simulation::{AccessLine, Context, Effect, Simulation, Span};
+use super::world::{Endpoint, GATEWAY, Ms, POOLER, SECOND, ServiceId, Step};
 
-/// Enough for a rate on every endpoint, and few enough to investigate in a moment.
-const REQUESTS: u32 = 660;
 const CONNECT_TIMEOUT: Ms = 3.0 * SECOND;
 /// A service warns of a call that takes longer.
 const SLOW_CALL: Ms = SECOND;
-/// The share of visitors whom the gateway turns away by itself.
-const TURNED_AWAY: f64 = 0.03;
+/// The share of visitors that the gateway answers with a 4xx of its own.
+const REJECTED_AT_GATEWAY: f64 = 0.03;
 
-pub fn play(stage: &mut Stage) {
-    // Without spans there is room for more requests.
-    let requests = if stage.logs_only { 2 * REQUESTS } else { REQUESTS };
-    for _ in 0..requests {
-        let at = stage.rng.random_range(0.0..END - 10.0 * SECOND);
-        visit(stage, at);
+pub fn simulate(sim: &mut Simulation) {
+    for _ in 0..sim.requests {
+        let at = sim.rng.random_range(0.0..sim.end - 10.0 * SECOND);
+        let load = sim.load(at);
+        if load >= 1.0 || sim.rng.random_bool(load) {
+            visit(sim, at);
+        }
     }
 }
 
-fn visit(stage: &mut Stage, at: Ms) {
-    let rng = &mut stage.rng;
-    let routes = &stage.world.services[GATEWAY].endpoints;
+fn visit(sim: &mut Simulation, at: Ms) {
+    let rng = &mut sim.rng;
+    let routes = &sim.world.services[GATEWAY].endpoints;
     // Routes come in pairs, a read and a write.
     let route = 2 * rng.random_range(0..routes.len() / 2) + usize::from(rng.random_bool(0.25));
     let id = rng.random_range(1_000..10_000);
@@ -37,15 +36,23 @@ fn visit(stage: &mut Stage, at: Ms) {
     let client = format!("203.0.113.{}", rng.random_range(1..255));
     let size = rng.random_range(400..9_000);
 
-    let (status, end) = if rng.random_bool(TURNED_AWAY) {
+    let (status, end) = if rng.random_bool(REJECTED_AT_GATEWAY) {
         ([401, 404, 429][rng.random_range(0..3)], at + 1.0)
     } else {
         let trace = rng.random();
-        let mut request = Request { stage, trace, tenant, id, now: at };
+        let mut request = Request { sim, trace, tenant, id, now: at };
         (request.serve(GATEWAY, route, None, None), request.now)
     };
     let bytes = if status < 400 { size } else { 162 };
-    stage.visits.push(Visit { at: end, client, tenant, request, status, bytes, took: end - at });
+    sim.access_log.push(AccessLine {
+        at: end,
+        client,
+        tenant,
+        request,
+        status,
+        bytes,
+        took: end - at,
+    });
 }
 
 fn path(endpoint: &Endpoint, id: u32) -> String {
@@ -54,7 +61,7 @@ fn path(endpoint: &Endpoint, id: u32) -> String {
 
 /// One request on its way, with its own clock.
 struct Request<'a> {
-    stage: &'a mut Stage,
+    sim: &'a mut Simulation,
     trace: u128,
     tenant: &'static str,
     id: u32,
@@ -76,7 +83,7 @@ impl Request<'_> {
         parent: Option<u64>,
         effect: Option<Effect>,
     ) -> u16 {
-        let endpoint = self.stage.world.services[service].endpoints[endpoint].clone();
+        let endpoint = self.sim.world.services[service].endpoints[endpoint].clone();
         let mut span =
             self.open(service, parent, format!("{} {}", endpoint.method, endpoint.route));
         let outcome = self.handle(&span, &endpoint, effect);
@@ -104,17 +111,17 @@ impl Request<'_> {
         match effect {
             Some(Effect::Slow(delay)) => self.spend(delay),
             Some(Effect::Fails { status, phrase, thrown }) => {
-                self.say(span, phrase, thrown.clone());
+                self.log(span, phrase, thrown.clone());
                 return Err(Failure { status, thrown });
             }
             Some(Effect::Unreachable(_)) | None => {}
         }
         for step in &endpoint.steps {
             match *step {
-                Step::Say { phrase, chance } if self.stage.rng.random_bool(chance) => {
-                    self.say(span, phrase, None);
+                Step::Log { phrase, chance } if self.sim.rng.random_bool(chance) => {
+                    self.log(span, phrase, None);
                 }
-                Step::Say { .. } => {}
+                Step::Log { .. } => {}
                 Step::Cache => self.read_cache(span),
                 Step::Query { verb } => self.query(span, verb)?,
                 Step::Call { service, endpoint } => self.call(span, service, endpoint)?,
@@ -131,10 +138,9 @@ impl Request<'_> {
     }
 
     fn query(&mut self, parent: &Span, verb: &str) -> Result<(), Failure> {
-        let services = &self.stage.world.services;
+        let services = &self.sim.world.services;
         let (caller, pooler) = (&services[parent.service], &services[POOLER]);
-        let thrown =
-            self.stage.is_down(POOLER, self.now).then(|| caller.runtime.no_database(pooler));
+        let thrown = self.sim.is_down(POOLER, self.now).then(|| caller.runtime.no_database(pooler));
         let attributes =
             vec![("db.system", "postgresql".to_owned()), ("server.address", pooler.name.clone())];
         let name = format!("{verb} shop.{}s", caller.item);
@@ -145,39 +151,39 @@ impl Request<'_> {
         if thrown.is_none() {
             return Ok(());
         }
-        self.say(parent, "ERROR Query on {item}s failed", thrown.clone());
+        self.log(parent, "ERROR Query on {item}s failed", thrown.clone());
         Err(Failure { status: 500, thrown })
     }
 
     /// Calls another service, as often as the policy allows. The gateway never retries.
     fn call(&mut self, parent: &Span, callee: ServiceId, endpoint: usize) -> Result<(), Failure> {
-        let name = self.stage.world.services[callee].name.clone();
-        let attempts = if parent.service == GATEWAY { 1 } else { self.stage.attempts };
+        let name = self.sim.world.services[callee].name.clone();
+        let attempts = if parent.service == GATEWAY { 1 } else { self.sim.attempts };
         let mut attempt = 1;
         loop {
             let began = self.now;
             let Err(failure) = self.attempt(parent, callee, endpoint) else {
                 let took = self.now - began;
                 if took > SLOW_CALL {
-                    self.say(parent, &format!("WARN Slow call to {name} took {took:.0} ms"), None);
+                    self.log(parent, &format!("WARN Slow call to {name} took {took:.0} ms"), None);
                 }
                 return Ok(());
             };
             if attempt == attempts {
                 let phrase = format!("ERROR Call to {name} failed for tenant {{tenant}}");
-                self.say(parent, &phrase, failure.thrown.clone());
+                self.log(parent, &phrase, failure.thrown.clone());
                 return Err(failure);
             }
             attempt += 1;
             let phrase = format!("WARN Retrying call to {name}, attempt {attempt} of {attempts}");
-            self.say(parent, &phrase, None);
+            self.log(parent, &phrase, None);
             self.spend(50.0);
         }
     }
 
     fn attempt(&mut self, parent: &Span, callee: ServiceId, index: usize) -> Result<(), Failure> {
-        let runtime = self.stage.world.services[parent.service].runtime;
-        let target = &self.stage.world.services[callee];
+        let runtime = self.sim.world.services[parent.service].runtime;
+        let target = &self.sim.world.services[callee];
         let (name, ip, endpoint) =
             (target.name.clone(), target.ip.clone(), &target.endpoints[index]);
         let (method, label) = (endpoint.method, format!("{} {}", endpoint.method, endpoint.route));
@@ -186,10 +192,11 @@ impl Request<'_> {
         span.attributes = vec![("server.address", name), ("url.full", url.clone())];
 
         self.spend(0.5);
-        let (thrown, at_gateway) = match self.stage.effect(callee, self.now) {
+        let (thrown, at_gateway) = match self.sim.effect(callee, self.now) {
             Some(Effect::Unreachable(why)) => {
-                self.now += if matches!(why, Unanswered::TimedOut) { CONNECT_TIMEOUT } else { 0.4 };
-                (Some(runtime.unanswered(why, method, &url, &ip)), 504)
+                self.now +=
+                    if matches!(why, ConnectFailure::TimedOut) { CONNECT_TIMEOUT } else { 0.4 };
+                (Some(runtime.connect_error(why, method, &url, &ip)), 504)
             }
             effect => {
                 let status = self.serve(callee, index, Some(span.context.span), effect);
@@ -205,18 +212,18 @@ impl Request<'_> {
 
     /// Lets time pass: log-normally about the median, as latencies are.
     fn spend(&mut self, median: Ms) {
-        self.now += median * (0.35 * self.stage.rng.sample::<f64, _>(StandardNormal)).exp();
+        self.now += median * (0.35 * self.sim.rng.sample::<f64, _>(StandardNormal)).exp();
     }
 
-    fn say(&mut self, span: &Span, phrase: &str, thrown: Option<Thrown>) {
-        let line = self.stage.say(span.service, self.now, &phrase.replace("{tenant}", self.tenant));
+    fn log(&mut self, span: &Span, phrase: &str, thrown: Option<Thrown>) {
+        let line = self.sim.log(span.service, self.now, &phrase.replace("{tenant}", self.tenant));
         line.context = Some(span.context);
         line.thrown = thrown;
     }
 
     fn open(&mut self, service: ServiceId, parent: Option<u64>, name: String) -> Span {
         Span {
-            context: Context { trace: self.trace, span: self.stage.rng.random() },
+            context: Context { trace: self.trace, span: self.sim.rng.random() },
             parent,
             service,
             name,
@@ -229,6 +236,6 @@ impl Request<'_> {
     }
 
     fn close(&mut self, span: Span, error: Option<Thrown>) {
-        self.stage.spans.push(Span { during: span.during.start..self.now, error, ..span });
+        self.sim.spans.push(Span { during: span.during.start..self.now, error, ..span });
     }
 }

@@ -12,10 +12,11 @@ pub type Ms = f64;
 pub const SECOND: Ms = 1_000.0;
 pub const MINUTE: Ms = 60.0 * SECOND;
 pub const HOUR: Ms = 60.0 * MINUTE;
-/// Where the telemetry ends.
+pub const DAY: Ms = 24.0 * HOUR;
+/// Where the telemetry of most scenarios ends.
 pub const END: Ms = 20.0 * MINUTE;
 
-/// A place in [`World::services`]. Places are fixed, and the seed decides who stands in them.
+/// An index into [`World::services`]. Each index has a fixed tier, and the seed chooses its name.
 pub type ServiceId = usize;
 pub const GATEWAY: ServiceId = 0;
 pub const FRONT: [ServiceId; 3] = [1, 2, 3];
@@ -78,7 +79,7 @@ pub struct Endpoint {
 
 #[derive(Clone)]
 pub enum Step {
-    Say { phrase: &'static str, chance: f64 },
+    Log { phrase: &'static str, chance: f64 },
     Cache,
     Query { verb: &'static str },
     Call { service: ServiceId, endpoint: usize },
@@ -120,7 +121,13 @@ impl World {
         self.start + SignedDuration::from_micros((at * 1e3) as i64)
     }
 
-    /// Ids in the order of the names, which says nothing about who stands where.
+    /// Moves the start, so that `at` falls on this hour of its day, in UTC.
+    pub fn align(&mut self, at: Ms, hour: i64) {
+        let second_of_day = self.time(at).as_second().rem_euclid(86_400);
+        self.start += SignedDuration::from_secs(hour * 3_600 - second_of_day);
+    }
+
+    /// Ids in the order of the names, so that the order in a file does not reveal the tiers.
     pub fn by_name(&self) -> Vec<ServiceId> {
         let mut ids: Vec<_> = (0..self.services.len()).collect();
         ids.sort_by_key(|&id| &self.services[id].name);
@@ -181,15 +188,15 @@ fn endpoints(service: &Service, rng: &mut ChaCha8Rng) -> Vec<Endpoint> {
     let route = format!("/api/{}/v2/{{id}}/{}s", service.domain, service.item);
     let kinds = [("GET", "SELECT", &phrases::READING), ("POST", "INSERT", &phrases::WRITING)];
     let endpoint = |(method, verb, lines): (_, _, &phrases::Handler)| {
-        let always = |phrases: &[&'static str], rng: &mut ChaCha8Rng| Step::Say {
+        let always = |phrases: &[&'static str], rng: &mut ChaCha8Rng| Step::Log {
             phrase: phrases[rng.random_range(0..phrases.len())],
             chance: 1.0,
         };
         let mut steps = vec![always(lines.opening, rng)];
         steps.extend((method == "GET" && rng.random_bool(0.5)).then_some(Step::Cache));
         steps.push(Step::Query { verb });
-        for &phrase in lines.asides.sample(rng, 5) {
-            steps.push(Step::Say { phrase, chance: rng.random_range(0.08..0.3) });
+        for &phrase in lines.occasional.sample(rng, 5) {
+            steps.push(Step::Log { phrase, chance: rng.random_range(0.08..0.3) });
         }
         steps.push(always(lines.closing, rng));
         Endpoint { method, route: route.clone(), work: rng.random_range(4.0..22.0), steps }

@@ -37,6 +37,7 @@ pub enum Command {
 
 /// From the loop to whoever watches.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every update is sent once and dropped")]
 pub enum Update {
     /// An event that is durable.
     Recorded(Entry),

@@ -1,5 +1,7 @@
 //! What an investigation ends in, and the checklist that it is held against.
 
+use std::fmt;
+
 pub use cairn_core::diagnosis::Confidence;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,12 @@ pub struct Verdict {
     pub confidence: Confidence,
     /// The likeliest first.
     pub suspects: Vec<Suspect>,
+    /// From the cause to the symptom.
+    #[serde(default)]
+    pub chain: Vec<Link>,
+    /// A command that would mend the cause. cairn never runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
     pub evidence: Vec<Evidence>,
     pub gaps: Vec<String>,
     #[serde(default)]
@@ -23,7 +31,42 @@ pub struct Verdict {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Suspect {
+    /// The workload that it belongs to, or else its own name.
     pub service: String,
+    /// The object to change, as `Kind/name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+}
+
+impl Suspect {
+    pub fn service(name: &str) -> Self {
+        Self { service: name.to_owned(), object: None }
+    }
+}
+
+/// `cart`, `Node/worker-2`, or `cart (ConfigMap/settings)`.
+impl fmt::Display for Suspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.object {
+            None => f.write_str(&self.service),
+            Some(object) if object.rsplit('/').next() == Some(&self.service) => f.write_str(object),
+            Some(object) => write!(f, "{} ({object})", self.service),
+        }
+    }
+}
+
+/// One step of a causal chain, with the result that shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub entity: String,
+    pub finding: String,
+    pub pointer: ResultId,
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.entity, self.finding)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +116,10 @@ pub enum Row {
     GapsHonest,
     SymptomIsNotCause,
     Recoverable,
+    // For a fault of state, these stand in for the rows on time, path and infrastructure.
+    ObjectRead,
+    SettingNamed,
+    ImpactShown,
 }
 
 impl Row {
@@ -85,6 +132,9 @@ impl Row {
             Self::GapsHonest => "Gaps honest",
             Self::SymptomIsNotCause => "Symptom is not cause",
             Self::Recoverable => "Recoverable",
+            Self::ObjectRead => "Object read",
+            Self::SettingNamed => "Setting named",
+            Self::ImpactShown => "Impact shown",
         }
     }
 }

@@ -265,7 +265,10 @@ impl tui::Host for Desk {
                 .collect(),
             model: task.settings.model,
             sessions: sessions.iter().filter_map(session_choice).take(RECENT_SESSIONS).collect(),
-            demos: Scenario::value_variants().iter().map(demo_choice).collect(),
+            demos: (Scenario::value_variants().iter())
+                .filter(|&&scenario| scenario <= Scenario::Calm)
+                .map(demo_choice)
+                .collect(),
         })
     }
 

@@ -74,7 +74,7 @@ fn concluded() -> Vec<Entry> {
         symptom: "The gateway answers 504.".to_owned(),
         cause: "orders cannot connect to its database from 14:06:11.".to_owned(),
         confidence: Confidence::Probable,
-        suspects: vec![Suspect { service: "orders".to_owned() }],
+        suspects: vec![Suspect::service("orders")],
         evidence: vec![Evidence { pointer: ResultId(2), quote: REFUSED.to_owned() }],
         gaps: vec!["metrics: none in the sources".to_owned()],
         ..Verdict::default()

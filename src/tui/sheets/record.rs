@@ -82,10 +82,21 @@ fn write_verdict(pen: &mut Pen, verdict: &Verdict) {
     for (rank, suspect) in verdict.suspects.iter().enumerate() {
         let (name, style) = if rank == 0 { ("Suspect", theme.bad) } else { ("", Style::new()) };
         let logs = Target::Service(suspect.service.clone());
-        pen.entry([label(name)], span(&suspect.service, style), Some(logs));
+        pen.entry([label(name)], span(suspect.to_string(), style), Some(logs));
     }
     pen.entry([label("Cause")], span(&verdict.cause, Style::new()), None);
     pen.entry([label("Symptom")], span(&verdict.symptom, Style::new()), None);
+    if let Some(fix) = &verdict.fix {
+        pen.entry([label("Fix")], span(fix, Style::new()), None);
+    }
+    if !verdict.chain.is_empty() {
+        pen.heading("From cause to symptom");
+    }
+    for link in &verdict.chain {
+        let target = Target::Result { id: link.pointer, find: Some(link.finding.clone()) };
+        let pointer = cell(&link.pointer.to_string(), 5, theme.pointer);
+        pen.entry([gap(2), pointer], span(link.to_string(), Style::new()), Some(target));
+    }
     if !verdict.evidence.is_empty() {
         pen.heading("Evidence");
     }

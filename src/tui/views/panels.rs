@@ -163,6 +163,9 @@ fn brief(row: cairn_session::Row) -> &'static str {
         cairn_session::Row::GapsHonest => "gaps",
         cairn_session::Row::SymptomIsNotCause => "symptom",
         cairn_session::Row::Recoverable => "notes",
+        cairn_session::Row::ObjectRead => "object",
+        cairn_session::Row::SettingNamed => "setting",
+        cairn_session::Row::ImpactShown => "impact",
     }
 }
 

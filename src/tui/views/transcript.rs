@@ -190,7 +190,7 @@ fn result(tracked: &Tracked, width: usize, theme: &Theme) -> Vec<Row> {
 
 fn card(verdict: &Verdict, width: usize, theme: &Theme) -> Vec<Row> {
     let width = width.saturating_sub(2);
-    let suspect = verdict.suspects.first().map_or("no suspect", |suspect| &suspect.service);
+    let suspect = verdict.suspects.first().map_or("no suspect".to_owned(), ToString::to_string);
     let sure = if verdict.confidence == Confidence::Undetermined { theme.warn } else { theme.good };
     let title = row([span("Verdict  ", theme.accent), span(suspect, theme.title)]);
     let mut rows = vec![spread(title, span(verdict.confidence.to_string(), sure).into(), width)];
@@ -204,6 +204,12 @@ fn card(verdict: &Verdict, width: usize, theme: &Theme) -> Vec<Row> {
         width,
         3,
     ));
+    let mut path: Vec<_> = verdict.chain.iter().map(|link| link.entity.as_str()).collect();
+    path.dedup();
+    let chain = (path.len() > 1).then(|| format!("Chain: {}", path.join(" → ")));
+    for line in chain.into_iter().chain(verdict.fix.iter().map(|fix| format!("Fix: {fix}"))) {
+        rows.extend(hung(Row::default(), lines(&line, Style::new()), width, 3));
+    }
     rows.extend(air);
     ruled(rows, theme)
 }
@@ -229,10 +235,12 @@ pub fn words(block: &Block, state: &State) -> String {
             format!("cleared {}: {} tokens freed", results.join(", "), text::short(*freed as u64))
         }
         Block::Verdict(verdict) => {
-            let suspects: Vec<_> =
-                verdict.suspects.iter().map(|suspect| suspect.service.as_str()).collect();
-            let Verdict { confidence, cause, symptom, .. } = &**verdict;
-            format!("Verdict ({confidence}): {}\n{cause}\nSymptom: {symptom}", suspects.join(", "))
+            let Verdict { confidence, cause, symptom, suspects, chain, fix, .. } = &**verdict;
+            let suspects: Vec<_> = suspects.iter().map(ToString::to_string).collect();
+            let head = format!("Verdict ({confidence}): {}", suspects.join(", "));
+            let lines = [head, cause.clone(), format!("Symptom: {symptom}")].into_iter();
+            let lines = lines.chain((1..).zip(chain).map(|(n, link)| format!("{n}. {link}")));
+            lines.chain(fix.iter().map(|fix| format!("Fix: {fix}"))).collect::<Vec<_>>().join("\n")
         }
         Block::Quote(evidence) => evidence.quote.clone(),
     }

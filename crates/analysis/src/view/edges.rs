@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally, Worse};
 use super::{Scope, View};
-use cairn_core::facts::{Edge, ErrorType, Facts, Lead, Signal};
+use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Call, Entry, Index, ServiceId, Template};
 
@@ -176,7 +176,9 @@ pub fn service_edges(scope: &Scope<'_>) -> View {
         ));
     }
     let failing = shown.iter().filter(|edge| edge.outcomes.is_failing());
+    let troubled = shown.iter().filter(|edge| edge.fact(index).troubled);
     writer.finish(Facts {
+        highlights: troubled.map(|edge| Highlight::new(&edge.line(scope), true)).collect(),
         edges: shown.iter().map(|edge| edge.fact(index)).collect(),
         leads: shown.iter().filter_map(|edge| edge.lead(index)).collect(),
         errors: failing.filter_map(|edge| edge.error_type(index)).collect(),

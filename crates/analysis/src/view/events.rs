@@ -3,7 +3,7 @@
 use super::axis::BARS;
 use super::pattern::{self, Pattern, Style};
 use super::{Scope, View, Writer, error_lead, records};
-use cairn_core::facts::{ErrorType, Facts, Figure, Moment, Signal};
+use cairn_core::facts::{ErrorType, Facts, Figure, Highlight, Moment, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_telemetry::index::{Entry, Template};
@@ -76,6 +76,7 @@ pub fn events(scope: &Scope<'_>, query: Option<&str>) -> View {
     let mut shown: Vec<(&Item<'_, '_>, String)> =
         items.iter().zip(Writer::within(writer.room(), lines)).collect();
     let (strongest, folded) = items.split_at(shown.len());
+    let highlights = shown.iter().map(|(_, line)| Highlight::new(line, true)).collect();
     shown.sort_by_key(|(item, _)| item.first.order());
     shown.iter().for_each(|(_, line)| writer.line(line));
     if let Some(next) = folded.first() {
@@ -111,6 +112,7 @@ pub fn events(scope: &Scope<'_>, query: Option<&str>) -> View {
     }
     let leads = errors.iter().map(error_lead).collect();
     writer.finish(Facts {
+        highlights,
         leads,
         errors,
         figures: vec![Figure::Timeline(moments.collect())],

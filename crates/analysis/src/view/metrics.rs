@@ -9,7 +9,7 @@ use super::trend::{self, Change};
 use super::words::{self, Clock};
 use super::{Scope, View, Writer};
 use crate::quantile::median;
-use cairn_core::facts::{Curve, Facts, Figure, Lead, Signal};
+use cairn_core::facts::{Curve, Facts, Figure, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::{Metric, ServiceId};
@@ -202,7 +202,9 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
         key: text::one_line(&series.metric.name, 100),
         text: format!("{} {}", series.name(scope, &shared), series.finding(shared.clock)),
     });
+    let changed = shown.iter().zip(&lines).filter(|(series, _)| series.change.is_some());
     writer.finish(Facts {
+        highlights: changed.map(|(_, line)| Highlight::new(line, true)).collect(),
         leads: leads.collect(),
         figures: vec![Figure::Curves(curves.collect())],
         ..facts

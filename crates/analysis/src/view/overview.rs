@@ -120,7 +120,15 @@ pub fn overview(scope: &Scope<'_>) -> View {
         .filter_map(|signal| curve(scope, signal))
         .collect();
     let figures = if curves.is_empty() { Vec::new() } else { vec![Figure::Curves(curves)] };
-    writer.finish(Facts { headline, range: index.period(), gaps, figures, ..Facts::default() })
+    writer.finish(Facts {
+        headline,
+        range: index.period(),
+        gaps,
+        figures,
+        services: index.services().map(|service| index.name(service).to_owned()).collect(),
+        absent: SIGNALS.into_iter().filter(|&signal| absence(index, signal).is_some()).collect(),
+        ..Facts::default()
+    })
 }
 
 /// The volumes of each service and of all, in the order of `SIGNALS`.

@@ -123,6 +123,11 @@ impl<'a> Pattern<'a> {
         self.score >= NOTABLE
     }
 
+    /// Whether it is a warning or worse, by its level or its words.
+    pub fn is_severe(&self) -> bool {
+        severity(self.template, self.entries.len()) > 0.0
+    }
+
     /// The first record of what stands out.
     pub fn example(&self) -> Option<Entry<'a>> {
         let from_onset = self.activity.onset().and_then(|onset| self.entries.since(onset).get(0));

@@ -1,10 +1,14 @@
 //! `records`: raw records in time order, each with its own pointer.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::pattern::Style;
 use super::words;
 use super::writer::cost;
 use super::{Scope, View, Writer};
-use cairn_core::facts::{Examined, Signal};
+use cairn_core::error_words::is_alarming;
+use cairn_core::facts::{Examined, Highlight, Matches, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_telemetry::index::{
@@ -14,6 +18,7 @@ use cairn_telemetry::record::Level;
 
 /// What a record may take in a list, at the least. Its pointer opens the whole of it.
 const LEAST_RECORD_TOKENS: usize = 110;
+const LARGEST_COUNTS: usize = 5;
 const CONTINUATION_WIDTH: usize = 200;
 /// Generous, since lines are measured in tokens afterwards.
 const CHARACTERS_PER_TOKEN: usize = 4;
@@ -27,6 +32,8 @@ pub struct Selection<'a> {
     pub level: Option<Level>,
     pub trace: Option<Trace<'a>>,
     pub contains: Option<&'a str>,
+    /// Each must stand somewhere in the record; a number must stand there whole.
+    pub words: &'a [String],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -40,23 +47,31 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
     let signals = [Signal::Logs, Signal::Traces, Signal::Events].into_iter();
     let signals = signals.filter(|&signal| selection.signal.is_none_or(|only| only == signal));
     let templates = signals.flat_map(|signal| scope.templates(signal));
-    let templates = templates.filter(|t| selection.level.is_none_or(|least| t.level >= least));
-    let templates: Vec<&Template> =
-        templates.filter(|t| selection.template.is_none_or(|id| id == t.id)).collect();
-    let matches = selection.contains.map(|text| index.search(text, &templates));
+    let templates: Vec<&Template> = templates
+        .filter(|t| selection.template.is_none_or(|id| id == t.id))
+        .filter(|t| selection.level.is_none_or(|least| worst_level(t) >= least))
+        .collect();
+    let phrase = selection.contains.map(|text| index.search(text, &templates));
+    let words = selection.words.iter().map(|word| index.search_word(word, &templates));
+    let searches: Vec<_> = words.chain(phrase).collect();
     let wanted = |entry: &Entry<'_>| {
-        matches.as_ref().is_none_or(|matches| matches.has(*entry))
+        searches.iter().all(|found| found.has(*entry))
+            && (selection.level < Some(Level::Warn) || !entry.is_span() || entry.failed())
             && selection
                 .trace
                 .is_none_or(|trace| entry.trace().is_some_and(|own| own.id() == trace.id()))
     };
-    let filtered = matches.is_some() || selection.trace.is_some();
+    let filtered = !searches.is_empty() || selection.trace.is_some() || selection.level.is_some();
 
     let end = page.offset.saturating_add(page.limit.min(scope.tokens / 10));
-    let (mut total, mut first) = (0, Vec::new());
+    let (mut total, mut first, mut last) = (0, Vec::new(), None);
+    let mut counts = BTreeMap::<_, u64>::new();
     for template in &templates {
         let entries = scope.entries(template);
-        total += if filtered { entries.clone().filter(wanted).count() } else { entries.len() };
+        let count = if filtered { entries.clone().filter(wanted).count() } else { entries.len() };
+        total += count;
+        *counts.entry((template.service, template.signal)).or_default() += count as u64;
+        last = last.max(entries.timed().rfind(wanted).and_then(|entry| entry.time()));
         first.extend(entries.filter(wanted).take(end));
         if first.len() > end.saturating_mul(4).max(4096) {
             first.select_nth_unstable_by_key(end, |entry| entry.order());
@@ -104,11 +119,29 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
             "Folded: {later}; add \"offset\":{next} for the next, or narrow with from"
         ));
     }
+    let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+    let mut largest: Vec<_> =
+        counts.map(|((id, signal), count)| (index.name(id).to_owned(), signal, count)).collect();
+    largest.sort_by_key(|&(.., count)| Reverse(count));
+    largest.truncate(LARGEST_COUNTS);
+    let earliest = first.iter().find_map(|entry| entry.time());
+    let range = earliest.zip(last).map(|(from, to)| TimeRange { from, to });
+    facts.matches = Some(Matches { count: total as u64, range, largest });
+    facts.highlights = blocks.iter().take(1).map(|block| Highlight::new(block, false)).collect();
     for signal in shown.iter().map(|entry| entry.template().signal) {
         let look = Examined { signal, service: scope.service.map(|id| index.name(id).to_owned()) };
         facts.looked.extend(Some(look).filter(|look| !facts.looked.contains(look)));
     }
     writer.finish(facts)
+}
+
+/// A failed span is an error, and so is a line without a level that reads like one.
+fn worst_level(template: &Template) -> Level {
+    match (template.signal, template.level) {
+        (Signal::Traces, _) if template.failed > 0 => Level::Error,
+        (Signal::Logs, Level::Unknown) if is_alarming(&template.text) => Level::Error,
+        (_, level) => level,
+    }
 }
 
 /// Where in a long record to start: at a byte, or at the first place from there that has a text.

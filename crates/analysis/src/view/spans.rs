@@ -7,7 +7,7 @@ use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally};
 use super::writer::{Writer, cost};
 use super::{Grouping, Scope, View, edges, tree, values};
-use cairn_core::facts::{ErrorType, Facts, Lead, Signal};
+use cairn_core::facts::{ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Entry, ServiceId, Spread, Template, TemplateId};
 
@@ -146,7 +146,9 @@ pub fn span_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Templat
     outliers.iter().for_each(|line| _ = writer.offer(line));
     fold(scope, &mut writer, &operations, &shown, shared);
     shown.sort_by(|a, b| b.score().total_cmp(&a.score()));
-    writer.finish(findings(scope, &shown, facts))
+    let troubled = shown.iter().filter(|operation| operation.lead(scope).is_some());
+    let highlights = troubled.map(|op| Highlight::new(&op.line(scope, shared), true)).collect();
+    writer.finish(findings(scope, &shown, Facts { highlights, ..facts }))
 }
 
 fn rollup(operations: &[Operation<'_>]) -> Option<String> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::words;
 use super::{Scope, View, Writer, error_lead, records, tree};
 use crate::quantile::median;
-use cairn_core::facts::{Bar, Edge, ErrorType, Examined, Facts, Figure, Signal};
+use cairn_core::facts::{Bar, Edge, ErrorType, Examined, Facts, Figure, Highlight, Signal};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::{Call, Entry, Index, Original, ServiceId, Trace};
@@ -159,8 +159,15 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
     let leads = errors.iter().map(error_lead);
     let bars = shown.iter().filter(|&&(position, _)| folds[position].first().is_span());
     let bars = bars.map(|&(position, depth)| folds[position].bar(index, depth, whole)).collect();
+    // The deepest span that failed, or else the one that spent the most time itself.
+    let spans = shown.iter().filter(|&&(position, _)| folds[position].first().is_span());
+    let origin = spans.max_by_key(|&&(position, depth)| {
+        let fold = &folds[position];
+        (fold.first().failed().then_some(depth), fold.self_millis() as u64)
+    });
+    let origin = origin.map(|&(position, _)| folds[position].line(scope, whole, None));
     writer.finish(Facts {
-        diagnosis: None,
+        highlights: Vec::from_iter(origin.map(|line| Highlight::new(&line, true))),
         headline,
         range: extent,
         looked: vec![Examined { signal: Signal::Traces, service: None }],
@@ -172,6 +179,7 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
         errors,
         gaps: index.gaps().to_vec(),
         figures: vec![Figure::Waterfall(bars)],
+        ..Facts::default()
     })
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use figure::{Bar, Curve, Figure, Moment};
 
 use crate::diagnosis::Diagnosis;
+use crate::text;
 use crate::time::TimeRange;
 
 /// What one result establishes.
@@ -37,6 +38,45 @@ pub struct Facts {
     pub figures: Vec<Figure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Box<Diagnosis>>,
+    /// The lines that stand out, strongest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub highlights: Vec<Highlight>,
+    /// The services that an overview lists.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<String>,
+    /// The signals of which an overview found nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<Signal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Matches>,
+}
+
+/// A notable line of a view.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Highlight {
+    /// It stands in the view exactly so.
+    pub quote: String,
+    /// It differs from before. Otherwise it is an error or a warning that was always there.
+    pub is_change: bool,
+}
+
+impl Highlight {
+    /// The first line of a block of a view, cut to a length that a note can hold.
+    pub fn new(block: &str, is_change: bool) -> Self {
+        const QUOTE_BYTES: usize = 240;
+        let line = block.lines().next().unwrap_or_default().trim();
+        Self { quote: text::prefix(line, QUOTE_BYTES).to_owned(), is_change }
+    }
+}
+
+/// All the records that a search found, shown or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Matches {
+    pub count: u64,
+    /// From the first to the last.
+    pub range: Option<TimeRange>,
+    /// The largest counts by service and signal, the largest first.
+    pub largest: Vec<(String, Signal, u64)>,
 }
 
 /// What the sources hold, known to the host before the model asks anything.

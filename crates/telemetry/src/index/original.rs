@@ -167,12 +167,24 @@ impl Index {
 
     /// Reads the files of these templates through, for records that contain `text` in any case.
     pub fn search(&self, text: &str, templates: &[&Template]) -> Matches {
+        self.search_pattern(&regex::escape(text), templates)
+    }
+
+    /// As `search`, but a number must stand whole: `500` is not in `1500`, `0.500` or `a500f`.
+    pub fn search_word(&self, word: &str, templates: &[&Template]) -> Matches {
+        if word.bytes().all(|byte| byte.is_ascii_digit()) {
+            let pattern = format!(r"(?:^|[^\w.,/-]|\D[.,]){word}(?:$|[^\w.,/]|[.,](?:\D|$))");
+            return self.search_pattern(&pattern, templates);
+        }
+        self.search(word, templates)
+    }
+
+    fn search_pattern(&self, pattern: &str, templates: &[&Template]) -> Matches {
         let wanted: HashSet<_> = templates.iter().map(|template| template.id).collect();
         let streams = self.streams.iter().filter(|stream| wanted.contains(&stream.template));
         let files: HashSet<u32> = streams.map(|stream| stream.file).collect();
         let mut matches = Matches::default();
-        let Ok(pattern) = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()
-        else {
+        let Ok(pattern) = RegexBuilder::new(pattern).case_insensitive(true).build() else {
             return matches;
         };
         for file in files {

@@ -29,6 +29,7 @@ use cairn_telemetry::read::Input;
 
 /// How many records a call gets if it names no limit.
 const RECORDS: usize = 20;
+const MOST_WORDS: usize = 8;
 
 /// How the tools answer.
 #[derive(Debug, Clone)]
@@ -177,7 +178,13 @@ fn records(whole: Scope<'_>, args: &RecordsArgs) -> Result<View, ToolError> {
     let template = given(&args.template).map(|name| resolve::template(&scope, name)).transpose()?;
     let level = given(&args.level).map(resolve::level).transpose()?;
     let contains = given(&args.contains);
-    let selection = Selection { template, level, contains, ..Selection::default() };
+    // Each word reads the files once.
+    let words = given(&args.words).unwrap_or_default().split_whitespace();
+    let words: Vec<_> = words.map(str::to_owned).collect();
+    if words.len() > MOST_WORDS {
+        return Err(ToolError(format!("give at most {MOST_WORDS} words, or a phrase in contains")));
+    }
+    let selection = Selection { template, level, contains, words: &words, ..Selection::default() };
     let limit = args.limit.filter(|&limit| limit > 0).unwrap_or(RECORDS);
     Ok(view::records(
         &scope,

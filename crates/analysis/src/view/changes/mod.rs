@@ -253,7 +253,7 @@ impl Page<'_, '_> {
             errors: signs().filter_map(error).collect(),
             gaps: index.gaps().to_vec(),
             figures: Vec::from_iter((!moments.is_empty()).then_some(Figure::Timeline(moments))),
-            diagnosis: None,
+            ..Facts::default()
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Where a scenario is played: the world, what is set to go wrong in it, and what it has emitted.
+//! The state of a scenario: the world, the faults set in it, and the telemetry emitted so far.
 
+use std::f64::consts::PI;
 use std::ops::Range;
 
 use rand::prelude::*;
@@ -7,10 +8,22 @@ use rand_chacha::ChaCha8Rng;
 
 use super::metrics::Shift;
 use super::phrases;
-use super::runtime::{Thrown, Unanswered};
-use super::world::{END, MINUTE, Ms, SECOND, ServiceId, World, pod_name};
+use super::runtime::{ConnectFailure, Thrown};
+use super::world::{DAY, END, MINUTE, Ms, SECOND, ServiceId, World, pod_name};
 
-pub struct Stage {
+/// Enough for a rate on every endpoint, and few enough to investigate in a moment.
+const REQUESTS: u32 = 660;
+
+/// The telemetry that the system keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signals {
+    All,
+    Logs,
+    WithoutTraces,
+}
+
+pub struct Simulation {
+    pub seed: u64,
     pub rng: ChaCha8Rng,
     pub world: World,
     /// When the trouble begins. The time before it is a healthy baseline.
@@ -18,15 +31,21 @@ pub struct Stage {
     pub alert: Ms,
     /// How often a service tries a call before it gives up.
     pub attempts: u32,
-    /// The system keeps no traces, metrics or events.
-    pub logs_only: bool,
+    /// Where the telemetry ends.
+    pub end: Ms,
+    pub requests: u32,
+    /// The load is lowest at the start, and highest twelve hours later.
+    pub has_daily_cycle: bool,
+    pub signals: Signals,
+    /// The services whose log file holds only a part of the time.
+    pub partial_logs: Vec<(ServiceId, Range<Ms>)>,
     pub faults: Vec<Fault>,
     pub shifts: Vec<Shift>,
     /// Pods that a deploy brought in, and when.
     pods: Vec<(ServiceId, Ms, String)>,
     pub restarts: Vec<(ServiceId, Ms)>,
     pub lines: Vec<Line>,
-    pub visits: Vec<Visit>,
+    pub access_log: Vec<AccessLine>,
     pub spans: Vec<Span>,
     pub events: Vec<Event>,
 }
@@ -42,7 +61,7 @@ pub struct Fault {
 #[derive(Clone)]
 pub enum Effect {
     /// The call never arrives.
-    Unreachable(Unanswered),
+    Unreachable(ConnectFailure),
     /// The service's own work takes about this much longer.
     Slow(Ms),
     /// The service writes the phrase and answers with the status.
@@ -66,7 +85,7 @@ pub struct Line {
 }
 
 /// A line of the gateway's access log.
-pub struct Visit {
+pub struct AccessLine {
     pub at: Ms,
     pub client: String,
     pub tenant: &'static str,
@@ -99,8 +118,8 @@ pub struct Event {
     pub message: String,
 }
 
-impl Stage {
-    /// Each `stream` of a seed has another world, so no scenario tells on another.
+impl Simulation {
+    /// Each `stream` of a seed has another world, so one scenario gives no hint about another.
     pub fn new(seed: u64, stream: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(stream);
@@ -110,18 +129,23 @@ impl Stage {
             _ => (rng.random_range(9.0..13.0) * MINUTE, rng.random_range(15.0..75.0) * SECOND),
         };
         Self {
+            seed,
             rng,
             world,
             onset,
             alert: ((onset + delay) / SECOND).round() * SECOND,
             attempts: 1,
-            logs_only: false,
+            end: END,
+            requests: REQUESTS,
+            has_daily_cycle: false,
+            signals: Signals::All,
+            partial_logs: Vec::new(),
             faults: Vec::new(),
             shifts: Vec::new(),
             pods: Vec::new(),
             restarts: Vec::new(),
             lines: Vec::new(),
-            visits: Vec::new(),
+            access_log: Vec::new(),
             spans: Vec::new(),
             events: Vec::new(),
         }
@@ -131,7 +155,7 @@ impl Stage {
         self.faults.push(Fault { service, during, share, effect });
     }
 
-    /// What befalls one call to the service. The fault that was set last goes first.
+    /// The effect on one call to the service. The fault that was set last takes precedence.
     pub fn effect(&mut self, service: ServiceId, at: Ms) -> Option<Effect> {
         let newest_first = self.faults.iter().rev();
         newest_first
@@ -145,7 +169,7 @@ impl Stage {
         self.faults.iter().any(|fault| {
             fault.service == service
                 && fault.during.contains(&at)
-                && matches!(fault.effect, Effect::Unreachable(Unanswered::Refused))
+                && matches!(fault.effect, Effect::Unreachable(ConnectFailure::Refused))
         })
     }
 
@@ -155,7 +179,7 @@ impl Stage {
     }
 
     /// Writes a log line. The caller may add what was thrown, and in which span.
-    pub fn say(&mut self, service: ServiceId, at: Ms, phrase: &str) -> &mut Line {
+    pub fn log(&mut self, service: ServiceId, at: Ms, phrase: &str) -> &mut Line {
         let text = phrases::fill(phrase, &self.world.services[service], &mut self.rng);
         let (level, message) = text.split_once(' ').unwrap_or(("INFO", &text));
         let (level, message) = (level.to_owned(), message.to_owned());
@@ -174,7 +198,7 @@ impl Stage {
         let mut at = during.start + self.rng.random_range(0.0..period);
         while at < during.end {
             if !self.is_down(service, at) {
-                self.say(service, at, phrase).thrown = thrown.cloned();
+                self.log(service, at, phrase).thrown = thrown.cloned();
             }
             at += period * self.rng.random_range(0.8..1.2);
         }
@@ -183,7 +207,7 @@ impl Stage {
     pub fn burst(&mut self, service: ServiceId, during: Range<Ms>, count: u32, phrase: &str) {
         for _ in 0..count {
             let at = self.rng.random_range(during.clone());
-            self.say(service, at, phrase);
+            self.log(service, at, phrase);
         }
     }
 
@@ -197,7 +221,7 @@ impl Stage {
     pub fn restart(&mut self, service: ServiceId, down: Range<Ms>) {
         self.restarts.push((service, down.end));
         self.start_container(service, down.end - 5.0 * SECOND);
-        self.fault(service, down, 1.0, Effect::Unreachable(Unanswered::Refused));
+        self.fault(service, down, 1.0, Effect::Unreachable(ConnectFailure::Refused));
     }
 
     /// A rolling update, which drops no request.
@@ -215,16 +239,26 @@ impl Stage {
         self.start_container(service, at + 6.0 * SECOND);
     }
 
-    fn start_container(&mut self, service: ServiceId, at: Ms) {
+    pub fn start_container(&mut self, service: ServiceId, at: Ms) {
         self.pod_event(service, at, "Started", "Started container {name}");
         let lines = self.world.services[service].runtime.startup();
         for (index, phrase) in lines.iter().enumerate() {
-            self.say(service, at + (1.0 + 1.7 * index as f64) * SECOND, phrase);
+            self.log(service, at + (1.0 + 1.7 * index as f64) * SECOND, phrase);
         }
     }
 
     /// From the onset to the end.
     pub fn incident(&self) -> Range<Ms> {
-        self.onset..END
+        self.onset..self.end
+    }
+
+    /// The traffic at a time, as a share of its peak.
+    pub fn load(&self, at: Ms) -> f64 {
+        if self.has_daily_cycle { 0.1 + 0.9 * (PI * at / DAY).sin().powi(2) } else { 1.0 }
+    }
+
+    /// The factor for timers and scrape intervals, so that days of telemetry stay small.
+    pub fn stretch(&self) -> f64 {
+        self.end / END
     }
 }
