@@ -75,7 +75,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{printed}")?)
 }
 
-/// The cases to run on, and words that say which.
+/// The cases to run on, and a description of them.
 fn choose(args: &Args, host: &Host, model: &str) -> anyhow::Result<(String, Cases)> {
     let usage = |advice: &str| Err(UsageError(advice.to_owned()).into());
     let has_own_files = !args.selection.scenario.is_empty() || args.selection.cases.is_some();
@@ -105,11 +105,11 @@ fn choose(args: &Args, host: &Host, model: &str) -> anyhow::Result<(String, Case
     Ok((subject, cases))
 }
 
-/// A session lends its question and its sources. The model and the servers are this command's.
+/// Takes the question and the sources from a session, and the model and the servers from this command.
 fn of_session(args: &Args, host: &Host, id: &str, model: &str) -> anyhow::Result<(String, Task)> {
     let folder = host.store.find(id)?;
     let recorded = State::fold(&folder.entries()?).task;
-    let mut task = trust::task(&folder, &recorded, model);
+    let mut task = trust::task(&folder, &recorded, model, &[]);
     task.paths.retain(|path| !is_stdin(path));
     task.paths.extend(Some(folder.data_path()).filter(|kept| kept.exists()));
     task.paths

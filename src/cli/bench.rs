@@ -34,7 +34,7 @@ pub struct Selection {
 pub type Cases = Box<dyn Iterator<Item = anyhow::Result<Case>>>;
 
 impl Selection {
-    /// The labelled folder or the scenarios, and words that say which.
+    /// The labelled folder or the scenarios, and a description of them.
     pub fn cases(&self) -> anyhow::Result<(String, Cases)> {
         if let Some(folder) = &self.cases {
             let subject = format!("the labelled cases in {}", folder.display());
@@ -97,7 +97,7 @@ impl Bench {
             self.host.agent(log).await.with_context(|| format!("cannot run {}", case.name))?;
         agent.run().await?;
         let state = agent.log().state();
-        // A server that never answered says nothing about the arm or the case.
+        // A server that never answered is an error of the setup, not a result to score.
         if let (Some(Ending::Failed(reason)), 0) = (&state.ending, state.totals.steps) {
             bail!("{reason}");
         }
@@ -117,7 +117,7 @@ impl Bench {
             None => folder.delete()?,
         }
         say(&progress(case, arm, &trial));
-        // The built-in investigator never waits, and Ctrl+C must still get its turn.
+        // The built-in investigator never yields, so without this Ctrl+C would go unseen.
         tokio::task::yield_now().await;
         Ok(trial)
     }

@@ -6,7 +6,7 @@ use super::console::say;
 use super::host::Host;
 use super::options::{RunOptions, Subject};
 use super::screen::demo::{session, settings};
-use super::screen::{self, Desk};
+use super::screen::{self, ScreenHost};
 use super::screen_args::ScreenArgs;
 use crate::lab::{Scorecard, Trial};
 use crate::tui::{Beginning, Comparison, Link, Opening};
@@ -26,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    look: ScreenArgs,
+    screen: ScreenArgs,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
@@ -37,29 +37,29 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut desk = Desk::new(Host::load(args.options)?, Subject::default());
-    desk.speed = args.speed;
-    screen::show(desk, &args.look, async |desk| match args.compare {
-        true => compare(desk, args.scenario).await.map(Beginning::Session),
+    let mut screen_host = ScreenHost::new(Host::load(args.options)?, Subject::default());
+    screen_host.speed = args.speed;
+    screen::show(screen_host, &args.screen, async |screen_host| match args.compare {
+        true => compare(screen_host, args.scenario).await.map(Beginning::Session),
         false => Ok(Beginning::Opening(Opening::Demo(args.scenario.to_string()))),
     })
     .await
 }
 
 /// Runs both arms to their ends, and gives their replay. Both sessions are kept.
-async fn compare(desk: &Desk, scenario: Scenario) -> Result<Link> {
-    let on = settings(&desk.host)?;
+async fn compare(screen_host: &ScreenHost, scenario: Scenario) -> Result<Link> {
+    let on = settings(&screen_host.host)?;
     let off = Settings { clear_bytes: 0, ..on.clone() };
     // The agents look for earlier sessions in an empty store, so that neither learns of the other.
-    let nowhere = tempfile::tempdir()?;
-    let unaware = Host { store: Store::new(nowhere.path()), ..desk.host.clone() };
+    let empty = tempfile::tempdir()?;
+    let isolated = Host { store: Store::new(empty.path()), ..screen_host.host.clone() };
     let arm = async |settings: Settings| -> Result<(Folder, Trial)> {
         say(&format!(
             "Running {scenario} with clearing {}…",
             if settings.clears() { "on" } else { "off" }
         ));
-        let (log, truth) = session(&desk.host, scenario, settings)?;
-        let mut agent = unaware.agent(log).await?;
+        let (log, truth) = session(&screen_host.host, scenario, settings)?;
+        let mut agent = isolated.agent(log).await?;
         agent.run().await?;
         let probe = agent.probe().await?;
         let trial = Trial::of(agent.log().entries(), &truth.culprit.into(), Some(&probe));
@@ -67,7 +67,10 @@ async fn compare(desk: &Desk, scenario: Scenario) -> Result<Link> {
     };
     let ((off, off_trial), (on, on_trial)) = (arm(off).await?, arm(on).await?);
     let card = Scorecard::clearing(&scenario.to_string(), off_trial, on_trial);
-    // The table is taller than most terminals, so what it comes to is said first.
+    // The table is taller than most terminals, so the outcome comes first.
     let scorecard = format!("{}: {}\n\n{}", card.outcome, card.reason, card.text());
-    desk.replay(on, Some(Comparison { entries: off.entries()?, scorecard, speed: desk.speed }))
+    screen_host.replay(
+        on,
+        Some(Comparison { entries: off.entries()?, scorecard, speed: screen_host.speed }),
+    )
 }

@@ -81,6 +81,10 @@ fn progress(event: &Event) -> Option<String> {
                 gaps.collect::<String>()
             )
         }
+        Event::Indexed { changes, .. } if !changes.is_empty() => {
+            let lines: Vec<_> = changes.iter().map(|change| format!("  gap  {change}")).collect();
+            lines.join("\n")
+        }
         Event::Answered { answer, .. } => match answer {
             Answer::Result(result) => {
                 format!("  {:<4} {}  {}", result.id, result.label, line(&result.facts.headline))

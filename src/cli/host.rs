@@ -1,5 +1,7 @@
 //! The context in which a command runs: this machine's configuration and sessions, and the flags.
 
+use std::path::PathBuf;
+
 use super::config::{Config, Home};
 use super::console::say;
 use super::options::RunOptions;
@@ -11,6 +13,8 @@ pub struct Host {
     pub config: Config,
     pub store: Store,
     pub options: RunOptions,
+    /// The paths that `resume --from` gave.
+    pub granted: Vec<PathBuf>,
 }
 
 /// The session store alone, for commands that must work even with a broken configuration.
@@ -22,7 +26,7 @@ impl Host {
     pub fn load(options: RunOptions) -> anyhow::Result<Self> {
         let home = Home::locate()?;
         let config = Config::load(&home.config_file())?;
-        Ok(Self { store: Store::new(&home.sessions), home, config, options })
+        Ok(Self { store: Store::new(&home.sessions), home, config, options, granted: Vec::new() })
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {

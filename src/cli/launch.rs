@@ -18,7 +18,7 @@ use cairn_session::{BUILTIN, Ending, Event, Folder, Log, Settings, Task, Tracked
 use cairn_tools::Toolbox;
 use cairn_tools::mcp::{self, Mcp, Servers};
 use cairn_tools::skills::Skills;
-use cairn_tools::telemetry::Options;
+use cairn_tools::telemetry::{Options, SharedCatalog};
 
 /// Where runbooks are looked for in the working folder.
 const SKILL_FOLDERS: [&str; 4] = [".agents/skills", ".cairn/skills", "skills", "runbooks"];
@@ -43,12 +43,12 @@ impl Host {
     /// Opens a stored session to go on with it, under this command's flags.
     pub fn reopen(&self, folder: Folder) -> anyhow::Result<Log> {
         let mut log = Log::open(folder)?;
-        self.retune(&mut log)?;
+        self.apply_flags(&mut log)?;
         Ok(log)
     }
 
     /// Records what this command's flags change in a session's settings.
-    pub fn retune(&self, log: &mut Log) -> anyhow::Result<()> {
+    pub fn apply_flags(&self, log: &mut Log) -> anyhow::Result<()> {
         let recorded = trust::settings(log.folder(), &log.state().settings, || self.settings())?;
         if self.options.no_plan && recorded.plan {
             say("cairn: --no-plan is for a new session; this one keeps its plan and checklist");
@@ -115,7 +115,7 @@ impl Host {
 
     async fn parts(&self, log: &mut Log) -> anyhow::Result<Parts> {
         let settings = log.state().settings.clone();
-        let task = trust::task(log.folder(), &log.state().task, &settings.model);
+        let task = trust::task(log.folder(), &log.state().task, &settings.model, &self.granted);
         let file = self.options.mcp_config.as_deref().or(task.mcp_config.as_deref());
         let servers = self.mcp_servers(&settings, file)?;
         let keys = self.keys(&servers);
@@ -123,10 +123,10 @@ impl Host {
         let model = self.model(&settings, &log.state().results, keys.clone())?;
         let prompts = prompts::load(&self.home.config.join("prompts"))?;
         let memory = Memory::of(self.store.list()?, log.folder().id());
-        let mut toolbox = Toolbox::default();
-        if let Some(tools) =
-            self.toolset(&task, Some(log.folder()), Options::new(&task, &settings)).await?
-        {
+        let mut toolbox = Toolbox::new(SharedCatalog::new(log.state().catalog_to_resume()));
+        let options =
+            Options { catalog: toolbox.catalog.clone(), ..Options::new(&task, &settings) };
+        if let Some(tools) = self.toolset(&task, Some(log.folder()), options).await? {
             toolbox.add_telemetry(tools);
         }
         if settings.model == BUILTIN && !servers.is_empty() {

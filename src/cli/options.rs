@@ -49,16 +49,6 @@ impl Subject {
     }
 
     pub fn task(&self, question: String, settings: Settings) -> anyhow::Result<Task> {
-        let absolute = |path: &PathBuf| {
-            let found = std::fs::metadata(path).and_then(|_| std::path::absolute(path));
-            found.with_context(|| {
-                format!("cannot read {} (check the path after --from)", path.display())
-            })
-        };
-        let paths = self
-            .from
-            .iter()
-            .map(|path| if is_stdin(path) { Ok(path.clone()) } else { absolute(path) });
         let alert = self.alert.as_ref();
         Ok(Task {
             question: match alert {
@@ -67,11 +57,22 @@ impl Subject {
             },
             at: self.start(),
             service: alert.and_then(|alert| alert.service.clone()),
-            paths: paths.collect::<Result<_, _>>()?,
+            paths: absolute_paths(&self.from)?,
             settings,
             ..Task::default()
         })
     }
+}
+
+/// The paths of `--from` as a session records them. Each must exist.
+pub fn absolute_paths(from: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let absolute = |path: &PathBuf| {
+        let found = std::fs::metadata(path).and_then(|_| std::path::absolute(path));
+        found.with_context(|| {
+            format!("cannot read {} (check the path after --from)", path.display())
+        })
+    };
+    from.iter().map(|path| if is_stdin(path) { Ok(path.clone()) } else { absolute(path) }).collect()
 }
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -157,7 +158,7 @@ impl RunOptions {
         Ok(settings)
     }
 
-    /// The model's server, with the query and credentials that a session does not record.
+    /// The URL of the model's server, including the query and credentials, which a session omits.
     /// A session stays with its `recorded` server unless a flag or the environment names another.
     pub fn server(&self, config: &Config, recorded: Option<&str>) -> Option<String> {
         let named = self

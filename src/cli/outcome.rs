@@ -46,6 +46,14 @@ pub fn plain(id: &SessionId, state: &State) -> String {
     .into_owned()
 }
 
+/// As [`plain`], with the verdict before the answer to a follow-up.
+pub fn whole(id: &SessionId, state: &State) -> String {
+    match state.verdict.as_ref().filter(|_| state.concluded && answer(state).is_some()) {
+        Some(accepted) => format!("{}\n\n{}", text::sanitize(&verdict(accepted)), plain(id, state)),
+        None => plain(id, state),
+    }
+}
+
 fn answer(state: &State) -> Option<&str> {
     let last = state.steps().next_back().filter(|_| state.ending == Some(Ending::Answered));
     last.map(|step| step.turn.text.trim())

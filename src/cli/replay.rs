@@ -2,7 +2,7 @@
 
 use super::host::Host;
 use super::options::{RunOptions, Subject};
-use super::screen::{self, Desk};
+use super::screen::{self, ScreenHost};
 use super::screen_args::ScreenArgs;
 
 #[derive(Debug, clap::Args)]
@@ -10,12 +10,15 @@ pub struct Args {
     /// A session's id, the start of one, or `last`
     id: String,
     #[command(flatten)]
-    look: ScreenArgs,
+    screen: ScreenArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = Host::load(RunOptions::default())?;
     let folder = host.store.find(&args.id)?;
-    let desk = Desk::new(host, Subject::default());
-    screen::show(desk, &args.look, async |desk| desk.replay(folder, None).map(Some)).await
+    let screen_host = ScreenHost::new(host, Subject::default());
+    screen::show(screen_host, &args.screen, async |screen_host| {
+        screen_host.replay(folder, None).map(Some)
+    })
+    .await
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::console::say;
 use super::host;
 use cairn_core::text;
-use cairn_session::{Ending, Listed, Store, StoreError};
+use cairn_session::{Confidence, Ending, Listed, Store, StoreError};
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -90,10 +90,11 @@ pub fn status(session: &Listed) -> String {
         Err(StoreError::Newer(_)) => "newer format".to_owned(),
         Err(_) => "damaged".to_owned(),
         Ok(_) if session.folder.is_running() => "running".to_owned(),
-        Ok(summary) => match (&summary.ending, &summary.verdict) {
-            (Some(Ending::Failed(_)), _) => "failed".to_owned(),
-            (None | Some(Ending::Interrupted), _) | (_, None) => "unfinished".to_owned(),
-            (_, Some(verdict)) => verdict.confidence.to_string(),
+        Ok(summary) => match (summary.conclusion(), &summary.ending) {
+            (Some(verdict), _) => verdict.confidence.to_string(),
+            (None, Some(Ending::Failed(_))) => "failed".to_owned(),
+            (None, None | Some(Ending::Interrupted)) => "unfinished".to_owned(),
+            (None, Some(_)) => Confidence::Undetermined.to_string(),
         },
     }
 }

@@ -21,7 +21,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let state = State::fold(&folder.entries()?);
     let text = match &args.pointer {
         Some(pointer) => stored(&folder, &state, pointer)?,
-        None => outcome::plain(folder.id(), &state) + "\n",
+        None => outcome::whole(folder.id(), &state) + "\n",
     };
     let mut out = io::stdout().lock();
     // A pipe gets the exact bytes; a terminal must not be steered by them.

@@ -18,7 +18,7 @@ use cairn_sources::files::Files;
 use cairn_sources::{Alert, Fetched, Source, firing_alerts};
 use cairn_telemetry::read::is_stdin;
 use cairn_tools::live::Live;
-use cairn_tools::telemetry::{Options, Telemetry, TelemetryTools};
+use cairn_tools::telemetry::{Options, SharedCatalog, Telemetry, TelemetryTools};
 
 /// A payload of a thousand alerts is a tenth of this.
 const MAX_ALERT_BYTES: u64 = 16 << 20;
@@ -151,7 +151,8 @@ pub async fn stored_toolset(
     folder: &Folder,
 ) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
     let files = Fetched::open(Some(folder.data_path()), Vec::new())?.files(&state.task.paths);
-    over_files(files, Options::new(&state.task, &state.settings)).await
+    let catalog = SharedCatalog::new(state.catalog_to_resume());
+    over_files(files, Options { catalog, ..Options::new(&state.task, &state.settings) }).await
 }
 
 async fn over_files(

@@ -38,10 +38,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = Host::load(RunOptions::default())?;
     let task = host.bare_task(args.subject).await?;
     let options = Options {
-        question: String::new(),
         at: task.at,
         tokens: args.tokens as usize,
         views: !args.raw,
+        ..Options::default()
     };
 
     let started = Instant::now();

@@ -1,18 +1,20 @@
-//! What a stored session may choose on this machine. One that was imported is somebody else's
-//! file, and every limit on it stands here.
+//! What a stored session may choose on this machine. An imported session is somebody else's file,
+//! and every limit on it is in this module.
+
+use std::path::PathBuf;
 
 use cairn_session::{BUILTIN, Folder, Settings, Task};
 
 /// The task to work on with `model`. An imported one starts no program, queries no backend of this
-/// user, and names no local file for a model to read.
-pub fn task(folder: &Folder, recorded: &Task, model: &str) -> Task {
-    let mut task = recorded.clone();
-    if folder.is_imported() {
-        task.mcp_config = None;
-        task.sources.clear();
-        task.paths.retain(|_| model == BUILTIN);
+/// user, and shows a model no local files but those `granted` on the command line.
+pub fn task(folder: &Folder, recorded: &Task, model: &str, granted: &[PathBuf]) -> Task {
+    if !folder.is_imported() {
+        return recorded.clone();
     }
-    task
+    // Only what is listed here passes, so a new field of `Task` is denied by default.
+    let Task { question, at, service, mut paths, settings, .. } = recorded.clone();
+    paths.retain(|path| model == BUILTIN || granted.contains(path));
+    Task { question, at, service, paths, settings, ..Task::default() }
 }
 
 /// The settings to go on with. An imported session does not choose where this user's key and

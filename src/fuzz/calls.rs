@@ -31,7 +31,7 @@ impl Scene {
         let log = Log::open(Store::new(store.path()).import(session, None)?)?;
         let files = Files { paths: vec![seeds("files")], ..Files::default() };
         let options =
-            Options { question: String::new(), at: None, tokens: ALLOWANCE.tokens, views: true };
+            Options { at: None, tokens: ALLOWANCE.tokens, views: true, ..Options::default() };
         let telemetry = runtime.block_on(Telemetry::open(files, options))?;
         Ok(Self { runtime, telemetry, log, _store: store })
     }

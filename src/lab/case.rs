@@ -24,7 +24,7 @@ pub struct Case {
     /// Its settings are for the run to fill in.
     pub task: Task,
     pub expected: Expected,
-    /// Generated files, which go when the case does.
+    /// Generated files, deleted when the case is dropped.
     _files: Option<Rc<tempfile::TempDir>>,
 }
 

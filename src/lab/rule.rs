@@ -1,5 +1,5 @@
 //! When an arm passes against its control. Evidence comes first: a saving counts for nothing in an
-//! arm that dug less or lost the cause.
+//! arm that checked less or missed the cause.
 
 use std::fmt;
 
@@ -68,11 +68,11 @@ pub fn judge(contrast: Contrast, control: &[Trial], arm: &[Trial]) -> Judgement 
 fn acted(contrast: Contrast, control: &[Trial], arm: &[Trial]) -> Test {
     let runs =
         control.iter().zip(arm).filter(|(control, run)| contrast.acted(control, run)).count();
-    let deed = match contrast {
+    let what = match contrast {
         Contrast::Clearing | Contrast::Threshold | Contrast::Policy => "a result was cleared",
         _ => "the lever had an effect",
     };
-    Test { name: "acted", met: runs > 0, detail: format!("{deed} in {runs}/{} runs", arm.len()) }
+    Test { name: "acted", met: runs > 0, detail: format!("{what} in {runs}/{} runs", arm.len()) }
 }
 
 fn checklist(control: &[Trial], arm: &[Trial]) -> Test {
@@ -94,9 +94,9 @@ fn cause(control: &[Trial], arm: &[Trial]) -> Test {
     let known = arm.iter().all(|run| run.expected != Expected::Unknown);
     let found = |run: &Trial| run.is_right().unwrap_or(run.names_a_cause());
     let [before, after] = [control, arm].map(|runs| count(runs, found));
-    let (all, deed) =
+    let (all, what) =
         (arm.len(), if known { "the verdict was right" } else { "a cause was named" });
-    let detail = format!("{deed} in {after}/{all} runs, against {before}/{all}");
+    let detail = format!("{what} in {after}/{all} runs, against {before}/{all}");
     Test { name: "cause", met: after >= before, detail }
 }
 

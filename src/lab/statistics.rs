@@ -28,13 +28,15 @@ impl Estimate {
         Self { mean, interval }
     }
 
-    /// Wilson's interval of a share, from zeros and ones. It stays honest where all runs agree.
+    /// Wilson's interval of a share, from zeros and ones. Unlike the normal one, it has a width
+    /// when all runs agree.
     pub fn of_share(values: &[f64]) -> Self {
         let (mean, count) = (mean(values.iter().copied()), values.len() as f64);
         let interval = (values.len() > 1).then(|| {
-            let pull = Z * Z / count;
-            let centre = (mean + pull / 2.0) / (1.0 + pull);
-            let margin = Z * ((mean * (1.0 - mean) + pull / 4.0) / count).sqrt() / (1.0 + pull);
+            let correction = Z * Z / count;
+            let centre = (mean + correction / 2.0) / (1.0 + correction);
+            let margin =
+                Z * ((mean * (1.0 - mean) + correction / 4.0) / count).sqrt() / (1.0 + correction);
             ((centre - margin).max(0.0), (centre + margin).min(1.0))
         });
         Self { mean, interval }

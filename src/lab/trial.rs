@@ -12,7 +12,7 @@ use cairn_session::{
     Turn, Usage,
 };
 
-/// What a token of each kind counts for in billed tokens, which stand in where no price is known.
+/// The price of a token relative to fresh input, for comparing costs where no price is configured.
 /// The large providers charge about these ratios.
 pub const CACHED_WEIGHT: f64 = 0.1;
 pub const OUTPUT_WEIGHT: f64 = 4.0;
@@ -144,7 +144,7 @@ impl Trial {
     }
 }
 
-/// Tokens of all kinds, each weighed against a fresh input token.
+/// The cost in units of one fresh input token.
 pub fn billed(usage: Usage) -> f64 {
     1e6 * Prices { input: 1.0, cached_input: Some(CACHED_WEIGHT), output: OUTPUT_WEIGHT }
         .cost(usage)

@@ -125,6 +125,9 @@ impl Story {
                 }
                 inventory.gaps.iter().for_each(|gap| self.remark(Tone::Warning, gap.to_string()));
             }
+            Event::Indexed { changes, .. } => {
+                changes.iter().for_each(|change| self.remark(Tone::Warning, change.to_string()));
+            }
             Event::Said { by: Speaker::Operator, text } => {
                 self.blocks.push(Block::Asked(text.clone()));
             }
@@ -159,7 +162,10 @@ impl Story {
             }
             Event::Notice(notice) => self.remark(Tone::Warning, notice.clone()),
             Event::Ended { ending, verdict } => self.narrate_end(ending, verdict.as_ref()),
-            Event::Surveyed { .. } | Event::Assessed(_) | Event::Billed(_) => {}
+            Event::Relocated(_)
+            | Event::Surveyed { .. }
+            | Event::Assessed(_)
+            | Event::Billed(_) => {}
         }
     }
 
@@ -209,7 +215,7 @@ impl Story {
     }
 
     fn narrate_verdict(&mut self, verdict: &Verdict) {
-        self.blocks.push(Block::Verdict(Box::new(verdict.clone())));
+        self.blocks.push(Block::Verdict(Box::new(self.state.with_changes(verdict))));
         self.blocks.extend(verdict.evidence.iter().take(QUOTES).cloned().map(Block::Quote));
         let quotes = text::plural(verdict.evidence.len() as u64, "quote");
         let gaps = text::plural(verdict.gaps.len() as u64, "gap");

@@ -17,6 +17,7 @@ mod mcp_serve;
 mod patterns;
 mod redaction;
 mod report;
+mod resume;
 mod scenarios;
 mod screen;
 mod servers;

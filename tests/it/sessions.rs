@@ -8,6 +8,7 @@ use std::sync::mpsc;
 use serde_json::{Value, json};
 
 use crate::support::Sandbox;
+use crate::support::backend::assert_has;
 use crate::support::script::*;
 use crate::support::server::{End, Reply, Server};
 
@@ -192,7 +193,7 @@ fn a_newer_format_is_refused_by_name() {
     let sandbox = incident();
     let (id, _) = investigated(&sandbox);
     let export = sandbox.stdout(&["export", &id]).replacen(
-        r#""cairn_session":1"#,
+        r#""cairn_session":2"#,
         r#""cairn_session":9"#,
         1,
     );
@@ -337,33 +338,72 @@ fn an_unquoted_question_gets_a_hint() {
     assert!(Sandbox::new().failure(2, &["why", "is", "it", "slow"]).contains("in quotes"));
 }
 
-/// The fixture is a folder as the store wrote it, with its export beside it.
+fn fixture(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"))
+}
+
+/// A fixture is a session's folder as the store wrote it, with its export beside it.
+fn with_stored_fixture(format: u32) -> Sandbox {
+    let sandbox = incident();
+    for (path, bytes) in files(&fixture(format)) {
+        let name = path.strip_prefix(fixture(format)).unwrap();
+        sandbox.write(&format!("home/sessions/{}", name.display()), bytes);
+    }
+    sandbox
+}
+
 #[test]
-fn a_session_of_format_1_opens_whole() {
-    let (sandbox, fixture) =
-        (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
-    for (path, bytes) in files(&fixture) {
-        sandbox.write(
-            &format!("home/sessions/{}", path.strip_prefix(&fixture).unwrap().display()),
-            bytes,
-        );
+fn a_session_of_every_format_opens_whole_from_its_folder_and_from_its_export() {
+    for format in [1] {
+        let (export, imported) = (fixture(format).join("export.jsonl"), Sandbox::new());
+        imported.stdout(&["import", export.to_str().unwrap()]);
+        // These two have become the task's `ablation`, which a usual session does not have.
+        let stored = std::fs::read_to_string(export).unwrap();
+        let stored =
+            stored.replace(r#""retention":"note_then_clear","#, "").replace(r#","views":true"#, "");
+        for sandbox in [with_stored_fixture(format), imported] {
+            let opened = sandbox.stdout(&["export", "last"]);
+            assert_eq!(opened.lines().count(), stored.lines().count());
+            for (stored, opened) in stored.lines().zip(opened.lines()).skip(1) {
+                let [old, new] = [stored, opened].map(|line| serde_json::from_str(line).unwrap());
+                assert!(is_within(&old, &new), "{stored}");
+            }
+            let outcome = sandbox.json(&["resume", "last", "--json"]);
+            assert_eq!(outcome["verdict"]["suspects"][0]["service"], "orders");
+            assert!(outcome["clears"].as_u64().unwrap() > 0);
+            assert!(sandbox.stdout(&["show", "last", "r2"]).contains(ORIGIN_QUOTE));
+        }
     }
-    let stored = std::fs::read_to_string(fixture.join("export.jsonl")).unwrap();
-    let opened = sandbox.stdout(&["export", "last"]);
-    assert_eq!(opened.lines().count(), stored.lines().count());
-    for (stored, opened) in stored.lines().zip(opened.lines()).skip(1) {
-        assert!(
-            is_within(
-                &serde_json::from_str(stored).unwrap(),
-                &serde_json::from_str(opened).unwrap()
-            ),
-            "{stored}"
-        );
+}
+
+/// Asks a follow-up in which the model lists the records of `t4`, and gives what it got.
+fn follow_up_on_t4(sandbox: &Sandbox) -> (String, Value) {
+    let server = Server::start(|request| match request.number {
+        0 => Reply::call("records", json!({"template": "t4"})),
+        _ => Reply::text("Done."),
+    });
+    let url = server.url();
+    let flags = ["--from", "logs", "--json", "--model", "m", "--base-url", &url];
+    let outcome = sandbox.json(&[&["resume", "last", "And?"][..], &flags].concat());
+    (server.requests()[1].last_result().to_owned(), outcome)
+}
+
+#[test]
+fn format_1_is_migrated_on_resume_and_its_template_ids_name_nothing_new() {
+    // The migration's one write has either happened or not when a crash comes.
+    for format_after_a_crash in ["1\n", "2\n"] {
+        let sandbox = with_stored_fixture(1);
+        let format = sandbox.write("home/sessions/ea8da730/format", format_after_a_crash);
+        let before = sandbox.stdout(&["export", "last"]);
+        assert_eq!(std::fs::read_to_string(&format).unwrap(), format_after_a_crash);
+
+        let (result, outcome) = follow_up_on_t4(&sandbox);
+        assert_has(&result, &["t4 no longer applies"]);
+        assert_has(&outcome["verdict"]["gaps"].to_string(), &["may have changed"]);
+        assert_eq!(std::fs::read_to_string(&format).unwrap(), "2\n");
+        let (_, events) = before.split_once('\n').unwrap();
+        assert!(sandbox.stdout(&["export", "last"]).contains(events));
     }
-    let outcome = sandbox.json(&["resume", "last", "--json"]);
-    assert_eq!(outcome["verdict"]["suspects"][0]["service"], "orders");
-    assert!(outcome["clears"].as_u64().unwrap() > 0);
-    assert!(sandbox.stdout(&["show", "last", "r2"]).contains(ORIGIN_QUOTE));
 }
 
 /// Whether `new` holds all of `old`. It may have gained fields.

@@ -46,6 +46,7 @@ impl Agent {
         let mut running = self.start_safe_calls(&calls);
         for call in &calls {
             let answer = self.answer(call, running.remove(&repeats::identity(call))).await?;
+            self.record_catalog()?;
             self.record(Event::Answered { call: call.id.clone(), answer })?;
         }
         let too_many = format!("at most {CALLS_IN_A_STEP} calls run in one turn");

@@ -153,8 +153,10 @@ impl Agent {
 
     /// Records what the sources hold and, the first time, what every request will start with.
     fn survey(&mut self) -> Result<(), StoreError> {
+        self.record_catalog()?;
         let (state, inventory) = (self.state(), self.parts.toolbox.inventory());
-        if state.briefing.is_some() && state.inventory == inventory {
+        // With the files gone, the stored results are still judged by what the files held.
+        if state.briefing.is_some() && (state.inventory == inventory || state.catalog.is_lost()) {
             return Ok(());
         }
         let (prompts, plan) = (&self.parts.prompts, state.settings.plan);
@@ -164,6 +166,16 @@ impl Agent {
         );
         let system = if plan { &prompts.system } else { &prompts.quick }.clone();
         self.record(Event::Surveyed { inventory, briefing: Briefing { system, tools } })
+    }
+
+    /// Must come before any result that shows an id of the new catalog.
+    fn record_catalog(&mut self) -> Result<(), StoreError> {
+        let recorded = &self.state().catalog;
+        let catalog = self.parts.toolbox.catalog.lock().clone();
+        if catalog == *recorded {
+            return Ok(());
+        }
+        self.record(Event::Indexed { changes: catalog.changes_since(recorded), catalog })
     }
 
     fn assess(&mut self) -> Result<(), StoreError> {

@@ -1,5 +1,6 @@
 //! The vocabulary that every other crate shares. Nothing here does I/O.
 
+pub mod catalog;
 pub mod diagnosis;
 pub mod entity;
 pub mod error_words;

@@ -1,4 +1,4 @@
-//! The vocabulary of a session. Everything that the model or the operator sees is a fold of these.
+//! The events of a session. Everything that the model or the operator sees is computed from them.
 //!
 //! This is the stored format: a field may be added with a default; any other change needs a new
 //! format version and a migration.
@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Ablation, Checklist, NoteId, ResultId, Settings, Usage, Verdict};
-use cairn_core::facts::{Facts, Inventory};
+use cairn_core::catalog::Catalog;
+use cairn_core::facts::{Facts, Gap, Inventory};
 use cairn_core::text;
 
 /// An event, and when it was recorded.
@@ -27,7 +28,14 @@ pub struct Entry {
 pub enum Event {
     /// Always the first event.
     Started(Box<Task>),
-    /// The sources were opened, or hold something else now. The first of these fixes the briefing for the whole session.
+    /// The operator gave the files' new paths.
+    Relocated(Vec<PathBuf>),
+    /// The files were indexed. `changes` says how they differ from the last time.
+    Indexed {
+        catalog: Catalog,
+        changes: Vec<Gap>,
+    },
+    /// What the sources hold. The first of these fixes the briefing for the whole session.
     Surveyed {
         inventory: Inventory,
         briefing: Briefing,
@@ -59,11 +67,11 @@ pub enum Event {
     },
     Tuned(Box<Settings>),
     Assessed(Checklist),
-    /// A request beside the conversation, such as the summary of a result.
+    /// A request outside the conversation, such as the summary of a result.
     Billed(Usage),
     /// For the operator only: a retry, an approval, a refused command.
     Notice(String),
-    /// The loop stopped, with the verdict so far where the model gave none. The session can go on.
+    /// The loop stopped, with the verdict so far where the model gave none. The session can be resumed.
     Ended {
         ending: Ending,
         verdict: Option<Verdict>,
@@ -254,7 +262,7 @@ pub struct Note {
     pub supersedes: Option<NoteId>,
 }
 
-/// What stands in the window in place of a cleared result.
+/// What replaces a cleared result in the window.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub result: ResultId,

@@ -3,11 +3,11 @@
 
 mod event;
 mod id;
-mod legality;
 mod protocol;
 mod settings;
 mod state;
 mod store;
+mod validation;
 mod verdict;
 
 pub use event::*;

@@ -85,7 +85,7 @@ pub enum Ablation {
     RawPages,
 }
 
-/// Feature flags. Flags, `config.toml` and stored sessions call them levers.
+/// Optional behaviours. The command line, `config.toml` and stored sessions call them levers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Features {
@@ -99,7 +99,7 @@ pub struct Features {
     pub sanitizing: bool,
     /// Personal data is replaced by placeholders. Credentials always are.
     pub redaction: bool,
-    /// A verdict's quotes and suspects must stand in the telemetry.
+    /// A verdict's quotes and suspects must occur in the telemetry.
     pub grounding: bool,
     pub loop_detection: bool,
 }

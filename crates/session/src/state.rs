@@ -8,17 +8,19 @@ use super::{
     Ablation, Answer, Briefing, Call, Checklist, Ending, Entry, Event, Marker, Note, NoteId,
     Origin, PlanStep, ResultId, Settings, Speaker, Task, ToolResult, Turn, Usage, Verdict,
 };
+use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Edge, Gap, Inventory};
 use cairn_core::text;
 
-/// Everything that a list of events amounts to.
+/// The state of a session after a list of events.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
     pub task: Task,
     /// The settings in force, which the operator may have changed since the start.
     pub settings: Settings,
     pub inventory: Inventory,
-    /// The steps taken when the sources were last found to hold something else.
+    pub catalog: Catalog,
+    /// The results of steps before this one show sources that have changed since.
     pub surveyed_after: u32,
     /// Absent until the sources were opened.
     pub briefing: Option<Briefing>,
@@ -32,9 +34,10 @@ pub struct State {
     /// The verdict is the model's own, and not the host's summary of an unfinished run.
     pub concluded: bool,
     pub digest: Option<Digest>,
-    /// Why the loop stands; absent while it has work, also after a crash.
+    /// Why the loop stopped; absent while it runs, and after a crash.
     pub ending: Option<Ending>,
-    /// The steps taken before the operator last spoke or the loop last stopped.
+    /// The step count when the present leg began. A leg runs from a question or a resume to the
+    /// next stop, and has its own step limit.
     pub leg_start: u32,
     pub totals: Totals,
 }
@@ -67,7 +70,7 @@ impl Step {
     }
 }
 
-/// A result, and where it stands in its life.
+/// A result, and whether it is noted, pinned or cleared.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tracked {
     pub result: Arc<ToolResult>,
@@ -128,11 +131,13 @@ impl State {
                 self.settings = task.settings.clone();
                 self.task = Task::clone(task);
             }
+            Event::Relocated(paths) => self.task.paths.clone_from(paths),
+            Event::Indexed { catalog, changes } => self.take_catalog(catalog, changes),
             Event::Surveyed { inventory, briefing } => {
                 let Inventory { records, range, gaps, .. } = &self.inventory;
                 if (*records, *range, gaps) != (inventory.records, inventory.range, &inventory.gaps)
                 {
-                    self.surveyed_after = self.totals.steps;
+                    self.surveyed_after = self.surveyed_after.max(self.totals.steps);
                 }
                 self.inventory = inventory.clone();
                 self.briefing.get_or_insert_with(|| briefing.clone());
@@ -159,7 +164,7 @@ impl State {
             Event::Pinned { result, pinned } => self.pin(*result, *pinned),
             Event::Restored(result) => {
                 self.edit(*result, None);
-                // Its note still stands, so without a pin it would be cleared again at once.
+                // It still has its note, so without a pin it would be cleared again at once.
                 self.pin(*result, true);
             }
             Event::Compacted { through, digest } => {
@@ -174,7 +179,10 @@ impl State {
             Event::Ended { ending, verdict } => {
                 self.ending = Some(ending.clone());
                 self.leg_start = self.totals.steps;
-                self.verdict = verdict.clone().or(self.verdict.take());
+                self.verdict = verdict
+                    .as_ref()
+                    .map(|verdict| self.with_changes(verdict))
+                    .or(self.verdict.take());
             }
         }
     }
@@ -187,8 +195,8 @@ impl State {
         self.notes.get((id.0 as usize).checked_sub(1)?)
     }
 
-    /// The most telling measure of the calls from each service to another. Trouble outweighs calm,
-    /// and many calls outweigh the one of a single trace.
+    /// One measurement for each pair of caller and callee: a troubled one if there is any, and of
+    /// those the one with the most calls.
     pub fn edges(&self) -> Vec<&Edge> {
         let measured = self.results.iter().flat_map(|tracked| &tracked.result.facts.edges);
         let mut edges: Vec<_> = self.inventory.edges.iter().chain(measured).rev().collect();
@@ -267,6 +275,34 @@ impl State {
         }
     }
 
+    /// The verdict, with every source that changed during the session among its gaps.
+    pub fn with_changes(&self, verdict: &Verdict) -> Verdict {
+        let mut verdict = verdict.clone();
+        verdict.gaps.extend(self.catalog.changes().iter().map(host_gap));
+        verdict
+    }
+
+    fn take_catalog(&mut self, catalog: &Catalog, changes: &[Gap]) {
+        let outdated: Vec<String> = self.catalog.changes().iter().map(host_gap).collect();
+        self.catalog = catalog.clone();
+        if let Some(mut verdict) = self.verdict.take() {
+            verdict.gaps.retain(|gap| !outdated.contains(gap));
+            self.verdict = Some(self.with_changes(&verdict));
+        }
+        // A call that fetched is not outdated by its own fetch, and lost files give nothing newer.
+        let is_fetch = changes.is_empty() && !self.unanswered().is_empty();
+        if !is_fetch && !catalog.is_lost() {
+            self.surveyed_after = self.totals.steps + 1;
+        }
+        if !changes.is_empty() {
+            let changes: String = changes.iter().map(|change| format!("\n- {change}")).collect();
+            let text = format!(
+                "From cairn: earlier results show these sources as they were before.{changes}"
+            );
+            self.history.push(Item::Said { by: Speaker::Host, text });
+        }
+    }
+
     fn take_turn(&mut self, turn: &Turn) {
         self.totals.steps += 1;
         self.totals.tool_calls += turn.calls.len() as u32;
@@ -308,7 +344,7 @@ impl State {
             Answer::Planned(plan) => self.plan.clone_from(plan),
             Answer::Noted(note) => self.take_note(note),
             Answer::Concluded(verdict) => {
-                self.verdict = Some(verdict.clone());
+                self.verdict = Some(self.with_changes(verdict));
                 self.concluded = true;
             }
             Answer::Repeated { .. } => self.totals.repeats += 1,
@@ -321,7 +357,7 @@ impl State {
         for id in &note.results {
             let Some(tracked) = self.result_mut(*id) else { continue };
             tracked.note = Some(note.id);
-            // A marker that quotes a withdrawn note must not pass for a finding.
+            // A marker that quotes a withdrawn note must point to the correction.
             if let Some(marker) =
                 tracked.marker.as_mut().filter(|m| Some(m.note) == note.supersedes)
             {
@@ -344,7 +380,7 @@ impl State {
     fn pin(&mut self, id: ResultId, pinned: bool) {
         let (steps, through) = (self.totals.steps, self.compacted_through());
         if let Some(tracked) = self.result_mut(id) {
-            // A pin decides whether a result of a compacted step stands in the window.
+            // A pin decides whether a result of a compacted step stays in the window.
             tracked.edited_after =
                 tracked.edited_after.max((tracked.step <= through).then_some(steps));
             tracked.pinned = pinned;
@@ -362,4 +398,9 @@ impl State {
     fn result_mut(&mut self, id: ResultId) -> Option<&mut Tracked> {
         self.results.get_mut((id.0 as usize).checked_sub(1)?)
     }
+}
+
+/// A gap that cairn adds to a verdict, as opposed to one that the model gave.
+fn host_gap(gap: &Gap) -> String {
+    format!("cairn: {gap}")
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
+use cairn_core::catalog::Catalog;
 use cairn_core::facts::Gap;
 use cairn_core::text;
-use cairn_telemetry::index::Index;
+use cairn_telemetry::index::{Index, number_files};
 use cairn_telemetry::read::{self, Cause};
 
 /// What to index. Files are numbered in the order of the paths, and within a folder by name.
@@ -22,18 +23,24 @@ pub struct Files {
 }
 
 impl Files {
-    /// Reads everything. A file that fails is a gap, but a path that is missing is a mistake, and
-    /// so is finding nothing at all.
-    pub fn index(mut self) -> anyhow::Result<Index> {
-        let (inputs, errors) = read::inputs(&self.paths);
+    /// Reads everything, numbered as in `catalog`, which is brought up to date. A file that fails
+    /// is a gap. On the first read a missing path is an error, and so is finding nothing at all;
+    /// later, the catalog records what has gone.
+    pub fn index(mut self, catalog: &mut Catalog) -> anyhow::Result<Index> {
+        let is_first_read = catalog.is_empty();
+        self.may_be_empty |= !is_first_read;
+        let (mut inputs, errors) = read::inputs(&self.paths);
         for error in errors {
             match error.cause {
-                Cause::Missing => return Err(error.into()),
+                Cause::Missing if is_first_read => return Err(error.into()),
+                Cause::Missing => {}
                 Cause::EmptyFolder if self.may_be_empty => {}
                 _ => self.gaps.push(Gap::from(&error)),
             }
         }
-        let index = Index::build(inputs, self.gaps, self.coverage);
+        number_files(&mut inputs, &self.paths, &mut catalog.files);
+        let mut index = Index::build(inputs, self.gaps, self.coverage);
+        index.number_templates(catalog);
         if index.records() == 0 && index.metrics().is_empty() && !self.may_be_empty {
             let paths = text::some(self.paths.iter().map(|path| path.to_string_lossy()), 3);
             match index.gaps() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Toolset;
-use super::telemetry::TelemetryTools;
+use super::telemetry::{SharedCatalog, TelemetryTools};
 use cairn_core::facts::Inventory;
 use cairn_session::ToolSpec;
 
@@ -11,9 +11,15 @@ use cairn_session::ToolSpec;
 pub struct Toolbox {
     toolsets: Vec<(Arc<dyn Toolset>, Vec<ToolSpec>)>,
     telemetry: Option<Arc<dyn TelemetryTools>>,
+    /// What the telemetry tools have read.
+    pub catalog: SharedCatalog,
 }
 
 impl Toolbox {
+    pub fn new(catalog: SharedCatalog) -> Self {
+        Self { catalog, ..Self::default() }
+    }
+
     pub fn add(&mut self, toolset: Arc<dyn Toolset>) {
         let specs = toolset.specs();
         self.toolsets.push((toolset, specs));

@@ -1,7 +1,7 @@
 //! Bare `cairn`, and what every command that opens the screen shares.
 
 pub mod demo;
-mod desk;
+mod host;
 mod pace;
 
 use std::io::{self, IsTerminal, Write};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 
-pub use desk::Desk;
+pub use host::ScreenHost;
 
 use super::console::UsageError;
 use super::host::Host;
@@ -30,7 +30,7 @@ pub struct Args {
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
-    look: ScreenArgs,
+    screen: ScreenArgs,
 }
 
 pub async fn run(args: Args, cli: &clap::Command) -> anyhow::Result<()> {
@@ -41,16 +41,16 @@ pub async fn run(args: Args, cli: &clap::Command) -> anyhow::Result<()> {
         ));
     }
     let host = Host::load(args.options)?;
-    // A wrong path or flag is told at once, and not when a question has been typed.
+    // Report a wrong path or flag now, rather than after a question has been typed.
     let subject = host.settle(args.subject).await?;
     subject.task(String::new(), host.settings()?)?;
     host.source_names(&subject)?;
     let question = args.question.filter(|question| !question.trim().is_empty());
     let question = question.or(subject.alert.is_some().then(String::new));
     let first = question.map(|question| Opening::Ask { question, service: None, at: None });
-    let desk = Desk::new(host, subject);
-    show(desk, &args.look, async |desk| match first {
-        Some(opening) => tui::Host::open(desk, opening).await.map(Some),
+    let screen_host = ScreenHost::new(host, subject);
+    show(screen_host, &args.screen, async |screen_host| match first {
+        Some(opening) => tui::Host::open(screen_host, opening).await.map(Some),
         None => Ok(None),
     })
     .await
@@ -73,47 +73,42 @@ fn check_not_a_command(cli: &clap::Command, question: &str) -> Result<(), UsageE
 /// Runs the screen on the session that `first` opens, or else on the start screen. Nothing is
 /// opened before it is certain that the screen can be shown.
 pub async fn show<B: Into<Beginning>>(
-    desk: Desk,
-    look: &ScreenArgs,
-    first: impl AsyncFnOnce(&Desk) -> anyhow::Result<B>,
+    screen_host: ScreenHost,
+    args: &ScreenArgs,
+    first: impl AsyncFnOnce(&ScreenHost) -> anyhow::Result<B>,
 ) -> anyhow::Result<()> {
-    let options = look.resolve(&desk.host.config.screen, &desk.host.home.config)?;
+    let options = args.resolve(&screen_host.host.config.screen, &screen_host.host.home.config)?;
     if !tui::is_available() {
         bail!(
             "this opens a full screen, and standard output is not a terminal. Without one, use \
              `cairn run QUESTION --from PATH`; `cairn scenario gateway-timeout --out DIR` writes the demo's files"
         );
     }
-    let beginning = first(&desk).await?.into();
-    let desk = Arc::new(desk);
-    let last = tui::run(desk.clone(), beginning, options).await;
-    desk.finish().await;
+    let beginning = first(&screen_host).await?.into();
+    let screen_host = Arc::new(screen_host);
+    let last = tui::run(screen_host.clone(), beginning, options).await;
+    screen_host.finish().await;
     match last? {
-        // A terminal that is gone needs no farewell.
-        Some((id, state)) if tui::is_available() => farewell(&id, &state),
+        // After a hangup there is no terminal to print to.
+        Some((id, state)) if tui::is_available() => print_outcome(&id, &state),
         _ => Ok(()),
     }
 }
 
-/// Leaves the outcome in the terminal's scrollback, with the way back.
-fn farewell(id: &str, state: &State) -> anyhow::Result<()> {
+/// Leaves the outcome and the resume command in the terminal's scrollback.
+fn print_outcome(id: &str, state: &State) -> anyhow::Result<()> {
     let id = SessionId::try_from(id.to_owned()).map_err(anyhow::Error::msg)?;
-    let way_back = format!("`cairn resume {id}` goes on with it.");
-    // After a follow-up, what comes below no longer holds the verdict.
-    let is_repeated_below = !matches!(
-        state.ending,
-        None | Some(Ending::Answered | Ending::Interrupted | Ending::Failed(_))
-    );
-    if let Some(verdict) = state.verdict.as_ref().filter(|_| state.concluded && !is_repeated_below)
-    {
+    let how_to_resume = format!("`cairn resume {id}` goes on with it.");
+    let is_cut_short = matches!(state.ending, None | Some(Ending::Interrupted | Ending::Failed(_)));
+    if let Some(verdict) = state.verdict.as_ref().filter(|_| state.concluded && is_cut_short) {
         writeln!(io::stdout(), "{}\n", text::sanitize(&outcome::verdict(verdict)))?;
     }
     match &state.ending {
-        Some(Ending::Failed(reason)) => bail!("{reason}\nThe session is kept: {way_back}"),
+        Some(Ending::Failed(reason)) => bail!("{reason}\nThe session is kept: {how_to_resume}"),
         None | Some(Ending::Interrupted) => {
-            writeln!(io::stdout(), "The session is kept: {way_back}")?
+            writeln!(io::stdout(), "The session is kept: {how_to_resume}")?
         }
-        Some(_) => writeln!(io::stdout(), "{}\n{way_back}", outcome::plain(&id, state))?,
+        Some(_) => writeln!(io::stdout(), "{}\n{how_to_resume}", outcome::whole(&id, state))?,
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The demo's pace. The built-in investigator is done in a blink, so its words are streamed and its
+//! The demo's pace. The built-in investigator finishes in milliseconds, so its words are streamed and its
 //! events shown one by one. The run itself is held back to match, and so can be paused and steered.
 
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl Pace {
         Box::new(Paced { model, pace: self.clone() })
     }
 
-    /// The same updates, each after its beat.
+    /// The same updates, each after its delay.
     pub fn updates(&self, mut updates: UnboundedReceiver<Update>) -> UnboundedReceiver<Update> {
         let (pace, (sender, paced)) = (self.clone(), unbounded_channel());
         tokio::spawn(async move {

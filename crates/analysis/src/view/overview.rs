@@ -109,9 +109,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
         writer.line(&format!("More gaps: {}", words::some(sources, 3)));
     }
     list_services(scope, &mut writer, &services);
-    let files = index.files().enumerate().map(|(file, path)| {
+    let files = index.files().map(|(file, path)| {
         let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
-        format!("f{} {}", file + 1, text::one_line(name, 60))
+        format!("f{file} {}", text::one_line(name, 60))
     });
     writer.offer(&format!("Files: {}", words::some(files, 8)));
 

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::feed::Header;
 use super::folder::{BODIES, DATA};
-use super::{FORMAT, Folder, Log, Store, StoreError, While};
+use super::migration::read_entry;
+use super::{FORMAT, Folder, Log, Store, StoreError, WithPath};
 use crate::{Entry, Event, State};
 use cairn_core::text;
 
@@ -130,7 +131,7 @@ fn unpack(
         match serde_json::from_str::<Attachment>(&line) {
             Ok(piece) => piece.add_to(folder)?,
             Err(_) => entries.push(
-                serde_json::from_str(&line)
+                read_entry(line.as_bytes())
                     .map_err(|error| bad(format!("entry {count}: {error}")))?,
             ),
         }
@@ -158,8 +159,8 @@ fn inside(name: &str) -> Result<PathBuf, StoreError> {
     let path = PathBuf::from(name);
     let plain = path.components().all(|part| matches!(part, Component::Normal(_)))
         && path.components().count() > 1;
-    let sound = plain && (path.starts_with(BODIES) || path.starts_with(DATA));
-    sound
+    let valid = plain && (path.starts_with(BODIES) || path.starts_with(DATA));
+    valid
         .then_some(path)
         .ok_or_else(|| bad(format!("it would write {:?}", text::one_line(name, 80))))
 }
@@ -170,7 +171,7 @@ fn check(entries: &[Entry], folder: &Folder) -> Result<(), StoreError> {
     }
     let mut state = State::default();
     for entry in entries {
-        state.admits(&entry.event).map_err(bad)?;
+        state.validate(&entry.event).map_err(bad)?;
         state.apply(&entry.event);
     }
     let lost = state.results.iter().find(|tracked| folder.body(&tracked.result).is_err());

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 /// up to 17 values and 10 updates. Events are cut into chunks so that no page gets there.
 const CHUNK: usize = 4 * 1024;
 const CACHE_BYTES: u64 = 8 << 20;
-/// sled's own lock can outlive the handle that held it by a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// sled's own lock can be released slightly after its handle is dropped.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Database {
     /// Absent only while it closes.
@@ -23,7 +23,7 @@ pub(super) struct Database {
 
 impl Drop for Database {
     /// sled panics when its own last sync fails. Everything acknowledged is durable by then, so on
-    /// a failing disk it is left open, and a failure at the very last moment is let pass.
+    /// a failing disk the database is leaked, and a panic in that last sync is ignored.
     fn drop(&mut self) {
         let db = self.db.take();
         match self.file.sync_all() {
@@ -43,7 +43,7 @@ impl Database {
             match config.open() {
                 Err(error)
                     if error.to_string().contains("acquire lock")
-                        && start.elapsed() < LOCK_PATIENCE =>
+                        && start.elapsed() < LOCK_TIMEOUT =>
                 {
                     std::thread::sleep(Duration::from_millis(10));
                 }

@@ -35,12 +35,12 @@ pub enum StoreError {
 }
 
 /// Adds the path to an I/O error.
-pub(super) trait While<T> {
+pub(super) trait WithPath<T> {
     fn while_reading(self, path: &Path) -> Result<T, StoreError>;
     fn while_writing(self, path: &Path) -> Result<T, StoreError>;
 }
 
-impl<T, E: Into<io::Error>> While<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> WithPath<T> for Result<T, E> {
     fn while_reading(self, path: &Path) -> Result<T, StoreError> {
         self.map_err(|error| StoreError::Read { path: path.to_owned(), error: error.into() })
     }

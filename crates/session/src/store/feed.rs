@@ -8,7 +8,8 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Folder, SessionId, StoreError, While};
+use super::migration::read_entry;
+use super::{FORMAT, Folder, SessionId, StoreError, WithPath};
 use crate::Entry;
 
 /// The first line of a feed and of an export.
@@ -49,7 +50,7 @@ impl Follower {
         while reader.read_until(b'\n', &mut line).while_reading(&path)? > 0 && line.ends_with(b"\n")
         {
             if self.offset > 0 {
-                entries.push(serde_json::from_slice(&line).while_reading(&path)?);
+                entries.push(read_entry(&line).while_reading(&path)?);
             }
             self.offset += line.len() as u64;
             line.clear();

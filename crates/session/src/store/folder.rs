@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::database::Database;
-use super::{FORMAT, Follower, SessionId, StoreError, Summary, While};
+use super::migration::read_entry;
+use super::{FORMAT, Follower, SessionId, StoreError, Summary, WithPath};
 use crate::{Blob, Entry, Event, State, ToolResult};
 use cairn_core::text;
 use cairn_platform::sync_folder;
 
 /// A reader holds the lock for an instant to see whether the session runs.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const BODIES: &str = "bodies";
 pub(super) const DATA: &str = "data";
 pub(super) const FEED: &str = "events.jsonl";
@@ -57,7 +58,7 @@ impl Folder {
         self.path.join("format").exists()
     }
 
-    /// It came from elsewhere, so the server and the MCP commands that it names are not trusted.
+    /// It came from elsewhere, so the servers, commands and paths that it names are not trusted.
     pub fn is_imported(&self) -> bool {
         self.path.join(IMPORTED).exists()
     }
@@ -89,7 +90,7 @@ impl Folder {
         if self.is_running() { Follower::new(self.clone()).poll() } else { self.stored_entries() }
     }
 
-    /// Reads a scratch copy of the database, because sled repairs what it opens by cutting it short.
+    /// Reads a scratch copy of the database, because sled truncates a damaged one when it opens it.
     pub(super) fn stored_entries(&self) -> Result<Vec<Entry>, StoreError> {
         let acknowledged = Follower::new(self.clone()).poll().map_or(1, |entries| entries.len());
         let scratch = tempfile::tempdir().while_writing(&std::env::temp_dir())?;
@@ -97,8 +98,7 @@ impl Folder {
         let events = std::panic::catch_unwind(|| Database::open(scratch.path())?.events())
             .unwrap_or_else(|_| Err(io::Error::other("sled cannot open its database")))
             .map_err(|error| self.damaged(error))?;
-        let entries: Result<Vec<Entry>, _> =
-            events.iter().map(|json| serde_json::from_slice(json)).collect();
+        let entries: Result<Vec<Entry>, _> = events.iter().map(|json| read_entry(json)).collect();
         let entries = entries.map_err(|error| self.damaged(error))?;
         if entries.len() < acknowledged
             || !matches!(entries.first(), Some(Entry { event: Event::Started(_), .. }))
@@ -134,7 +134,7 @@ impl Folder {
         let start = Instant::now();
         loop {
             match lock.try_lock() {
-                Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_PATIENCE => {
+                Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_TIMEOUT => {
                     return Err(StoreError::Busy(self.id.clone()));
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
@@ -143,11 +143,16 @@ impl Folder {
         }
     }
 
-    pub(super) fn check_format(&self) -> Result<(), StoreError> {
+    pub(super) fn write_format(&self) -> Result<(), StoreError> {
+        self.write("format".as_ref(), format!("{FORMAT}\n").as_bytes())
+    }
+
+    /// The format version, if this cairn can read it.
+    pub(super) fn check_format(&self) -> Result<u32, StoreError> {
         let path = self.path.join("format");
         match String::from_utf8_lossy(&fs::read(&path).while_reading(&path)?).trim().parse() {
             Ok(version) if version > FORMAT => Err(StoreError::Newer(version)),
-            Ok(_) => Ok(()),
+            Ok(version) => Ok(version),
             Err(_) => Err(self.damaged("its format version is unreadable")),
         }
     }
@@ -223,7 +228,7 @@ impl Blob {
         Self { sha256: text::hex(Sha256::digest(body)), len: body.len() }
     }
 
-    /// Its file in a session's folder, unless the name, which may be imported, is no hash.
+    /// Its file in a session's folder. An imported name could be a path, so only a hash is accepted.
     pub(super) fn file(&self) -> Option<PathBuf> {
         self.sha256
             .bytes()

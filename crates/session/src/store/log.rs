@@ -1,4 +1,4 @@
-//! A session open for writing. Its state is the fold of what is durable, and of nothing else.
+//! A session open for writing. Its state includes only events that have reached the disk.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::database::Database;
 use super::feed::Header;
 use super::folder::FEED;
-use super::{FORMAT, Folder, StoreError, Summary, While};
+use super::{FORMAT, Folder, StoreError, Summary, WithPath};
 use crate::{Answer, Blob, Entry, Event, State};
 use cairn_platform::sync_folder;
 use cairn_redact::Keys;
@@ -22,7 +22,7 @@ pub struct Log {
     keys: Keys,
 }
 
-/// In the order in which they close: the lock goes last.
+/// Fields drop in order, so the lock is released last.
 struct Files {
     database: Database,
     feed: File,
@@ -34,7 +34,7 @@ impl Log {
     pub(super) fn create(folder: Folder, entries: Vec<Entry>) -> Result<Self, StoreError> {
         let create = || {
             let log = Self::attach(folder.clone(), folder.lock()?, entries, true)?;
-            folder.write("format".as_ref(), format!("{FORMAT}\n").as_bytes())?;
+            folder.write_format()?;
             folder.path().parent().map_or(Ok(()), sync_folder).while_writing(folder.path())?;
             Ok(log)
         };
@@ -43,9 +43,13 @@ impl Log {
 
     /// Opens a stored session to go on with it.
     pub fn open(folder: Folder) -> Result<Self, StoreError> {
-        folder.check_format()?;
+        let format = folder.check_format()?;
         let lock = folder.lock()?;
         let entries = folder.stored_entries()?;
+        // Before any new event, so that an older cairn refuses the session instead of finding it damaged.
+        if format < FORMAT {
+            folder.write_format()?;
+        }
         Self::attach(folder, lock, entries, false)
     }
 
@@ -99,7 +103,7 @@ impl Log {
 
     /// Makes an event durable, and only then part of the state. This waits for the disk.
     pub fn append(&mut self, event: Event) -> Result<Entry, StoreError> {
-        self.state.admits(&event).map_err(StoreError::Illegal)?;
+        self.state.validate(&event).map_err(StoreError::Illegal)?;
         let event = self.without_keys(event).while_writing(self.folder.path())?;
         let entry = Entry { at: Timestamp::now(), event };
         self.store(&entry).while_writing(self.folder.path())?;

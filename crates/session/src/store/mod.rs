@@ -1,8 +1,8 @@
-//! Where sessions live: a folder for each, so that incidents run side by side and damage stays put.
+//! Where sessions live: a folder for each, so that several run at once and damage affects only one.
 //!
 //! ```text
 //! <id>/format        the format version; written last, so a folder without it never started
-//!      db/           the events, in sled: the record that counts
+//!      db/           the events, in sled: the source of truth
 //!      events.jsonl  the same events, for readers that must not take sled's lock
 //!      summary.json  what a list of sessions shows
 //!      bodies/       results too long for the window, named by their SHA-256
@@ -16,6 +16,7 @@ mod error;
 mod feed;
 mod folder;
 mod log;
+mod migration;
 mod summary;
 
 use std::cmp::Reverse;
@@ -27,14 +28,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Event, Task};
 pub use error::StoreError;
-use error::While;
+use error::WithPath;
 pub use feed::Follower;
 pub use folder::Folder;
 pub use log::Log;
 pub use summary::Summary;
 
 /// The version of the folder layout and of the events in it.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Eight hexadecimal digits. It is safe as a file name.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,9 +52,9 @@ impl TryFrom<String> for SessionId {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let sound =
+        let valid =
             text.len() == 8 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        sound.then_some(Self(text)).ok_or("a session id is eight hexadecimal digits")
+        valid.then_some(Self(text)).ok_or("a session id is eight hexadecimal digits")
     }
 }
 

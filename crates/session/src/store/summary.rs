@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Entry, State, Verdict};
+use crate::{Confidence, Ending, Entry, State, Verdict};
 
-/// The leads that make a signature.
+/// How many leads make a signature.
 const SIGNATURE_LEADS: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Summary {
     /// Absent while it runs, and after a crash.
     pub ending: Option<Ending>,
     pub verdict: Option<Verdict>,
+    /// The verdict was accepted, whatever became of later follow-ups.
+    #[serde(default)]
+    concluded: bool,
     pub notes: Vec<String>,
     pub signature: Vec<String>,
 }
@@ -31,9 +34,18 @@ impl Summary {
             model: state.settings.model.clone(),
             ending: state.ending.clone(),
             verdict: state.verdict.clone(),
+            concluded: state.concluded,
             notes: state.notes.iter().map(|note| note.text.clone()).collect(),
             signature: state.signature(),
         }
+    }
+
+    /// The verdict, if one was accepted. Format 1 has no `concluded`, but only an accepted verdict
+    /// can be more than undetermined.
+    pub fn conclusion(&self) -> Option<&Verdict> {
+        self.verdict
+            .as_ref()
+            .filter(|verdict| self.concluded || verdict.confidence != Confidence::Undetermined)
     }
 
     /// Whether the question, the verdict or the notes hold every word of `query`.

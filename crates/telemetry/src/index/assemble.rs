@@ -98,9 +98,9 @@ impl Builder {
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| group[0].0);
-        let mut template_of = vec![TemplateId(0); keys.len()];
+        let mut template_of = vec![TemplateId::at(0); keys.len()];
         index.templates.reserve_exact(groups.len());
-        for (group, id) in groups.into_iter().zip((0..).map(TemplateId)) {
+        for (group, id) in groups.into_iter().zip((0..).map(TemplateId::at)) {
             group.iter().for_each(|&(variant, _)| template_of[variant] = id);
             index.templates.extend(template(id, group, &keys, &groupings, &index.names));
         }
@@ -191,8 +191,11 @@ fn template(
 impl Index {
     /// In place, since a second copy of the rows would double the memory.
     fn sort_rows(&mut self) {
-        let places: Vec<(u32, u32)> =
-            self.streams.iter().map(|stream| (stream.template.0, stream.file)).collect();
+        let places: Vec<(u32, u32)> = self
+            .streams
+            .iter()
+            .map(|stream| (stream.template.position() as u32, stream.file))
+            .collect();
         let template = |row: &Row| places[row.stream as usize].0;
         self.rows.par_sort_unstable_by_key(template);
         let mut start = 0;

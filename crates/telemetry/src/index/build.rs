@@ -141,7 +141,7 @@ impl Builder {
         for (position, row) in part.rows.iter().enumerate() {
             let stream = &streams[row.stream as usize];
             let (seen, variant) = (
-                Sighting::one(row.time, row.pointer(stream.file)),
+                Sighting::one(row.time, row.pointer(input.number.unwrap_or(stream.file))),
                 variants[stream.variant as usize],
             );
             self.room.severe = variant.1;

@@ -42,12 +42,13 @@ impl<'a> Entry<'a> {
     }
 
     pub fn pointer(self) -> Pointer {
-        self.row().pointer(self.stream().file)
+        let file = self.stream().file;
+        self.row().pointer(self.index.sources[file as usize].input.number.unwrap_or(file))
     }
 
     /// Sorts records by time, and those of one instant as their files do.
     pub fn order(self) -> impl Ord + use<> {
-        (self.row().time, self.pointer())
+        (self.row().time, self.row().pointer(self.stream().file))
     }
 
     /// The name of the error that it reports: `ConnectException`, `OOMKilled`.

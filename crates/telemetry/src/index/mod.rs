@@ -9,6 +9,8 @@ mod build;
 mod calls;
 mod entry;
 mod error_type;
+mod fingerprint;
+mod identity;
 mod link;
 mod metric;
 mod original;
@@ -29,6 +31,8 @@ use foldhash::HashMap;
 use cairn_core::time::TimeRange;
 pub use calls::Call;
 pub use entry::{Entries, Entry, Trace};
+pub use fingerprint::number_files;
+pub use identity::NoTemplate;
 pub use metric::Metric;
 use original::Source;
 pub use original::{Gone, Original};
@@ -61,6 +65,7 @@ pub struct Index {
     rows: Vec<Row>,
     streams: Vec<Stream>,
     templates: Vec<Template>,
+    issued: identity::Issued,
     services: Vec<Service>,
     service_ids: HashMap<String, ServiceId>,
     /// The service behind an address or an instance's name.

@@ -82,9 +82,10 @@ impl Sink for Original {
 }
 
 impl Index {
-    /// The names of the files, in the order of their numbers.
-    pub fn files(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.sources.iter().map(|source| &*source.input.name)
+    /// Each file's number in pointers, and its name.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = (u32, &str)> {
+        let inputs = self.sources.iter().map(|source| &source.input).enumerate();
+        inputs.map(|(position, input)| (input.number.unwrap_or(position as u32) + 1, &*input.name))
     }
 
     pub fn file_of(&self, entry: Entry<'_>) -> &str {

@@ -13,18 +13,26 @@ use cairn_core::time::TimeRange;
 
 /// Shown as `t12`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TemplateId(pub(super) u32);
+pub struct TemplateId {
+    position: u32,
+    /// What is shown. Unlike the position, it stays the same for a session's life.
+    pub(super) number: u32,
+}
 
 impl TemplateId {
+    pub(super) fn at(position: u32) -> Self {
+        Self { position, number: position + 1 }
+    }
+
     /// Its position in `Index::templates`, for use as a key into a vector.
     pub fn position(self) -> usize {
-        self.0 as usize
+        self.position as usize
     }
 }
 
 impl fmt::Display for TemplateId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "t{}", self.0 + 1)
+        write!(f, "t{}", self.number)
     }
 }
 

@@ -52,6 +52,8 @@ pub struct Input {
     pub service: String,
     /// The pod that the path names, or empty.
     pub instance: String,
+    /// Its number in pointers, from 0, where that is not its position among the inputs.
+    pub(crate) number: Option<u32>,
     origin: Origin,
 }
 
@@ -169,7 +171,13 @@ fn pod(path: &Path) -> Option<&str> {
 
 impl Input {
     fn new(name: &str, service: &str, origin: Origin) -> Self {
-        Self { name: name.to_owned(), service: service.to_owned(), instance: String::new(), origin }
+        Self {
+            name: name.to_owned(),
+            service: service.to_owned(),
+            instance: String::new(),
+            number: None,
+            origin,
+        }
     }
 
     pub fn memory(name: &str, bytes: Arc<[u8]>) -> Self {
@@ -218,7 +226,7 @@ impl Input {
         }
     }
 
-    fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File(path) => Some(path),
             Origin::Copy(path) => Some(path),

@@ -7,7 +7,7 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -19,6 +19,7 @@ use resolve::given;
 
 use super::{Output, ToolError, Toolset};
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
+use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
 use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
@@ -32,7 +33,7 @@ const RECORDS: usize = 20;
 const MOST_WORDS: usize = 8;
 
 /// How the tools answer.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The session's question; empty outside a session.
     pub question: String,
@@ -42,6 +43,21 @@ pub struct Options {
     pub tokens: usize,
     /// Off gives raw pages in place of views.
     pub views: bool,
+    pub catalog: SharedCatalog,
+}
+
+/// The catalog of the newest index. Each rebuild updates it, and the session records it.
+#[derive(Debug, Clone, Default)]
+pub struct SharedCatalog(Arc<Mutex<Catalog>>);
+
+impl SharedCatalog {
+    pub fn new(catalog: Catalog) -> Self {
+        Self(Arc::new(Mutex::new(catalog)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Catalog> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Options {
@@ -51,6 +67,7 @@ impl Options {
             at: task.at,
             tokens: settings.view_tokens(),
             views: task.ablation != Some(Ablation::RawPages),
+            catalog: SharedCatalog::default(),
         }
     }
 }
@@ -72,7 +89,13 @@ pub struct Telemetry {
 impl Telemetry {
     /// Reads and indexes the files.
     pub async fn open(files: Files, options: Options) -> anyhow::Result<Self> {
-        tokio::task::spawn_blocking(move || Ok(Self::new(files.index()?, options))).await?
+        let mut catalog = options.catalog.lock().clone();
+        let build =
+            move || files.index(&mut catalog).map(|index| (Self::new(index, options), catalog));
+        let (tools, catalog) = tokio::task::spawn_blocking(build).await??;
+        // Not inside the build: an abandoned one runs on, and could overwrite a newer catalog.
+        *tools.options.catalog.lock() = catalog;
+        Ok(tools)
     }
 
     fn new(index: Index, options: Options) -> Self {
@@ -104,6 +127,11 @@ impl Telemetry {
 #[async_trait]
 impl TelemetryTools for Telemetry {
     async fn answer(&self, request: Request) -> Result<Output, ToolError> {
+        if self.options.catalog.lock().is_lost() {
+            let advice =
+                "the files were moved or deleted. Go on from the notes and recall_observation";
+            return Err(ToolError(advice.to_owned()));
+        }
         let tools = self.clone();
         let view = tokio::task::spawn_blocking(move || tools.view(&request)).await;
         let View { text, facts } =

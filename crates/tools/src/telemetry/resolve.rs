@@ -127,11 +127,13 @@ pub fn template(scope: &Scope<'_>, name: &str) -> Result<TemplateId, ToolError> 
         .trim_start_matches(['t', 'T'])
         .split('+')
         .next()
-        .and_then(|digits| digits.parse::<usize>().ok());
+        .and_then(|digits| digits.parse::<u32>().ok());
     if let Some(number) = number {
-        let template = number.checked_sub(1).and_then(|position| templates.get(position));
-        let known = format!("the ids run from t1 to t{}", templates.len());
-        let template = template.ok_or_else(|| unknown("template", name, Vec::new(), &known))?;
+        let template = scope.index.template_numbered(number).map_err(|why| {
+            ToolError(format!(
+                "t{number} {why}. log_patterns and span_patterns give the present ids"
+            ))
+        })?;
         if let Some(asked) = scope.service.filter(|asked| *asked != template.service) {
             let (owner, asked) = (scope.index.name(template.service), scope.index.name(asked));
             return Err(ToolError(format!(

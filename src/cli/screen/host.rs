@@ -1,4 +1,4 @@
-//! What the screen asks for, done with the store, the agent and the sources.
+//! Carries out the screen's requests with the store, the agent and the sources.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -32,14 +32,14 @@ const RECENT_SESSIONS: usize = 8;
 /// How often a replay looks for what another process has added to its session.
 const FOLLOW_POLL: Duration = Duration::from_millis(200);
 /// How long the exit waits for a loop to record its end and to close its servers.
-const CLOSING: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Desk {
+pub struct ScreenHost {
     pub host: Host,
     subject: Subject,
-    /// The demo's pace, against the usual one.
+    /// The demo's speed factor.
     pub speed: f64,
-    /// Each ends with its session, and the number of events that the session had before.
+    /// The running agent loops. Each returns its session and the index of its first new event.
     loops: Mutex<JoinSet<(Folder, usize)>>,
     telemetry: OpenTelemetry,
 }
@@ -47,7 +47,7 @@ pub struct Desk {
 /// The telemetry tools of the session that was last run or looked into, under its id.
 type OpenTelemetry = Arc<tokio::sync::Mutex<Option<(String, Arc<dyn TelemetryTools>)>>>;
 
-impl Desk {
+impl ScreenHost {
     pub fn new(host: Host, subject: Subject) -> Self {
         Self { host, subject, speed: 1.0, loops: Mutex::default(), telemetry: Arc::default() }
     }
@@ -66,10 +66,11 @@ impl Desk {
         Ok(Link { session, updates, source: Source::Recording { entries, running, comparison } })
     }
 
-    /// Waits for the loops, which end when the screen lets go of them.
+    /// Waits for the loops, which end when the screen drops their command channel.
     pub async fn finish(&self) {
         let mut loops = std::mem::take(&mut *self.loops());
-        while let Ok(Some(ended)) = tokio::time::timeout(CLOSING, loops.join_next()).await {
+        while let Ok(Some(ended)) = tokio::time::timeout(SHUTDOWN_TIMEOUT, loops.join_next()).await
+        {
             if let Ok((folder, since)) = ended {
                 traces::send(&self.host, &folder, since).await;
             }
@@ -139,7 +140,7 @@ impl Desk {
                     ..options
                 };
                 let mut log = store.fork(&store.find(&session)?, steps)?;
-                Host { options, ..host.clone() }.retune(&mut log)?;
+                Host { options, ..host.clone() }.apply_flags(&mut log)?;
                 log.append(Event::Notice(format!(
                     "Forked from session {session} after step {steps}"
                 )))?;
@@ -149,7 +150,7 @@ impl Desk {
     }
 }
 
-/// Opens the sources, then serves the operator until the screen lets go.
+/// Opens the sources, then serves the operator until the command channel closes.
 async fn work(
     host: Host,
     log: Log,
@@ -164,7 +165,7 @@ async fn work(
     let (session, told) = (log.folder().id().to_string(), log.entries().len());
     tell(log.entries());
     outbox.send(Update::Activity(Activity::Opening))?;
-    // Commands are passed on, so that an interrupt is seen while there is no loop to take it.
+    // Commands are relayed here so that an interrupt also works while the sources are still opening.
     let (forward, commands) = unbounded_channel();
     let mut opening = Box::pin(host.agent_with(log, |model| match &pace {
         Some(pace) => pace.model(model),
@@ -252,7 +253,7 @@ fn demo_choice(scenario: &Scenario) -> Choice {
 }
 
 #[async_trait]
-impl tui::Host for Desk {
+impl tui::Host for ScreenHost {
     async fn home(&self) -> Result<Home> {
         let sessions = block_in_place(|| self.host.store.list())?;
         let task =

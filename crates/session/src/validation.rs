@@ -1,11 +1,11 @@
-//! The events that a session refuses to hold, whoever offers them: the loop or an imported file.
+//! Checks each event before it is stored, whether it comes from the loop or from an imported file.
 
 use super::{Answer, Event, Marker, Note, State};
 
 impl State {
     /// Says why `event` cannot come next. The state holds only what is durable, so a marker that
     /// passes has a note on disk.
-    pub(super) fn admits(&self, event: &Event) -> Result<(), String> {
+    pub(super) fn validate(&self, event: &Event) -> Result<(), String> {
         match event {
             Event::Replied(_) if !self.unanswered().is_empty() => {
                 Err("a step follows calls without answers".into())
@@ -21,24 +21,24 @@ impl State {
                 Err(format!("result {} is out of order", result.id))
             }
             Event::Answered { answer: Answer::Noted(note), .. } | Event::Noted(note) => {
-                self.admits_note(note)
+                self.validate_note(note)
             }
             Event::Cleared(markers) => {
-                markers.iter().try_for_each(|marker| self.admits_marker(marker))
+                markers.iter().try_for_each(|marker| self.validate_marker(marker))
             }
             _ => Ok(()),
         }
     }
 
-    fn admits_note(&self, note: &Note) -> Result<(), String> {
-        let sound =
+    fn validate_note(&self, note: &Note) -> Result<(), String> {
+        let valid =
             note.id == self.next_note() && note.results.iter().all(|id| self.result(*id).is_some());
-        sound
+        valid
             .then_some(())
             .ok_or_else(|| format!("note {} is out of order or cites an unknown result", note.id))
     }
 
-    fn admits_marker(&self, marker: &Marker) -> Result<(), String> {
+    fn validate_marker(&self, marker: &Marker) -> Result<(), String> {
         let noted =
             self.note(marker.note).is_some_and(|note| note.results.contains(&marker.result));
         noted
