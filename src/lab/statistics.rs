@@ -1,7 +1,9 @@
 //! Means and shares of a few runs, with 95% intervals.
 
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
+/// The 97.5th percentile of the normal distribution.
 const Z: f64 = 1.96;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -43,10 +45,9 @@ impl Estimate {
     }
 }
 
-/// The 97.5th percentile of Student's t. Past the table, a fit that is within 0.01.
+/// The 97.5th percentile of Student's t.
 fn student(freedom: usize) -> f64 {
-    const TABLE: [f64; 9] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262];
-    TABLE.get(freedom - 1).copied().unwrap_or(Z + 2.4 / (freedom as f64 - 1.0))
+    StudentsT::new(0.0, 1.0, freedom as f64).map_or(Z, |t| t.inverse_cdf(0.975))
 }
 
 #[cfg(test)]
