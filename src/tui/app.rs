@@ -1,5 +1,5 @@
-//! The application: a stack of views over one watched session. It does no I/O of its own; what it
-//! needs from outside it leaves as a `Request`, and gets back as a `Reply`.
+//! The application: a stack of views over one watched session. It does no I/O of its own; it
+//! queues a `Request` for the event loop, and receives the `Reply`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +45,7 @@ pub enum Request {
 pub enum Reply {
     Home(Home),
     Alerts(Vec<Choice>),
-    /// A result's body, or with its facts a look at the telemetry.
+    /// A stored result's body, or the output of a tool that the operator ran, with its facts.
     Read {
         ticket: Ticket,
         body: Body,
@@ -92,7 +92,7 @@ impl App {
         self.base = Box::new(Investigation::new());
     }
 
-    /// Turns to a session, and lets go of the one before.
+    /// Switches to a session. Dropping the previous one ends its agent.
     pub fn watch(&mut self, session: String, source: Source) {
         self.watch = Watch::new(session, source);
         self.base = Box::new(Investigation::new());
@@ -111,10 +111,10 @@ impl App {
         self.dirty = true;
     }
 
-    /// No more updates will come.
-    pub fn hang_up(&mut self) {
+    /// The agent's channel has closed.
+    pub fn agent_ended(&mut self) {
         if self.watch.is_live() {
-            self.watch.drive = Drive::Still;
+            self.watch.drive = Drive::Stopped;
             self.update(Vec::new());
             let id = self.watch.session.as_deref().unwrap_or("last");
             self.complain(format!(
@@ -145,7 +145,7 @@ impl App {
             Event::Paste(pasted) => {
                 let (view, scene) = self.top();
                 let pasted = view.takes_text(scene).then(|| view.editor().paste(&pasted));
-                self.message = pasted.and_then(Result::err).map(Message::Complaint);
+                self.message = pasted.and_then(Result::err).map(Message::Error);
             }
             Event::Mouse(mouse) => match mouse.kind {
                 MouseEventKind::ScrollUp => self.act(Action::Move(Motion::Rows(Direction::Back))),
@@ -277,7 +277,7 @@ impl App {
             }
             Effect::Theme(name) => self.requests.push(Request::Theme(name)),
             Effect::Request(request) => self.requests.push(request),
-            Effect::Complain(complaint) => self.complain(complaint),
+            Effect::ShowError(complaint) => self.complain(complaint),
         }
     }
 
@@ -294,18 +294,18 @@ impl App {
     fn play<T>(&mut self, motion: impl FnOnce(&mut Watch) -> T) -> T {
         let was_over = self.watch.is_played_out();
         let outcome = motion(&mut self.watch);
-        if let Some(rival) =
-            self.watch.rival.as_ref().filter(|_| !was_over && self.watch.is_played_out())
+        if let Some(compared) =
+            self.watch.compared.as_ref().filter(|_| !was_over && self.watch.is_played_out())
         {
             self.apply(Effect::Open(Target::Text {
                 title: "Scorecard".to_owned(),
-                text: rival.scorecard.clone(),
+                text: compared.scorecard.clone(),
             }));
         }
         outcome
     }
 
     fn complain(&mut self, complaint: String) {
-        self.message = Some(Message::Complaint(complaint));
+        self.message = Some(Message::Error(complaint));
     }
 }

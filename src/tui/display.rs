@@ -35,8 +35,8 @@ impl Display {
             (None, None) if basic => Colors::Sixteen,
             (None, _) => Colors::Full,
         };
-        // Containers set no locale, or "C", behind terminals that show Unicode well. Only a locale
-        // that names another encoding speaks against it.
+        // Containers set no locale, or "C", behind terminals that show Unicode well. So only a
+        // locale that names another encoding turns Unicode off.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set).unwrap_or_default();
         let other_encoding = locale.contains('.') && !locale.to_lowercase().contains(".utf");
         Self { colors, ascii: other_encoding || term == "linux" || term.starts_with("vt") }
@@ -104,7 +104,7 @@ const SIXTEEN: [Color; 16] = {
     ]
 };
 
-/// Marks that mean different things side by side stay different.
+/// The ASCII form of a symbol. Symbols that appear together get different characters.
 fn ascii(glyph: char) -> char {
     match glyph {
         '─' | '–' | '—' | '−' | '▂' | '▃' => '-',

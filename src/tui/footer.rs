@@ -18,7 +18,7 @@ const MESSAGE_ROWS: usize = 6;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Message {
     Info(String),
-    Complaint(String),
+    Error(String),
 }
 
 /// As many hints as fit, in the table's order; help is always the last.
@@ -58,7 +58,7 @@ pub fn overlay(
     };
     let (rows, border) = match message {
         Some(Message::Info(text)) => (said("· ", text, theme.accent), theme.border),
-        Some(Message::Complaint(text)) => (said("! ", text, theme.warn), theme.warn),
+        Some(Message::Error(text)) => (said("! ", text, theme.warn), theme.warn),
         None => {
             let usage = |command: &line::LineCommand| {
                 let usage = format!(":{} {}", command.name, command.arguments);

@@ -15,7 +15,7 @@ use cairn_tools::telemetry::Query;
 pub trait Host: Send + Sync {
     async fn home(&self) -> Result<Home>;
 
-    /// The alerts that fire now. They come apart from `home`, which must not wait for a network.
+    /// The alerts that fire now. Separate from `home`, which must not wait for the network.
     async fn alerts(&self) -> Result<Vec<Choice>>;
 
     async fn open(&self, opening: Opening) -> Result<Link>;
@@ -23,14 +23,14 @@ pub trait Host: Send + Sync {
     /// The whole body of a result.
     async fn body(&self, session: &str, result: Arc<ToolResult>) -> Result<String>;
 
-    /// Runs a telemetry tool for the operator's eyes. The session does not learn of it.
+    /// Runs a telemetry tool for the operator. The session does not record the call.
     async fn query(&self, session: &str, query: Query) -> Result<Output>;
 }
 
 /// What the start screen offers.
 #[derive(Debug, Clone, Default)]
 pub struct Home {
-    /// The names of what a question would be asked of.
+    /// The files and sources that a new investigation would read.
     pub telemetry: Vec<String>,
     pub model: String,
     pub sessions: Vec<Choice>,
@@ -46,7 +46,7 @@ pub struct Choice {
     pub opening: Opening,
 }
 
-/// A way into a session.
+/// How to open a session.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Opening {
     Ask {

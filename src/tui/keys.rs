@@ -1,7 +1,7 @@
 //! The key table. Dispatch, the hint bar and help are all drawn from it, so they cannot disagree.
 //!
-//! The input line has every letter until the operator selects something. On an empty line it lends
-//! out only what no question starts with: space, `?` and the arrows.
+//! Letters go to the input line until the operator selects something. On an empty line, only keys
+//! that no question starts with are shortcuts: space, `?` and the arrows.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -78,7 +78,7 @@ pub enum Scope {
     Field,
     EmptyLine,
     Working,
-    Held,
+    Paused,
     Selection,
     Result,
     Steering,
@@ -96,7 +96,7 @@ pub enum Scope {
 }
 
 pub struct Binding {
-    /// Apart by spaces; the hint bar shows the first.
+    /// Separated by spaces; the hint bar shows the first.
     pub keys: &'static str,
     pub action: Action,
     /// Empty for a key that only help lists.
@@ -106,7 +106,7 @@ pub struct Binding {
 
 pub struct Section {
     pub scope: Scope,
-    /// Sections of one title are one in help.
+    /// Help merges adjacent sections with the same title.
     pub title: &'static str,
     pub bindings: &'static [Binding],
 }
@@ -147,7 +147,7 @@ pub const TABLE: &[Section] = {
             key("space", Pause, "pause", "Pause before the next step"),
             key("esc", Interrupt, "interrupt", "Drop the request or the calls in flight"),
         ]},
-        Section { scope: Scope::Held, title: "While the line is empty", bindings: &[
+        Section { scope: Scope::Paused, title: "While the line is empty", bindings: &[
             key("space", Resume, "go on", "Go on after a pause, an interrupt or a failure"),
             key("→", Step, "step", "Take one step, then pause"),
         ]},
@@ -283,7 +283,7 @@ pub fn lone_letter(line: &str) -> Option<&'static Binding> {
     views.find(|binding| binding.keys == line && line.len() == 1)
 }
 
-/// The key and the word of each hint whose key no earlier scope takes.
+/// Each hint's key and label, unless an earlier scope binds that key.
 pub fn hints(scopes: &[Scope]) -> Vec<(&'static str, &'static str)> {
     let hinted = bindings(scopes).filter(|binding| !binding.hint.is_empty());
     let hints = hinted.filter_map(|binding| {
@@ -337,7 +337,7 @@ mod tests {
 
     #[test]
     fn an_empty_line_gives_no_letter_or_digit_away() {
-        let scopes = [Scope::Working, Scope::Held, Scope::EmptyLine, Scope::Start];
+        let scopes = [Scope::Working, Scope::Paused, Scope::EmptyLine, Scope::Start];
         for letter in ('a'..='z').chain('A'..='Z').chain('0'..='9') {
             assert_eq!(action(&scopes, KeyCode::Char(letter).into()), None);
         }

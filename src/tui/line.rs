@@ -56,7 +56,7 @@ pub const COMMANDS: &[LineCommand] = &[
 
 pub fn interpret(line: &str, watch: &Watch) -> Parsed<Meaning> {
     let line = line.trim();
-    // Whoever types one of these, in the manner of another program, does not mean to ask the model.
+    // Other programs take these words as commands, so they are not sent to the model.
     match line {
         "quit" | "exit" | ":exit" | "/quit" | "/exit" => return interpret(":quit", watch),
         "help" | "/help" => return interpret(":help", watch),
@@ -92,7 +92,7 @@ pub fn verb(line: &str) -> Option<&'static str> {
     }
 }
 
-/// The commands that a line could be the start of. A whole name with a space after it is one alone.
+/// The commands that a line could be the start of. A full name and a space match only that command.
 pub fn candidates(line: &str) -> Vec<&'static LineCommand> {
     let Some(typed) = line.strip_prefix(':') else { return Vec::new() };
     let (name, finished) = typed.split_once(' ').map_or((typed, false), |(name, _)| (name, true));

@@ -24,12 +24,12 @@ pub struct Player {
     ahead: VecDeque<Arc<Entry>>,
     pub playing: bool,
     pub speed: f64,
-    /// How long the next entry has been waited for, at normal speed.
+    /// Time since the last entry was played, scaled to normal speed.
     waited: Duration,
 }
 
-/// The pause before an event in which a person can take in the one before. Recorded times would
-/// not do: the built-in investigator takes milliseconds, and a model can take minutes.
+/// The pause before an event, long enough to read the previous one. Recorded times are not
+/// used: the built-in investigator takes milliseconds, and a model can take minutes.
 pub fn beat(event: &Event) -> Duration {
     Duration::from_millis(match event {
         Event::Replied(turn) if !turn.text.is_empty() => 500,
@@ -87,7 +87,7 @@ impl Player {
         self.seek(next_reply.map_or(usize::MAX, |(index, _)| index), story);
     }
 
-    /// Returns false where there was nowhere to go.
+    /// Returns false if the replay did not move.
     pub fn control(&mut self, control: Control, story: &mut Story) -> bool {
         use Direction::{Back, Forward};
         let (before, steps) = (story.entries.len(), story.state.totals.steps);
@@ -129,7 +129,7 @@ impl Player {
         true
     }
 
-    /// The length of the story that ends with the next or the previous clear.
+    /// The number of entries up to and including the next or the previous clear.
     fn through_clear(&self, direction: Direction, story: &Story) -> Option<usize> {
         let is_clear = |entry: &Arc<Entry>| matches!(entry.event, Event::Cleared(_));
         let index = match direction {

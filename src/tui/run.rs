@@ -24,7 +24,7 @@ use cairn_session::{State, Update};
 
 /// The pace of the spinner and of a replay.
 const TICK: Duration = Duration::from_millis(100);
-/// How often an idle screen checks that its terminal still exists. Not every loss brings a signal.
+/// How often an idle screen checks that its terminal still exists. Losing it does not always send SIGHUP.
 const WATCHDOG: Duration = Duration::from_secs(1);
 /// Terminals drop a longer OSC 52 sequence without a word; this is 100,000 bytes in base64.
 const CLIPBOARD_BYTES: usize = 74_000;
@@ -133,7 +133,7 @@ impl Screen {
                 () = self.endings.next() => return Ok(()),
                 event = self.terminal.event() => self.app.input(event.context("cannot read the keyboard")?),
                 count = self.updates.recv_many(&mut updates, usize::MAX), if listening => match count {
-                    0 => self.app.hang_up(),
+                    0 => self.app.agent_ended(),
                     _ => self.app.update(updates),
                 },
                 Some(done) = self.jobs.join_next() => match done.context("a background task failed").flatten() {
@@ -222,11 +222,11 @@ impl Screen {
     }
 
     fn complain(&mut self, error: &anyhow::Error) {
-        self.app.receive(Reply::Message(Message::Complaint(format!("{error:#}"))));
+        self.app.receive(Reply::Message(Message::Error(format!("{error:#}"))));
     }
 }
 
-/// Indexes a body. Why there is none is shown in its place.
+/// Indexes a body's lines. If reading it failed, the error is shown as the body.
 async fn read(ticket: Ticket, read: Result<(String, Option<Box<Facts>>)>) -> Result<Reply> {
     let (text, facts) =
         read.unwrap_or_else(|error| (format!("This cannot be shown: {error:#}"), None));

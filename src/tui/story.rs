@@ -26,7 +26,7 @@ pub struct Story {
     pub samples: Vec<Sample>,
     /// The size of the next request.
     pub gauge: Gauge,
-    /// Those of the state, kept so that no frame has to gather them.
+    /// The calls between services from all results, cached so that no frame has to collect them.
     pub edges: Vec<Edge>,
 }
 
@@ -89,7 +89,7 @@ impl Story {
         };
     }
 
-    /// Goes back to where only `length` entries had happened, and gives the later ones.
+    /// Keeps the first `length` entries, and returns the rest.
     pub fn rewind(&mut self, length: usize) -> Vec<Arc<Entry>> {
         let mut entries = std::mem::take(self).entries;
         let later = entries.split_off(length.min(entries.len()));
@@ -200,7 +200,7 @@ impl Story {
     }
 
     fn narrate_end(&mut self, ending: &Ending, verdict: Option<&Verdict>) {
-        // A run that was cut short is about to go on; its verdict so far would only be in the way.
+        // A run that was cut short is about to go on; its interim verdict is not shown.
         let is_final = !matches!(ending, Ending::Interrupted | Ending::Failed(_));
         if let Some(verdict) =
             verdict.filter(|&new| is_final && self.state.verdict.as_ref() != Some(new))

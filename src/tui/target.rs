@@ -1,5 +1,5 @@
-//! What can be opened, and how its name is recognized in text. Opening only shows something, so
-//! it does no harm that telemetry can spell a pointer.
+//! What can be opened, and how its name is recognized in text. Telemetry may contain text
+//! that looks like a pointer; that is harmless, since opening one changes nothing.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use super::sheets::Topic;
 use cairn_core::text;
 use cairn_session::{ResultId, State};
 
-/// The shape of a name. `Target::named` says what it names.
+/// Matches a record's pointer, the id of a result, note or template, or a trace id.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(r"(?-u)\b(?:[a-z]\d+:[\d.]+~[a-z0-9]+|[rnt]\d{1,9}|[0-9a-f]{32}|[0-9a-f]{16})\b")
 });
@@ -60,7 +60,7 @@ impl Target {
         }
     }
 
-    /// Why this session has no such thing.
+    /// An error message, if the session has no such result or note.
     pub fn missing(&self, state: &State) -> Option<String> {
         let (name, kind, letter, count) = match self {
             Self::Result { id, .. } if state.result(*id).is_none() => {

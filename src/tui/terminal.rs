@@ -164,7 +164,7 @@ impl Keys {
         Self { events, stop }
     }
 
-    /// Waits until the thread has let go of the keyboard, if it ever does.
+    /// Stops the thread that reads keys, and waits a bounded time for it.
     async fn stop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
         let drained = async { while self.events.recv().await.is_some() {} };
@@ -178,7 +178,7 @@ mod tests {
 
     const LEAVE_SCREEN: &str = "\x1b[?1049l";
 
-    /// A hook holds for a whole process, so the test runs itself again as the one that panics.
+    /// A panic hook is global, so the test panics in a child process.
     #[test]
     fn only_a_panic_of_the_drawing_thread_gives_the_terminal_back() {
         const CHILD: &str = "CAIRN_TEST_PANICS";

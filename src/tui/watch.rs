@@ -1,4 +1,4 @@
-//! The session on the screen: its story so far, and what moves it, a running loop or a player.
+//! The session on the screen: its events so far, and what supplies more: the agent or a replay.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,7 @@ use cairn_session::{Activity, Command, Event, Speaker, Update};
 
 #[derive(Debug, Default)]
 pub struct Watch {
-    /// Empty until a session is opened.
-    /// Absent until one is opened.
+    /// The session's id, once one is open.
     pub session: Option<String>,
     pub story: Story,
     pub activity: Activity,
@@ -24,10 +23,10 @@ pub struct Watch {
     pub busy_for: Duration,
     /// A pause was asked for, and the step in flight is still being finished.
     pub pausing: bool,
-    /// What the operator asked for that waits for the end of the step in flight.
+    /// The operator's commands that take effect when the current step ends.
     pub queued: Vec<String>,
     pub drive: Drive,
-    pub rival: Option<Rival>,
+    pub compared: Option<ComparedRun>,
 }
 
 #[derive(Debug, Default)]
@@ -36,12 +35,12 @@ pub enum Drive {
     Replay(Player),
     /// There is no session, or its loop has ended.
     #[default]
-    Still,
+    Stopped,
 }
 
-/// The run with clearing off. It is kept at the same step as the watched one.
+/// The run with clearing off in a side-by-side replay, kept at the same step as the watched one.
 #[derive(Debug)]
-pub struct Rival {
+pub struct ComparedRun {
     pub story: Story,
     pub scorecard: String,
     player: Player,
@@ -56,7 +55,7 @@ impl Watch {
                 let mut player = Player::new(entries);
                 player.speed = comparison.as_ref().map_or(player.speed, |both| both.speed);
                 watch.drive = Drive::Replay(player);
-                watch.rival = comparison.map(|off| Rival {
+                watch.compared = comparison.map(|off| ComparedRun {
                     story: Story::default(),
                     scorecard: off.scorecard,
                     player: Player::new(off.entries),
@@ -90,7 +89,7 @@ impl Watch {
                     self.draft.clear();
                     self.busy_for = Duration::ZERO;
                     self.pausing &= !matches!(activity, Activity::Paused | Activity::Idle);
-                    // The loop takes what waits before each request, and whenever it stands.
+                    // The agent takes queued commands before each request, and when paused or idle.
                     if matches!(activity, Activity::Thinking | Activity::Paused | Activity::Idle) {
                         self.queued.clear();
                     }
@@ -105,7 +104,7 @@ impl Watch {
         }
     }
 
-    /// Returns false where no loop listens.
+    /// Returns false if no agent is running.
     pub fn send(&mut self, command: Command) -> bool {
         let Drive::Live(commands) = &self.drive else { return false };
         match &command {
@@ -116,11 +115,11 @@ impl Watch {
         commands.send(command).is_ok()
     }
 
-    /// Returns false where there was nowhere to go.
+    /// Returns false if the replay did not move.
     pub fn control(&mut self, control: Control) -> bool {
         let Drive::Replay(player) = &mut self.drive else { return false };
         let moved = player.control(control, &mut self.story);
-        self.align_rival();
+        self.align_compared_run();
         moved
     }
 
@@ -128,14 +127,14 @@ impl Watch {
         self.busy_for += elapsed;
         if let Drive::Replay(player) = &mut self.drive {
             player.advance(elapsed, &mut self.story);
-            self.align_rival();
+            self.align_compared_run();
         }
     }
 
-    fn align_rival(&mut self) {
+    fn align_compared_run(&mut self) {
         let steps = if self.is_played_out() { u32::MAX } else { self.story.state.totals.steps };
-        if let Some(rival) = &mut self.rival {
-            rival.player.seek_step(steps, &mut rival.story);
+        if let Some(compared) = &mut self.compared {
+            compared.player.seek_step(steps, &mut compared.story);
         }
     }
 
@@ -159,18 +158,18 @@ impl Watch {
             && matches!(self.activity, Activity::Opening | Activity::Thinking | Activity::Calling)
     }
 
-    /// The loop stands, or is about to, short of an answer.
-    pub fn is_held(&self) -> bool {
+    /// The agent is paused, pausing or has failed, and has no verdict yet.
+    pub fn is_paused(&self) -> bool {
         self.is_live() && (self.pausing || !(self.is_working() || self.story.state.is_settled()))
     }
 
-    /// Whether the picture changes as time passes.
+    /// Whether frames need a timer: for the spinner, or for a replay that plays.
     pub fn is_moving(&self) -> bool {
         self.is_working() || self.player().is_some_and(Player::is_moving)
     }
 }
 
-/// A command that changes the window, in words.
+/// The label of a queued command. Commands that act at once have none.
 fn describe(command: &Command) -> Option<String> {
     Some(match command {
         Command::Say(text) => text.clone(),

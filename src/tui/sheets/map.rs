@@ -11,7 +11,7 @@ use crate::tui::widgets::rows::{Row, row, span, spread};
 use cairn_core::facts::Edge;
 use cairn_core::text;
 
-/// Calls nest no deeper in any real system; past it a service starts a tree of its own.
+/// A service below this depth is drawn as the root of a new tree.
 const MOST_DEPTH: usize = 24;
 /// The figures stand at most this far from the names, however wide the screen.
 const MOST_WIDTH: usize = 100;

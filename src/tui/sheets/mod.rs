@@ -95,7 +95,7 @@ impl Sheet {
     }
 }
 
-/// Writes the lines of a sheet.
+/// Collects the lines of a sheet.
 struct Pen<'a> {
     lines: Vec<SheetLine>,
     theme: &'a Theme,
@@ -107,7 +107,7 @@ impl Pen<'_> {
         self.entry([], row, None);
     }
 
-    /// `text` after `lead`, under which it does not wrap.
+    /// Adds a line of `lead` and `text`. Wrapped rows are indented past `lead`.
     fn entry<const N: usize>(
         &mut self,
         lead: [Span<'static>; N],

@@ -1,5 +1,5 @@
-//! A tool that may change something asks for approval. It can appear under the hands of someone who
-//! is typing, so no key answers it: only a whole word and Enter do.
+//! A tool that may change something asks for approval. The prompt can appear while the operator is
+//! typing, so no single key answers it: only a whole word and Enter do.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -73,7 +73,7 @@ impl View for Approval {
             Action::Submit => Some(match self.editor.take().trim().to_lowercase().as_str() {
                 "approve" => Effect::Decide(true),
                 "deny" => Effect::Decide(false),
-                _ => Effect::Complain(
+                _ => Effect::ShowError(
                     "Nothing was answered. Type approve or deny, then enter.".to_owned(),
                 ),
             }),

@@ -1,4 +1,4 @@
-//! The two rows above every view of a session: what is asked and how it stands, and the gauge.
+//! The two rows above every view of a session: the question and status, and the context gauge.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -14,7 +14,7 @@ use crate::tui::widgets::rows::{Row, gap, row, span, spread};
 use cairn_core::text;
 use cairn_session::{Activity, Confidence, Ending, State};
 
-/// Below this height the header would leave no room for what it heads.
+/// Below this height the header is hidden, to leave room for the view.
 const LEAST_HEIGHT: u16 = 10;
 /// From this height on, a third row names the parts of the gauge.
 const LEGEND_HEIGHT: u16 = 29;
@@ -28,10 +28,10 @@ pub fn draw(area: Rect, buffer: &mut Buffer, scene: Scene) -> Rect {
     };
     let width = usize::from(area.width.saturating_sub(2));
     let mut rows = vec![title(width, scene)];
-    if watch.rival.is_none() {
+    if watch.compared.is_none() {
         rows.push(context(&watch.story, width, theme));
     }
-    if watch.rival.is_none() && area.height >= LEGEND_HEIGHT {
+    if watch.compared.is_none() && area.height >= LEGEND_HEIGHT {
         let legend = [gap(LABEL.len())].into_iter().chain(gauge::legend(&watch.story.gauge, theme));
         rows.push(spread(legend.collect(), span(session, theme.dim).into(), width));
     }

@@ -25,7 +25,7 @@ const PANELS_FROM: (u16, u16) = (76, 14);
 pub struct Investigation {
     editor: Editor,
     viewport: Viewport,
-    /// A block is selected, and letters are keys.
+    /// A block is selected, so letters are shortcuts and not text.
     selecting: bool,
     search: Option<(String, Regex)>,
     panels: Panels,
@@ -92,13 +92,13 @@ impl Investigation {
     fn submit(&mut self, watch: &Watch) -> Option<Effect> {
         let meaning = match line::interpret(&self.editor.text(), watch) {
             Ok(Meaning::Words(_)) if !watch.is_live() => {
-                return Some(Effect::Complain(format!(
+                return Some(Effect::ShowError(format!(
                     "Nothing runs here that could answer. :fork goes on in a new session, and `cairn resume {}` in this one.",
                     watch.session.as_deref().unwrap_or("last")
                 )));
             }
             Ok(meaning) => meaning,
-            Err(complaint) => return Some(Effect::Complain(complaint)),
+            Err(complaint) => return Some(Effect::ShowError(complaint)),
         };
         self.editor.take();
         match meaning {
@@ -194,7 +194,7 @@ impl Investigation {
     }
 }
 
-/// Draws an arm's gauge above and its figures below, and gives the room between.
+/// Draws one compared run's gauge and totals, and returns the area between them.
 fn draw_arm(story: &Story, area: Rect, buffer: &mut Buffer, Scene { theme, .. }: Scene) -> Rect {
     let chart = if area.height >= 28 { area.height / 5 } else { 0 };
     let heights = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(chart + 1)];
@@ -227,7 +227,7 @@ impl View for Investigation {
             (Scope::Found, letters && self.search.is_some()),
             (Scope::Selection, self.selecting),
             (Scope::Result, live && self.result(scene).is_some()),
-            (Scope::Held, watch.is_held()),
+            (Scope::Paused, watch.is_paused()),
             (Scope::Working, watch.is_working()),
             (Scope::Replay, replay),
             (Scope::Steering, live && self.selecting),
@@ -240,8 +240,8 @@ impl View for Investigation {
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: Scene) {
         let [body, line] = split_foot(header::draw(area, buffer, scene), self.editor.height());
-        if let Some(rival) = &scene.watch.rival {
-            self.draw_comparison(&rival.story, body, buffer, scene);
+        if let Some(compared) = &scene.watch.compared {
+            self.draw_comparison(&compared.story, body, buffer, scene);
         } else if body.width >= PANELS_FROM.0 && body.height >= PANELS_FROM.1 {
             let side = Constraint::Length((body.width / 3 + 1).clamp(28, 68));
             let [main, side] = Layout::horizontal([Constraint::Fill(1), side]).areas(body);

@@ -1,4 +1,4 @@
-//! What can stand on the screen's stack. Only the top view is drawn and gets keys.
+//! The views on the screen's stack. Only the top view is drawn and gets keys.
 
 mod approval;
 mod header;
@@ -48,7 +48,7 @@ pub enum Effect {
     Home,
     Theme(String),
     Request(Request),
-    Complain(String),
+    ShowError(String),
 }
 
 pub trait View {
@@ -77,13 +77,13 @@ pub trait View {
 
     fn receive(&mut self, _reply: &Reply) {}
 
-    /// What it was opened for is over.
+    /// Whether it should close by itself, as an approval does once it is answered.
     fn is_stale(&self, _watch: &Watch) -> bool {
         false
     }
 }
 
-/// `area` less `rows` at its foot, and those rows.
+/// Splits the last `rows` rows off `area`.
 pub fn split_foot(area: Rect, rows: u16) -> [Rect; 2] {
     Layout::vertical([Constraint::Fill(1), Constraint::Length(rows)]).areas(area)
 }
@@ -95,7 +95,7 @@ fn search_for(text: &str) -> Option<Regex> {
 }
 
 fn no_match(search: &Regex) -> Effect {
-    Effect::Complain(format!("Nothing here matches \"{}\".", search.as_str().replace('\\', "")))
+    Effect::ShowError(format!("Nothing here matches \"{}\".", search.as_str().replace('\\', "")))
 }
 
 /// Colours the pointers in `row`, and marks what a search finds.

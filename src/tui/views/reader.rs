@@ -24,7 +24,7 @@ use cairn_core::text;
 use cairn_session::{ResultId, State};
 use cairn_tools::telemetry::{Filter, PatternArgs, Query, RecordsArgs, TraceArgs};
 
-/// The records shown on either side of one, and of a template.
+/// How many neighbours are shown on each side of a record, and how many records of a template.
 const AROUND: usize = 10;
 const RECORDS: usize = 200;
 /// The name of the page that holds the result itself.
@@ -198,7 +198,7 @@ impl Reader {
 
     fn submit(&mut self, scene: Scene) -> Option<Effect> {
         let sought = match line::interpret(&self.editor.text(), scene.watch) {
-            Err(complaint) => return Some(Effect::Complain(complaint)),
+            Err(complaint) => return Some(Effect::ShowError(complaint)),
             Ok(Meaning::Effect(effect)) => {
                 self.editor.take();
                 return Some(effect);
@@ -317,7 +317,7 @@ impl View for Reader {
             Action::Trouble(direction) => {
                 let none = !self.find(&TROUBLE, direction);
                 return none
-                    .then(|| Effect::Complain("No line here looks like an error.".to_owned()));
+                    .then(|| Effect::ShowError("No line here looks like an error.".to_owned()));
             }
             Action::Close => drop(self.editor.take()),
             Action::Begin(start) => self.editor.set(start),

@@ -63,8 +63,8 @@ impl Items for Menu<'_> {
 }
 
 impl Start {
-    /// Lists the choices anew. The cursor stays on the same one: alerts come late, and must not
-    /// slip under a finger that is about to press Enter.
+    /// Rebuilds the list with the cursor on the same choice: alerts arrive late, and must not
+    /// change what Enter opens.
     fn list(&mut self) {
         let Some(home) = &self.home else { return };
         let chosen = self.chosen().cloned();
@@ -101,10 +101,10 @@ impl Start {
         }
     }
 
-    /// A question stays in the line, to be there still if the session cannot start.
+    /// The question stays in the input line, in case the session fails to start.
     fn submit(&mut self, scene: Scene) -> Effect {
         match line::interpret(&self.editor.text(), scene.watch) {
-            Err(complaint) => Effect::Complain(complaint),
+            Err(complaint) => Effect::ShowError(complaint),
             Ok(Meaning::Effect(effect)) => {
                 self.editor.take();
                 effect
@@ -196,7 +196,7 @@ impl View for Start {
                     Opening::Resume(id) | Opening::Replay(id) => {
                         Effect::Launch(Opening::Replay(id.clone()))
                     }
-                    _ => Effect::Complain("Only a session can be replayed.".to_owned()),
+                    _ => Effect::ShowError("Only a session can be replayed.".to_owned()),
                 });
             }
             Action::Close if self.editor.is_empty() => return Some(Effect::Close),

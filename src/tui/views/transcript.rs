@@ -20,7 +20,7 @@ const REMARK_ROWS: usize = 6;
 const NOTE_ROWS: usize = 3;
 const THOUGHT_ROWS: usize = 40;
 const BLOCK_BYTES: usize = 6_000;
-/// The width of a mark and a pointer, to the right of which everything stands.
+/// The width of the left margin, which holds a block's mark and pointer.
 const INDENT: usize = 6;
 
 /// Calls that are answered at once, and have blocks of their own.
@@ -145,7 +145,7 @@ fn thought(text: &str, width: usize, theme: &Theme) -> Vec<Row> {
     )
 }
 
-/// A note's first line is its gist. Further lines are shown quietly, one row each.
+/// A note's first line is its gist. Further lines are dimmed, one row each.
 fn note(note: &Note, width: usize, theme: &Theme) -> Vec<Row> {
     let (gist, rest) = note.text.trim().split_once('\n').unwrap_or((&note.text, ""));
     let rest = lines(rest, theme.dim).map(|line| clip(line, width.saturating_sub(INDENT)));
@@ -180,7 +180,7 @@ fn result(tracked: &Tracked, width: usize, theme: &Theme) -> Vec<Row> {
         rows.push(indented(span(text::one_line(headline, width), theme.dim).into()));
     }
     if tracked.marker.is_none() {
-        // A view's first line says what its headline does.
+        // A view's first line repeats its headline.
         let body = result.shown.lines().skip(usize::from(!headline.is_empty()));
         let preview = body.take((width / 24).clamp(2, 5));
         rows.extend(preview.map(|line| indented(highlight(text::prefix(line, 3 * width), theme))));
@@ -194,7 +194,7 @@ fn card(verdict: &Verdict, width: usize, theme: &Theme) -> Vec<Row> {
     let sure = if verdict.confidence == Confidence::Undetermined { theme.warn } else { theme.good };
     let title = row([span("Verdict  ", theme.accent), span(suspect, theme.title)]);
     let mut rows = vec![spread(title, span(verdict.confidence.to_string(), sure).into(), width)];
-    // Where rows are long, few of them are needed, and the card can afford some air.
+    // On a wide screen the text wraps less, which leaves room for blank rows.
     let air = (width > 60).then(Row::default);
     rows.extend(air.clone());
     rows.extend(hung(Row::default(), lines(&verdict.cause, Style::new()), width, 7));
@@ -246,7 +246,7 @@ pub fn words(block: &Block, state: &State) -> String {
     }
 }
 
-/// What Enter opens. A result opens where `sought` stands in it.
+/// What Enter opens. A result opens at the first match of `sought`.
 pub fn target(block: &Block, state: &State, sought: Option<&str>) -> Target {
     let text = |title: &str, text| Target::Text { title: title.to_owned(), text };
     match block {

@@ -31,7 +31,7 @@ pub fn columns(columns: &[Column], height: usize, solid: Style, shaded: Style) -
     (0..height).rev().map(row).collect()
 }
 
-/// The items that each of `width` columns stands for: a few items are stretched, many are merged.
+/// The range of items in each of `width` columns: few items are stretched, many are merged.
 pub fn buckets<T>(items: &[T], width: usize) -> impl Iterator<Item = &[T]> {
     (0..if items.is_empty() { 0 } else { width }).map(move |column| {
         let start = column * items.len() / width;
@@ -39,7 +39,7 @@ pub fn buckets<T>(items: &[T], width: usize) -> impl Iterator<Item = &[T]> {
     })
 }
 
-/// A bar of `width` cells that stands for `whole`, filled by `parts` in turn and then by dots.
+/// A stacked bar of `parts` out of `whole`, `width` cells wide. Dots fill the rest.
 pub fn stack(parts: &[(usize, &str, Style)], whole: usize, width: usize, rest: Style) -> Row {
     let (mut sum, mut used, mut bar) = (0, 0, Row::default());
     for (size, glyph, style) in parts {

@@ -13,7 +13,7 @@ use crate::tui::keys::Direction;
 use crate::tui::theme::Theme;
 use cairn_core::text;
 
-/// Far above any question, and about a quarter of a usual window. Telemetry belongs in a file.
+/// The longest paste: about a quarter of a model's usual window. Larger text belongs in a file.
 const MOST_BYTES: usize = 64_000;
 const MOST_ROWS: usize = 5;
 
@@ -60,7 +60,7 @@ impl Editor {
 
     pub fn key(&mut self, key: KeyEvent) {
         match key.code {
-            // As in a shell. The text area would undo.
+            // Ctrl+U deletes to the start of the line, as in a shell. The text area binds it to undo.
             KeyCode::Char('u') if key.modifiers == KeyModifiers::CONTROL => {
                 self.area.delete_line_by_head();
             }
