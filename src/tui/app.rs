@@ -208,6 +208,7 @@ impl App {
                 self.message = Some(Message::Info("Press ctrl+c again to quit.".to_owned()));
             }
             Action::Show(topic) => self.apply(Effect::Open(Target::Topic(topic))),
+            Action::Objects => self.apply(line::objects("", &self.watch)),
             Action::NewLine => self.top().0.editor().new_line(),
             Action::History(direction) => self.top().0.editor().recall(direction),
             Action::Complete => {

@@ -53,6 +53,7 @@ pub enum Action {
     Find(Direction),
     Trouble(Direction),
     Show(Topic),
+    Objects,
     Pause,
     Resume,
     Step,
@@ -82,6 +83,8 @@ pub enum Scope {
     Selection,
     Result,
     Steering,
+    /// As `Views`, in a session that has the state of a cluster.
+    Cluster,
     Views,
     Replay,
     Reader,
@@ -164,6 +167,9 @@ pub const TABLE: &[Section] = {
         Section { scope: Scope::Steering, title: "With a selection", bindings: &[
             key("a", Begin(":note "), "add note", "Write a note, which cites the selected result"),
             key("c", Begin(":clearing "), "clearing", "Change the threshold and the policy"),
+        ]},
+        Section { scope: Scope::Cluster, title: "With a selection, or in a replay", bindings: &[
+            key("o", Objects, "objects", "Kubernetes objects; enter opens one with its related ones, esc goes back"),
         ]},
         Section { scope: Scope::Views, title: "With a selection, or in a replay", bindings: &[
             key("n", Show(Topic::Notes), "notes", "The notes"),
@@ -278,8 +284,9 @@ pub fn action(scopes: &[Scope], key: KeyEvent) -> Option<Action> {
 
 /// The key for a view, or for quitting, that was typed into the line as a lone letter.
 pub fn lone_letter(line: &str) -> Option<&'static Binding> {
-    let mut views = bindings(&[Scope::Views])
-        .filter(|binding| matches!(binding.action, Action::Show(_) | Action::Quit));
+    let mut views = bindings(&[Scope::Cluster, Scope::Views]).filter(|binding| {
+        matches!(binding.action, Action::Show(_) | Action::Objects | Action::Quit)
+    });
     views.find(|binding| binding.keys == line && line.len() == 1)
 }
 

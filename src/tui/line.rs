@@ -7,6 +7,7 @@ use super::target::{self, Target};
 use super::views::Effect;
 use super::watch::Watch;
 use cairn_session::{ClearPolicy, Command, ResultId};
+use cairn_tools::telemetry::ObjectsArgs;
 
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Meaning {
@@ -38,6 +39,7 @@ pub const COMMANDS: &[LineCommand] = &[
     command("notes", "", "The notes", |_, _| show(Topic::Notes)),
     command("context", "[STEP]", "What the model is sent, now or at a step", context),
     command("map", "", "The service map", |_, _| show(Topic::Map)),
+    command("objects", "[KIND/NAME]", "Kubernetes objects, broken ones first", |name, watch| Ok(objects(name, watch))),
     command("timeline", "", "The incident's timeline", |_, _| show(Topic::Timeline)),
     command("verdict", "", "The verdict, the checklist and the plan", |_, _| show(Topic::Verdict)),
     command("note", "TEXT", "Write a note; it cites the results that it names", note),
@@ -105,6 +107,17 @@ pub fn candidates(line: &str) -> Vec<&'static LineCommand> {
 pub fn pin(result: ResultId, watch: &Watch) -> Effect {
     let pinned = !watch.story.state.result(result).is_some_and(|tracked| tracked.pinned);
     Effect::Send(Command::Pin { result, pinned })
+}
+
+/// Opens the objects that match `name`, or all of them.
+pub fn objects(name: &str, watch: &Watch) -> Effect {
+    if !watch.has_cluster() {
+        let advice =
+            "This session has no cluster. Start one with --kube, or --from saved kubectl output.";
+        return Effect::ShowError(advice.to_owned());
+    }
+    let name = Some(name.to_owned()).filter(|name| !name.is_empty());
+    Effect::Open(Target::Objects(ObjectsArgs { name, ..ObjectsArgs::default() }))
 }
 
 fn show(topic: Topic) -> Parsed<Effect> {

@@ -7,8 +7,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::sheets::Topic;
+use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::text;
 use cairn_session::{ResultId, State};
+use cairn_tools::telemetry::ObjectsArgs;
 
 /// Matches a record's pointer, the id of a result, note or template, or a trace id.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,6 +33,8 @@ pub enum Target {
     Trace(String),
     /// A service's log templates.
     Service(String),
+    /// A list of Kubernetes objects, or one with its related ones.
+    Objects(ObjectsArgs),
     Topic(Topic),
     Text {
         title: String,
@@ -41,6 +45,16 @@ pub enum Target {
 impl Target {
     pub fn result(id: ResultId) -> Self {
         Self::Result { id, find: None }
+    }
+
+    pub fn entity(entity: &Entity) -> Self {
+        let Entity { kind, namespace, name } = entity.clone();
+        match kind {
+            EntityKind::Object(kind) => {
+                Self::Objects(ObjectsArgs { kind: Some(kind), name: Some(name), namespace })
+            }
+            EntityKind::Workload | EntityKind::Host => Self::Service(name),
+        }
     }
 
     /// What `text` names, if the whole of it is one name.

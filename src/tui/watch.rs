@@ -145,6 +145,10 @@ impl Watch {
         }
     }
 
+    pub fn has_cluster(&self) -> bool {
+        !self.story.state.inventory.objects.is_empty()
+    }
+
     pub fn is_live(&self) -> bool {
         matches!(self.drive, Drive::Live(_))
     }

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
+use super::captures;
 use cairn_core::catalog::Catalog;
 use cairn_core::facts::Gap;
 use cairn_core::text;
+use cairn_kube::Cluster;
 use cairn_telemetry::index::{Index, number_files};
 use cairn_telemetry::read::{self, Cause};
 
@@ -26,7 +28,7 @@ impl Files {
     /// Reads everything, numbered as in `catalog`, which is brought up to date. A file that fails
     /// is a gap. On the first read a missing path is an error, and so is finding nothing at all;
     /// later, the catalog records what has gone.
-    pub fn index(mut self, catalog: &mut Catalog) -> anyhow::Result<Index> {
+    pub fn index(mut self, catalog: &mut Catalog) -> anyhow::Result<(Index, Cluster)> {
         let is_first_read = catalog.is_empty();
         self.may_be_empty |= !is_first_read;
         let (mut inputs, errors) = read::inputs(&self.paths);
@@ -39,9 +41,11 @@ impl Files {
             }
         }
         number_files(&mut inputs, &self.paths, &mut catalog.files);
+        let cluster = captures::extract(&mut inputs, &mut self.gaps);
         let mut index = Index::build(inputs, self.gaps, self.coverage);
         index.number_templates(catalog);
-        if index.records() == 0 && index.metrics().is_empty() && !self.may_be_empty {
+        let has_state = !cluster.is_empty() || cluster.events().next().is_some();
+        if index.records() == 0 && index.metrics().is_empty() && !has_state && !self.may_be_empty {
             let paths = text::some(self.paths.iter().map(|path| path.to_string_lossy()), 3);
             match index.gaps() {
                 [] => bail!(
@@ -53,6 +57,6 @@ impl Files {
                 ),
             }
         }
-        Ok(index)
+        Ok((index, cluster))
     }
 }

@@ -83,6 +83,11 @@ impl Backend for Settings {
     }
 }
 
+/// Whether a file holds the events of a fetch. It has only parts of objects, and is no capture.
+pub fn is_fetched_events(name: &str) -> bool {
+    name.ends_with(".events.jsonl")
+}
+
 pub struct Kubernetes<'a> {
     pub http: &'a Http,
     /// Empty for all of them.

@@ -5,6 +5,7 @@
 
 mod alert;
 mod backend;
+mod captures;
 mod config;
 mod fetch_result;
 mod fetched;

@@ -51,6 +51,7 @@ impl Toolbox {
             whole.records += part.records;
             whole.range = whole.range.or(part.range);
             whole.services.extend(part.services);
+            whole.objects.extend(part.objects);
             whole.edges.extend(part.edges);
             whole.gaps.extend(part.gaps);
             whole.failed.extend(part.failed);

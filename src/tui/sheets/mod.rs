@@ -5,6 +5,7 @@ pub mod gauge;
 mod help;
 mod inspector;
 pub mod map;
+mod objects;
 mod record;
 
 use ratatui::text::Span;
@@ -16,7 +17,7 @@ use super::story::Story;
 use super::target::Target;
 use super::theme::Theme;
 use super::widgets::rows::{Row, span};
-use cairn_core::facts::Facts;
+use cairn_core::facts::{Facts, ObjectLine};
 use cairn_session::NoteId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +51,7 @@ impl Topic {
 pub enum Subject {
     Topic(Topic),
     Charts(Box<Facts>),
+    Objects(Vec<ObjectLine>),
 }
 
 /// A line of a sheet, before it is wrapped.
@@ -89,6 +91,7 @@ impl Sheet {
             Subject::Topic(Topic::Map) => map::draw(&mut pen, story.edges.iter(), story.suspect()),
             Subject::Topic(Topic::Timeline) => figures::incident(&mut pen, story),
             Subject::Topic(Topic::Context(step)) => inspector::inspect(&mut pen, story, *step),
+            Subject::Objects(lines) => objects::draw(&mut pen, lines),
             Subject::Charts(facts) => figures::charts(&mut pen, facts, story.suspect()),
         }
         (self.lines, self.made_for) = (pen.lines, now);

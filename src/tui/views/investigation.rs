@@ -186,6 +186,9 @@ impl Investigation {
             }
             None if self.selecting => "Letters are keys now; tab goes back to typing".to_owned(),
             None if !watch.is_live() => "Open a pointer such as r3".to_owned(),
+            None if watch.story.state.is_settled() && watch.has_cluster() => {
+                "Ask a follow-up, or open a pointer (r3) or the cluster's objects (o)".to_owned()
+            }
             None if watch.story.state.is_settled() => {
                 "Ask a follow-up, or open a pointer such as r3".to_owned()
             }
@@ -230,6 +233,7 @@ impl View for Investigation {
             (Scope::Paused, watch.is_paused()),
             (Scope::Working, watch.is_working()),
             (Scope::Replay, replay),
+            (Scope::Cluster, letters && watch.has_cluster()),
             (Scope::Steering, live && self.selecting),
             (Scope::Views, letters),
             (Scope::Moving, letters),

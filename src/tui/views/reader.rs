@@ -103,6 +103,11 @@ impl Reader {
                 let args = PatternArgs { filter, ..Default::default() };
                 look(format!("Logs of {name}"), Query::LogPatterns(args))
             }
+            Target::Objects(args) => {
+                let parts: Vec<_> = args.kind.iter().chain(&args.name).cloned().collect();
+                let title = if parts.is_empty() { "Objects".to_owned() } else { parts.join("/") };
+                look(title, Query::Objects(args.clone()))
+            }
             Target::Topic(topic) => {
                 (topic.title(), vec![Page::sheet("", Subject::Topic(*topic))], None)
             }
@@ -235,12 +240,14 @@ impl Reader {
     }
 }
 
-/// The text and its charts. A trace is best read as its waterfall, so that comes first.
+/// The text and its charts. A waterfall or a list of objects comes first, since its lines open.
 fn pages(body: Body, facts: &Facts) -> Vec<Page> {
     let mut pages = vec![Page::text(TEXT, body)];
     let charts = |name| Page::sheet(name, Subject::Charts(Box::new(facts.clone())));
     if facts.figures.iter().any(|figure| matches!(figure, Figure::Waterfall(_))) {
         pages.insert(0, charts("Waterfall"));
+    } else if !facts.objects.is_empty() {
+        pages.insert(0, Page::sheet("Objects", Subject::Objects(facts.objects.clone())));
     } else if has_charts(facts) {
         pages.push(charts("Charts"));
     }

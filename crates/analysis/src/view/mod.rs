@@ -7,6 +7,7 @@
 mod activity;
 mod axis;
 pub mod changes;
+mod cluster;
 mod edges;
 mod events;
 mod logs;
@@ -25,6 +26,7 @@ mod values;
 pub mod words;
 mod writer;
 
+pub use cluster::{ObjectFilter, objects, problems};
 pub use edges::service_edges;
 pub use events::events;
 pub use logs::log_patterns;

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::axis::{BARS, sparkline};
+use super::cluster;
 use super::scope::absence;
 use super::words::{self, Clock};
 use super::{Scope, View, Writer, edges};
 use cairn_core::facts::{Curve, Facts, Figure, Gap, Inventory, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
+use cairn_kube::Cluster;
 use cairn_telemetry::index::{Index, ServiceId};
 
 const SIGNALS: [Signal; 4] = [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events];
@@ -49,28 +51,37 @@ impl Volume {
 }
 
 /// What the host knows before the model asks anything.
-pub fn inventory(index: &Index) -> Inventory {
+pub fn inventory(index: &Index, cluster: &Cluster) -> Inventory {
     let signals =
         |service| SIGNALS.into_iter().filter(|&signal| index.has(service, signal)).collect();
     Inventory {
         records: index.records() as u64,
         range: index.period(),
-        services: index
-            .services()
-            .map(|service| (index.name(service).to_owned(), signals(service)))
+        services: cluster::workloads(cluster)
+            .map(|workload| (workload.name, BTreeSet::new()))
+            .chain(
+                index.services().map(|service| (index.name(service).to_owned(), signals(service))),
+            )
             .collect(),
+        objects: cluster::suspects(cluster),
         edges: edges::measure(&Scope::whole(index, None, 0), |_| true)
             .iter()
             .map(|edge| edge.fact(index))
             .collect(),
-        gaps: gaps(index),
+        gaps: gaps(index, cluster),
         failed: Vec::new(),
     }
 }
 
-fn gaps(index: &Index) -> Vec<Gap> {
+/// The signals that only the index can hold. A cluster's objects come with their own events.
+fn expected(cluster: &Cluster) -> impl Iterator<Item = Signal> {
     SIGNALS
         .into_iter()
+        .filter(|&signal| signal != Signal::Events || cluster.events().next().is_none())
+}
+
+fn gaps(index: &Index, cluster: &Cluster) -> Vec<Gap> {
+    expected(cluster)
         .filter_map(|signal| absence(index, signal))
         .chain(index.gaps().iter().cloned())
         .collect()
@@ -83,6 +94,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
         headline += &format!(" and {} series", text::count(index.metrics().len() as u64));
     }
     headline += &format!(" in {}", text::plural(index.files().len() as u64, "file"));
+    if !scope.cluster.is_empty() {
+        headline += ", and the state of a cluster";
+    }
     headline.extend(index.coverage().map(|coverage| format!(" (read: {coverage})")));
     let mut writer = Writer::new(scope.tokens);
     let when = index.period().map(|period| format!(", {}", words::dated(period)));
@@ -92,6 +106,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
     for (signal, volume) in SIGNALS.into_iter().zip(totals).filter(|(_, volume)| volume.count > 0) {
         writer.line(&signal_line(scope, signal, volume));
     }
+    if !scope.cluster.is_empty() {
+        writer.line(&cluster::summary(scope.cluster));
+    }
     if let Some((at, data)) = scope.at.zip(index.period()).filter(|&(at, data)| !data.contains(at))
     {
         let side = if at < data.from { "before" } else { "after" };
@@ -100,7 +117,7 @@ pub fn overview(scope: &Scope<'_>) -> View {
             jiff::Timestamp::from(at)
         ));
     }
-    let gaps = gaps(index);
+    let gaps = gaps(index, scope.cluster);
     let lines = gaps.iter().map(|gap| format!("Gap: {}", text::one_line(&gap.to_string(), 200)));
     let lines = Writer::within(writer.room() * 2 / 3, lines);
     lines.iter().for_each(|line| writer.line(line));
@@ -109,6 +126,12 @@ pub fn overview(scope: &Scope<'_>) -> View {
         writer.line(&format!("More gaps: {}", words::some(sources, 3)));
     }
     list_services(scope, &mut writer, &services);
+    let unlisted =
+        cluster::workloads(scope.cluster).filter(|one| index.service(&one.name).is_none());
+    let unlisted: BTreeSet<_> = unlisted.map(|workload| workload.name).collect();
+    if !unlisted.is_empty() {
+        writer.offer(&format!("Workloads with no records: {}", text::some(&unlisted, 12)));
+    }
     let files = index.files().map(|(file, path)| {
         let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
         format!("f{file} {}", text::one_line(name, 60))
@@ -126,7 +149,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
         gaps,
         figures,
         services: index.services().map(|service| index.name(service).to_owned()).collect(),
-        absent: SIGNALS.into_iter().filter(|&signal| absence(index, signal).is_some()).collect(),
+        absent: expected(scope.cluster)
+            .filter(|&signal| absence(index, signal).is_some())
+            .collect(),
         ..Facts::default()
     })
 }

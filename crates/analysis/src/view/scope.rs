@@ -1,16 +1,21 @@
 //! What a view is asked about, and the opening that all views share.
 
+use std::sync::LazyLock;
+
 use super::axis::Axis;
 use super::words::{self, Clock};
 use super::{View, Writer};
 use cairn_core::facts::{Examined, Facts, Gap, Signal};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
+use cairn_kube::Cluster;
 use cairn_telemetry::index::{Entries, Entry, Index, ServiceId, Template, TemplateId};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub index: &'a Index,
+    /// Empty unless the sources hold the state of a Kubernetes cluster.
+    pub cluster: &'a Cluster,
     pub service: Option<ServiceId>,
     pub period: TimeRange,
     /// What the operator asked; empty outside a session.
@@ -24,7 +29,16 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     /// Everything in the index.
     pub fn whole(index: &'a Index, at: Option<Nanos>, tokens: usize) -> Self {
-        Self { index, service: None, period: TimeRange::ALL, question: "", at, tokens }
+        static NO_CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::default);
+        Self {
+            index,
+            cluster: &NO_CLUSTER,
+            service: None,
+            period: TimeRange::ALL,
+            question: "",
+            at,
+            tokens,
+        }
     }
 
     /// A call about one template is a call about its service.

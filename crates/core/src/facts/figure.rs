@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::entity::Entity;
+
 /// A picture of a result. The service map has no entry: it is drawn from the result's edges.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +34,17 @@ pub struct Bar {
     pub count: u64,
     pub failed: bool,
     pub pointer: String,
+}
+
+/// A Kubernetes object in a result. The screen opens it from here.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObjectLine {
+    /// How it relates to the last object above it that has no relation: `runs on`.
+    pub relation: Option<String>,
+    pub object: Entity,
+    /// Its status, or what is wrong with it.
+    pub text: String,
+    pub troubled: bool,
 }
 
 /// Something that happened in the incident.

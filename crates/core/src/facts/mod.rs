@@ -11,7 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use figure::{Bar, Curve, Figure, Moment};
+pub use figure::{Bar, Curve, Figure, Moment, ObjectLine};
 
 use crate::diagnosis::Diagnosis;
 use crate::text;
@@ -36,6 +36,8 @@ pub struct Facts {
     pub gaps: Vec<Gap>,
     /// The same data for the operator's eyes.
     pub figures: Vec<Figure>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ObjectLine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Box<Diagnosis>>,
     /// The lines that stand out, strongest first.
@@ -89,6 +91,9 @@ pub struct Inventory {
     pub services: BTreeMap<String, BTreeSet<Signal>>,
     pub edges: Vec<Edge>,
     pub gaps: Vec<Gap>,
+    /// The cluster's objects as `Kind/name`, each with the service that it belongs to.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub objects: BTreeMap<String, String>,
     /// The live sources whose gaps a repeated call may close.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,

@@ -87,7 +87,7 @@ impl From<&ReadError> for Gap {
 }
 
 /// A verdict must name each gap, so its name is the file's alone, without the folders.
-fn file_gap(path: &str, reason: String) -> Gap {
+pub fn file_gap(path: &str, reason: String) -> Gap {
     let name =
         std::path::Path::new(path).file_name().map_or(path.into(), |name| name.to_string_lossy());
     Gap { source: text::one_line(&name, NAME_WIDTH), reason: text::one_line(&reason, 200) }

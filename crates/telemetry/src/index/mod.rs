@@ -28,6 +28,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+pub use build::file_gap;
 use cairn_core::time::TimeRange;
 pub use calls::Call;
 pub use entry::{Entries, Entry, Trace};

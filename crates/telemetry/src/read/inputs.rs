@@ -216,6 +216,11 @@ impl Input {
         Ok(())
     }
 
+    /// Reads `bytes` in place of what the file holds, under the file's name.
+    pub fn replace_content(&mut self, bytes: Arc<[u8]>) {
+        self.origin = Origin::Memory(bytes);
+    }
+
     /// Its stored size, which a stream does not have.
     pub fn size(&self) -> Option<u64> {
         match &self.origin {

@@ -113,6 +113,19 @@ impl Input {
     }
 }
 
+impl Input {
+    /// Up to `limit` bytes from the start of the text, and the failure that ended it early.
+    pub fn prefix(&self, limit: usize) -> (String, Option<Cause>) {
+        let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());
+        bytes.reserve_exact(self.size().map_or(0, |size| limit.min(size as usize)));
+        let source = self.open().and_then(|source| decode::text(source, &progress));
+        let outcome = source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes));
+        LineEnds::of(&bytes).to_feeds(&mut bytes);
+        decode::repair(&mut bytes);
+        (String::from_utf8(bytes).unwrap_or_default(), outcome.err().map(Cause::from))
+    }
+}
+
 fn fetch_in_one_pass(
     mut source: impl Read,
     places: &[Place],

@@ -67,6 +67,18 @@ pub struct RecordsArgs {
     pub around: Option<usize>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProblemsArgs {
+    pub namespace: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ObjectsArgs {
+    pub kind: Option<String>,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+}
+
 /// The names alone; the derived schema would explain each of them.
 fn grouping_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "enum": ["broad", "normal", "detailed"]})
@@ -92,6 +104,11 @@ pub fn specs() -> Vec<ToolSpec> {
         spec::<TraceArgs>("trace", "One trace with its logs."),
         spec::<QueryArgs>("metrics", "Metric series as levels, trends and change points."),
         spec::<QueryArgs>("events", "Deploys, restarts and readiness."),
+        spec::<ProblemsArgs>("problems", "What is broken in the cluster now, under its roots."),
+        spec::<ObjectsArgs>(
+            "objects",
+            "Kubernetes objects, unusual first; or one with its spec, events and relations.",
+        ),
         spec::<RecordsArgs>("records", "Raw records in time order."),
     ]
 }
@@ -123,6 +140,6 @@ mod tests {
     #[test]
     fn the_schemas_leave_room_for_a_small_model() {
         let tokens = text::tokens(&serde_json::to_string(&specs()).unwrap());
-        assert!(tokens < 1_250, "{tokens}");
+        assert!(tokens < 1_400, "{tokens}");
     }
 }

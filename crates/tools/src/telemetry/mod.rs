@@ -1,6 +1,7 @@
 //! The telemetry tools: each call's arguments become a scope on the index, and a view of it.
 
 mod args;
+mod cluster;
 mod query;
 mod raw;
 mod resolve;
@@ -13,7 +14,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use regex::Regex;
 
-pub use args::{ChangesArgs, Filter, PatternArgs, QueryArgs, RecordsArgs, TraceArgs};
+pub use args::{
+    ChangesArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs, RecordsArgs, TraceArgs,
+};
 pub use query::{Query, Request, Tool};
 use resolve::given;
 
@@ -22,6 +25,7 @@ use cairn_analysis::view::{self, Page, Scope, Selection, View};
 use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
+use cairn_kube::Cluster;
 use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
 use cairn_telemetry::index::{Index, Pointer};
@@ -82,6 +86,7 @@ pub trait TelemetryTools: Toolset {
 #[derive(Clone)]
 pub struct Telemetry {
     index: Arc<Index>,
+    cluster: Arc<Cluster>,
     inventory: Arc<Inventory>,
     pub options: Options,
 }
@@ -98,8 +103,9 @@ impl Telemetry {
         Ok(tools)
     }
 
-    fn new(index: Index, options: Options) -> Self {
-        Self { inventory: Arc::new(view::inventory(&index)), index: Arc::new(index), options }
+    fn new((index, cluster): (Index, Cluster), options: Options) -> Self {
+        let inventory = view::inventory(&index, &cluster).into();
+        Self { index: index.into(), cluster: cluster.into(), inventory, options }
     }
 
     /// The instant that a time in a call names.
@@ -113,7 +119,11 @@ impl Telemetry {
 
     fn whole(&self) -> Scope<'_> {
         let Options { question, at, tokens, .. } = &self.options;
-        Scope { question, ..Scope::whole(&self.index, at.map(Into::into), *tokens) }
+        Scope {
+            question,
+            cluster: &self.cluster,
+            ..Scope::whole(&self.index, at.map(Into::into), *tokens)
+        }
     }
 
     fn view(&self, request: &Request) -> Result<View, ToolError> {
@@ -143,7 +153,11 @@ impl TelemetryTools for Telemetry {
 #[async_trait]
 impl Toolset for Telemetry {
     fn specs(&self) -> Vec<ToolSpec> {
-        if self.options.views { args::specs() } else { args::raw_specs() }
+        let mut specs = if self.options.views { args::specs() } else { args::raw_specs() };
+        if self.cluster.is_empty() {
+            specs.retain(|spec| !spec.name.parse().is_ok_and(Tool::needs_cluster));
+        }
+        specs
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
@@ -172,6 +186,8 @@ fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
         Query::Events(QueryArgs { filter, query }) => {
             view::events(&scope(filter, Signal::Events)?, given(query))
         }
+        Query::Problems(args) => cluster::problems(&whole, args)?,
+        Query::Objects(args) => cluster::objects(&whole, args)?,
         Query::Records(args) => records(whole, args)?,
     })
 }

@@ -2,7 +2,9 @@
 
 use strum::{Display, EnumDiscriminants, EnumString, IntoStaticStr, VariantNames};
 
-use super::args::{ChangesArgs, Filter, PatternArgs, QueryArgs, RecordsArgs, TraceArgs};
+use super::args::{
+    ChangesArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs, RecordsArgs, TraceArgs,
+};
 use crate::ToolError;
 use crate::host::NoArgs;
 use crate::schema::{object, parse};
@@ -21,6 +23,8 @@ pub enum Query {
     Trace(TraceArgs),
     Metrics(QueryArgs),
     Events(QueryArgs),
+    Problems(ProblemsArgs),
+    Objects(ObjectsArgs),
     Records(RecordsArgs),
 }
 
@@ -35,6 +39,8 @@ impl Query {
             Tool::Trace => Self::Trace(parse(arguments)?),
             Tool::Metrics => Self::Metrics(parse(arguments)?),
             Tool::Events => Self::Events(parse(arguments)?),
+            Tool::Problems => Self::Problems(parse(arguments)?),
+            Tool::Objects => Self::Objects(parse(arguments)?),
             Tool::Records => Self::Records(parse(arguments)?),
         })
     }
@@ -64,6 +70,10 @@ impl Tool {
             let (name, known) = (text::one_line(name, 40), Self::VARIANTS.join(", "));
             ToolError(format!("there is no telemetry tool {name:?}. There are {known}"))
         })
+    }
+
+    pub(super) fn needs_cluster(self) -> bool {
+        matches!(self, Self::Problems | Self::Objects)
     }
 
     /// How the tool is described with views off, if it then gives raw records instead.

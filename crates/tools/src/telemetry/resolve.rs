@@ -45,7 +45,7 @@ pub fn exact_scope<'a>(
     filter: &Filter,
     signal: Signal,
 ) -> Result<Scope<'a>, ToolError> {
-    let service = given(&filter.service).map(|name| service(whole.index, name)).transpose()?;
+    let service = given(&filter.service).map(|name| recorded(&whole, name)).transpose()?;
     let instant = |text| time(&whole, signal, text);
     let from = given(&filter.from)
         .map(instant)
@@ -108,6 +108,16 @@ fn on_the_day(scope: &Scope<'_>, signal: Signal, time: Time) -> Option<Nanos> {
 pub fn level(name: &str) -> Result<Level, ToolError> {
     let advice = "give debug, info, warn, error or fatal";
     Level::from_value(name).ok_or_else(|| unknown("level", name, Vec::new(), advice))
+}
+
+/// A service that has records. A workload that only the cluster knows is no slip of spelling.
+fn recorded(scope: &Scope<'_>, name: &str) -> Result<ServiceId, ToolError> {
+    service(scope.index, name).map_err(|error| {
+        match scope.cluster.objects().iter().any(|object| object.name() == name) {
+            true => ToolError(format!("{name} has no records; objects shows its state and events")),
+            false => error,
+        }
+    })
 }
 
 pub fn service(index: &Index, name: &str) -> Result<ServiceId, ToolError> {
@@ -195,7 +205,7 @@ pub fn trace<'a>(index: &'a Index, name: &str) -> Result<Trace<'a>, ToolError> {
     }
 }
 
-fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<String> {
+pub fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<String> {
     let wanted = text::one_line(wanted, 60).to_lowercase();
     let likeness = |name: &str| {
         let name = name.to_lowercase();
@@ -207,7 +217,7 @@ fn nearest(wanted: &str, names: impl Iterator<Item = String>) -> Vec<String> {
     names.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect()
 }
 
-fn unknown(what: &str, name: &str, near: Vec<String>, advice: &str) -> ToolError {
+pub fn unknown(what: &str, name: &str, near: Vec<String>, advice: &str) -> ToolError {
     let near =
         if near.is_empty() { String::new() } else { format!(". Nearest: {}", near.join(", ")) };
     ToolError(format!("there is no {what} {:?}{near}; {advice}", text::one_line(name, 60)))

@@ -99,9 +99,6 @@ pub fn object(node: Node<'_>, out: &mut Out<'_>) {
         happenings.extend(last.map(|last| last.with("container", state.get("name"))));
         happenings.extend(container(state, last_change));
     }
-    if happenings.is_empty() {
-        out.problem(node.range(), "a Kubernetes object has no status that tells of an event");
-    }
     let instance = if matches!(&*kind, "Pod" | "Node") { &name } else { "" };
     for happening in happenings {
         happening.emit(service(&kind, &name), instance, out);

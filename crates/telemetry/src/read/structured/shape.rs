@@ -75,10 +75,17 @@ fn shape(node: Node<'_>) -> Shape {
             "spec" | "status" if value.is_object() && node.get("metadata").has("name") => {
                 Shape::KubernetesObject
             }
+            "metadata" if is_object_without_state(node, value) => Shape::KubernetesObject,
             _ => return None,
         })
     });
     shapes.next().unwrap_or(Shape::LogEntry)
+}
+
+/// A ConfigMap, a Secret or a Role has neither a spec nor a status.
+fn is_object_without_state(node: Node<'_>, metadata: Node<'_>) -> bool {
+    let is_event = node.has("involvedObject") || node.has("regarding");
+    metadata.has("name") && (node.has("apiVersion") || metadata.has("resourceVersion")) && !is_event
 }
 
 fn has_samples(node: Node<'_>) -> bool {
