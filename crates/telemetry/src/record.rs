@@ -32,6 +32,7 @@ pub struct Record<'a> {
     pub level: Level,
     /// Empty where the record does not say; the file's name then stands in.
     pub service: &'a str,
+    pub namespace: Namespace<&'a str>,
     /// The pod or host, or empty.
     pub instance: &'a str,
     /// What is mined: the message without its header, or the span's name.
@@ -43,6 +44,41 @@ pub struct Record<'a> {
     pub span: Option<SpanId>,
     /// Structured fields other than the above, nested keys joined by dots.
     pub fields: &'a [Field<'a>],
+}
+
+/// What tells two services of one name apart. The name is empty where nothing says.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Namespace<S> {
+    pub name: S,
+    /// It is OpenTelemetry's `service.namespace`, which often differs from the Kubernetes one.
+    pub is_logical: bool,
+}
+
+impl<S> Namespace<S> {
+    pub fn kubernetes(name: S) -> Self {
+        Self { name, is_logical: false }
+    }
+
+    pub fn map<T>(self, change: impl FnOnce(S) -> T) -> Namespace<T> {
+        Namespace { name: change(self.name), is_logical: self.is_logical }
+    }
+}
+
+/// A service as one source names it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct ServiceName {
+    pub name: String,
+    pub namespace: Namespace<String>,
+}
+
+impl ServiceName {
+    pub fn new(name: &str, namespace: Namespace<&str>) -> Self {
+        Self { name: name.to_owned(), namespace: namespace.map(str::to_owned) }
+    }
+
+    pub fn bare(name: &str) -> Self {
+        Self::new(name, Namespace::default())
+    }
 }
 
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
@@ -201,12 +237,30 @@ pub enum Declared {
     Counter,
 }
 
+/// What a series is about, as far as the series itself says.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum Subject {
+    #[default]
+    Unknown,
+    /// Its name is a column's title or a chart's legend, and may hold a service: `cart_cpu`.
+    InName,
+    Service(ServiceName),
+    Node(String),
+    /// The calls along one edge of a service graph. They measure the callee.
+    Calls {
+        caller: ServiceName,
+        callee: ServiceName,
+    },
+}
+
 /// Samples of one metric with one set of labels. A series may arrive in several parts.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Series {
+    /// Empty where the source gives none, as for the result of a query.
     pub name: String,
-    /// Empty where no label says.
-    pub service: String,
+    pub subject: Subject,
+    /// The unit to which values such as `1.2 GiB` were converted, or empty.
+    pub unit: &'static str,
     /// Sorted by name.
     pub labels: Vec<(String, String)>,
     pub declared: Declared,

@@ -102,9 +102,7 @@ pub fn detect<'a>(scene: &Scene<'a>) -> Vec<Finding<'a>> {
         // A series that is mostly nothing has its level in its spikes.
         let level = [0.5, 0.9].map(|part| quantile(values(&metric.points), part));
         levels.entry(&metric.name).or_default().push(level[usize::from(level[0] == 0.0)]);
-        if let Some(service) = metric.service {
-            alike.entry((service, Family::of(metric))).or_default().push(metric);
-        }
+        alike.entry((metric.service, Family::of(metric))).or_default().push(metric);
     }
     let fleet: BTreeMap<_, _> =
         levels.into_iter().map(|(name, levels)| (name, quantile(levels, 0.9))).collect();

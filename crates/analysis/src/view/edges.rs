@@ -1,12 +1,12 @@
 //! `service_edges`: who calls whom, how often it fails, and how long it takes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
 use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally, Worse};
-use super::{Scope, View};
+use super::{Scope, View, Writer};
 use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Call, Entry, Index, ServiceId, Template};
@@ -154,15 +154,60 @@ impl Measured<'_> {
     }
 }
 
+/// The edges in the scope that a table or a metric's labels declare, and no span measures.
+fn declared(scope: &Scope<'_>) -> Vec<Edge> {
+    let index = scope.index;
+    let traced: BTreeSet<&Pair> = index.templates().iter().flat_map(|t| &t.edges).collect();
+    let wanted = |pair: &&Pair| {
+        scope.service.is_none_or(|service| service == pair.0 || service == pair.1)
+            && !traced.contains(pair)
+    };
+    let edge = |&(caller, callee): &Pair| Edge {
+        caller: index.name(caller).to_owned(),
+        callee: index.name(callee).to_owned(),
+        ..Edge::default()
+    };
+    index.declared_calls().iter().filter(wanted).map(edge).collect()
+}
+
+/// Every edge in the index. One that is only declared has no calls.
+pub fn all(index: &Index) -> Vec<Edge> {
+    let scope = Scope::whole(index, None, 0);
+    measure(&scope, |_| true).iter().map(|edge| edge.fact(index)).chain(declared(&scope)).collect()
+}
+
+/// Writes a line for each caller while there is room, and returns the edges that were written.
+fn list_declared(writer: &mut Writer, edges: &[Edge]) -> Vec<Edge> {
+    let mut shown = 0;
+    for calls in edges.chunk_by(|a, b| a.caller == b.caller) {
+        let callees: Vec<&str> = calls.iter().map(|edge| &*edge.callee).collect();
+        if !writer.offer(&format!("{} → {} | declared", calls[0].caller, callees.join(", "))) {
+            writer.line(&format!(
+                "Folded: {}; service_edges {{\"service\":{:?}}} opens the next",
+                text::plural((edges.len() - shown) as u64, "declared edge"),
+                calls[0].callee,
+            ));
+            break;
+        }
+        shown += calls.len();
+    }
+    edges[..shown].to_vec()
+}
+
 pub fn service_edges(scope: &Scope<'_>) -> View {
     let index = scope.index;
-    let edges = measure(scope, |_| true);
-    if edges.is_empty() {
+    let (edges, declared) = (measure(scope, |_| true), declared(scope));
+    if edges.is_empty() && declared.is_empty() {
         return scope.nothing("service_edges", Signal::Traces, "calls between services");
     }
     let calls = edges.iter().map(|edge| edge.outcomes.count).sum();
-    let headline =
-        format!("{} → {}", scope.all(calls, "call"), text::plural(edges.len() as u64, "edge"));
+    let traced = (!edges.is_empty()).then(|| {
+        format!("{} → {}", scope.all(calls, "call"), text::plural(edges.len() as u64, "edge"))
+    });
+    let untraced = (!declared.is_empty()).then(|| {
+        format!("{} that no span measures", text::plural(declared.len() as u64, "declared edge"))
+    });
+    let headline = traced.into_iter().chain(untraced).collect::<Vec<_>>().join(", and ");
     let (mut writer, facts) = scope.open("service_edges", Signal::Traces, scope.service, headline);
     let shown = edges.iter().take_while(|edge| writer.offer(&edge.line(scope))).count();
     let (shown, folded) = edges.split_at(shown);
@@ -175,11 +220,13 @@ pub fn service_edges(scope: &Scope<'_>) -> View {
             index.name(other),
         ));
     }
+    let declared =
+        if folded.is_empty() { list_declared(&mut writer, &declared) } else { Vec::new() };
     let failing = shown.iter().filter(|edge| edge.outcomes.is_failing());
     let troubled = shown.iter().filter(|edge| edge.fact(index).troubled);
     writer.finish(Facts {
         highlights: troubled.map(|edge| Highlight::new(&edge.line(scope), true)).collect(),
-        edges: shown.iter().map(|edge| edge.fact(index)).collect(),
+        edges: shown.iter().map(|edge| edge.fact(index)).chain(declared).collect(),
         leads: shown.iter().filter_map(|edge| edge.lead(index)).collect(),
         errors: failing.filter_map(|edge| edge.error_type(index)).collect(),
         ..facts

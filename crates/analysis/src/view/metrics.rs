@@ -37,7 +37,7 @@ struct Series<'a> {
 struct Shared<'a> {
     service: Option<ServiceId>,
     /// For each name and service, the labels that tell its series apart.
-    telling: BTreeMap<(&'a str, Option<ServiceId>), BTreeSet<&'a str>>,
+    telling: BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>>,
     clock: Clock,
 }
 
@@ -83,8 +83,7 @@ impl<'a> Series<'a> {
         } else {
             format!("{{{}}}", words::some(labels, 5))
         };
-        let service = service.map(|service| scope.label(service, shared.service));
-        format!("{}{}{labels}", service.unwrap_or_default(), text::one_line(name, 100))
+        format!("{}{}{labels}", scope.label(*service, shared.service), text::one_line(name, 100))
     }
 
     fn finding(&self, clock: Clock) -> String {
@@ -165,8 +164,7 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
         scope.all_of(),
         text::count(series.len() as u64)
     );
-    let services: Option<Vec<ServiceId>> = found.iter().map(|metric| metric.service).collect();
-    let service = services.and_then(|services| scope.shared(services.into_iter()));
+    let service = scope.shared(found.iter().map(|metric| metric.service));
     let shared =
         Shared { service, telling: telling_labels(&found), clock: scope.clock(Signal::Metrics) };
     let (mut writer, facts) = scope.open("metrics", Signal::Metrics, service, headline);
@@ -198,7 +196,7 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
             .collect(),
     });
     let leads = shown.iter().filter(|series| series.change.is_some()).map(|series| Lead {
-        service: series.metric.service.map(|service| index.name(service).to_owned()),
+        service: Some(index.name(series.metric.service).to_owned()),
         key: text::one_line(&series.metric.name, 100),
         text: format!("{} {}", series.name(scope, &shared), series.finding(shared.clock)),
     });
@@ -214,7 +212,7 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
 /// Models write PromQL even over files, so its functions and punctuation are passed over.
 pub fn select<'a>(scope: &Scope<'a>, query: Option<&str>) -> Vec<&'a Metric> {
     let wanted = |metric: &&Metric| {
-        scope.service.is_none_or(|service| metric.service == Some(service))
+        scope.service.is_none_or(|service| metric.service == service)
             && !metric.within(scope.period).is_empty()
     };
     let metrics: Vec<&Metric> = scope.index.metrics().iter().filter(wanted).collect();
@@ -233,7 +231,7 @@ pub fn select<'a>(scope: &Scope<'a>, query: Option<&str>) -> Vec<&'a Metric> {
         return metrics;
     }
     let describe = |metric: &Metric| {
-        let service = metric.service.map_or("", |service| scope.index.name(service));
+        let service = scope.index.name(metric.service);
         let labels: Vec<String> =
             metric.labels.iter().map(|(key, value)| format!("{key} {value}")).collect();
         format!("{} {service} {}", metric.name, labels.join(" ")).to_lowercase()
@@ -251,9 +249,7 @@ pub fn select<'a>(scope: &Scope<'a>, query: Option<&str>) -> Vec<&'a Metric> {
     metrics.iter().zip(hits).filter(|&(_, hits)| hits == most).map(|(&metric, _)| metric).collect()
 }
 
-fn telling_labels<'a>(
-    metrics: &[&'a Metric],
-) -> BTreeMap<(&'a str, Option<ServiceId>), BTreeSet<&'a str>> {
+fn telling_labels<'a>(metrics: &[&'a Metric]) -> BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>> {
     let mut firsts = BTreeMap::new();
     let mut telling = BTreeMap::<_, BTreeSet<&str>>::new();
     for &metric in metrics {
@@ -289,9 +285,9 @@ fn summarize(scope: &Scope<'_>, writer: &mut Writer, rest: &[Series<'_>]) {
         }
     }
     let Some(next) = rest.first() else { return };
-    let call = match next.metric.service.filter(|_| scope.service.is_none()) {
-        Some(service) => format!("\"service\":{:?}", scope.index.name(service)),
-        None => format!("\"query\":{:?}", text::one_line(&next.metric.name, 100)),
+    let call = match scope.service {
+        None => format!("\"service\":{:?}", scope.index.name(next.metric.service)),
+        Some(_) => format!("\"query\":{:?}", text::one_line(&next.metric.name, 100)),
     };
     let (count, changed) = (
         text::count(rest.len() as u64),

@@ -64,10 +64,7 @@ pub fn inventory(index: &Index, cluster: &Cluster) -> Inventory {
             )
             .collect(),
         objects: cluster::suspects(cluster),
-        edges: edges::measure(&Scope::whole(index, None, 0), |_| true)
-            .iter()
-            .map(|edge| edge.fact(index))
-            .collect(),
+        edges: edges::all(index),
         gaps: gaps(index, cluster),
         failed: Vec::new(),
     }
@@ -108,6 +105,10 @@ pub fn overview(scope: &Scope<'_>) -> View {
     }
     if !scope.cluster.is_empty() {
         writer.line(&cluster::summary(scope.cluster));
+    }
+    if !index.declared_calls().is_empty() {
+        let edges = text::plural(index.declared_calls().len() as u64, "edge");
+        writer.line(&format!("call graph: {edges} declared; service_edges lists them"));
     }
     if let Some((at, data)) = scope.at.zip(index.period()).filter(|&(at, data)| !data.contains(at))
     {
@@ -160,11 +161,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
 fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
     let mut services = vec![[Volume::default(); 4]; index.services().len()];
     let mut totals = [Volume::default(); 4];
-    let mut add = |service: Option<ServiceId>, signal: Signal, volume: Volume| {
+    let mut add = |service: ServiceId, signal: Signal, volume: Volume| {
         totals[signal as usize].add(volume);
-        service
-            .into_iter()
-            .for_each(|service| services[service.position()][signal as usize].add(volume));
+        services[service.position()][signal as usize].add(volume);
     };
     for template in index.templates() {
         let entries = index.entries(template.id);
@@ -173,7 +172,7 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
             failed: template.failed,
             period: entries.period(),
         };
-        add(Some(template.service), template.signal, volume);
+        add(template.service, template.signal, volume);
     }
     for metric in index.metrics() {
         add(
@@ -248,7 +247,7 @@ fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]]
         parts.extend(
             last.map(|last| format!("no logs after {}", scope.clock(Signal::Logs).second(last))),
         );
-        let parts = if parts.is_empty() { "only called".to_owned() } else { parts.join(", ") };
+        let parts = if parts.is_empty() { "only in calls".to_owned() } else { parts.join(", ") };
         format!("  {}: {parts}", index.name(*service))
     };
     if services.is_empty() || !writer.offer("Services:") {

@@ -13,7 +13,7 @@ use super::row::{NONE, Row, Stream};
 use super::template::Family;
 use super::values::{Found, Room, Sighting};
 use super::variant::{Key, Variant};
-use super::{Index, ServiceId, Template, TemplateId};
+use super::{Index, ServiceId, Template, TemplateId, metric, subjects};
 use crate::mine::{Grouping, Miner, ShapeId, Templates, Value};
 use cairn_core::facts::Signal;
 use cairn_core::text;
@@ -78,11 +78,26 @@ impl Groupings {
 
 impl Builder {
     pub fn assemble(self) -> Index {
-        let Self { mut index, miner, names, keys, mut variants, streams, metrics, .. } = self;
-        let keys = keys.into_vec();
+        let Self {
+            mut index,
+            miner,
+            names,
+            mut mentions,
+            keys,
+            mut variants,
+            streams,
+            metrics,
+            ..
+        } = self;
+        let series = subjects::attribute(metrics.into_series(), &index.sources, &mut mentions);
+        let services = index.add_services(mentions);
+        let mut keys = keys.into_vec();
+        keys.iter_mut().for_each(|key| key.service = services[key.service as usize].0);
         let groupings = Groupings::new(miner, &keys, &mut variants);
         index.names = names.into_vec();
-        index.metrics = metrics.finish();
+        let series =
+            series.into_iter().map(|(series, mention)| (series, services[mention as usize]));
+        index.metrics = metric::metrics(series);
 
         // Numbered by first appearance, so that reading one more file seldom renames a template.
         let mut groups = BTreeMap::<_, Vec<(usize, Variant)>>::new();
@@ -212,8 +227,7 @@ impl Index {
     fn note_signals(&mut self) {
         let of_templates =
             self.templates.iter().map(|template| (template.service, template.signal));
-        let of_metrics =
-            self.metrics.iter().filter_map(|metric| Some((metric.service?, Signal::Metrics)));
+        let of_metrics = self.metrics.iter().map(|metric| (metric.service, Signal::Metrics));
         for (service, signal) in of_templates.chain(of_metrics) {
             self.services[service.position()].signals[signal as usize] = true;
         }

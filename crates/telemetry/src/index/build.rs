@@ -7,16 +7,18 @@ use std::sync::atomic::AtomicU64;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::Index;
 use super::metric::{Gathering, MOST_SERIES};
 use super::original::Source;
 use super::part::{Numbering, Part, Problems, StreamKey};
 use super::row::{NONE, Row};
+use super::services::{MOST_SERVICES, Mentions, OTHER_SERVICES};
 use super::values::{Room, Sighting};
 use super::variant::{Key, Variant};
-use super::{Index, MOST_SERVICES, OTHER_SERVICES, ServiceId};
 use crate::mine::Miner;
+use crate::read::structured::calls;
 use crate::read::{Input, ReadError};
-use crate::record::TraceId;
+use crate::record::{Namespace, ServiceName, TraceId};
 use cairn_core::facts::Gap;
 use cairn_core::text;
 
@@ -34,6 +36,7 @@ pub struct Builder {
     pub index: Index,
     pub miner: Miner,
     pub names: Numbering<String>,
+    pub mentions: Mentions,
     pub keys: Numbering<Key>,
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
@@ -51,6 +54,7 @@ impl Index {
             index: Self { gaps, coverage, ..Self::default() },
             miner: Miner::default(),
             names: Numbering::names(),
+            mentions: Mentions::default(),
             keys: Numbering::default(),
             variants: Vec::new(),
             streams: Numbering::default(),
@@ -96,7 +100,12 @@ pub fn file_gap(path: &str, reason: String) -> Gap {
 impl Builder {
     fn read(&mut self, mut input: Input) {
         let (file, mut problems) = (self.index.sources.len() as u32, Problems::default());
-        let outcome = input.keep().and_then(|()| {
+        let kept = input.keep();
+        if let Some(calls) = kept.is_ok().then(|| calls::read(&input)).flatten() {
+            calls.iter().for_each(|(caller, callee)| self.mentions.call(caller, callee));
+            return self.index.sources.push(Source { input, dialect: None, is_whole: true });
+        }
+        let outcome = kept.and_then(|()| {
             input.read(
                 &AtomicU64::new(0),
                 || Part::new(file),
@@ -123,11 +132,17 @@ impl Builder {
             0 => clean(otherwise),
             _ => names[number as usize].clone(),
         };
-        let mut services = vec![None; names.len()];
+        let service = |(name, namespace): (u32, Namespace<u32>)| {
+            let namespace = match namespace.name {
+                0 => Namespace::kubernetes(clean(&input.namespace)),
+                _ => namespace.map(|name| named(name, "")),
+            };
+            self.mentions.service(&ServiceName { name: named(name, &input.service), namespace })
+        };
+        let services: Vec<u32> = part.services.into_vec().into_iter().map(service).collect();
         let mut variants = Vec::with_capacity(part.variants.len());
         for (key, variant) in part.keys.into_vec().into_iter().zip(part.variants) {
-            let add = || self.index.add_service(&named(key.service, &input.service));
-            let ServiceId(service) = *services[key.service as usize].get_or_insert_with(add);
+            let service = services[key.service as usize];
             let (shape, error_type) = (
                 shapes[key.shape as usize].0,
                 self.name(named(key.error_type, ""), MOST_NAMES + MORE_ERROR_TYPES),
@@ -164,11 +179,8 @@ impl Builder {
             let trace = traces.get(row.trace as usize).copied().unwrap_or(NONE);
             Row { stream: streams[row.stream as usize], trace, ..row }
         }));
-        for series in part.series {
-            let service = (!series.service.is_empty())
-                .then(|| self.index.add_service(&clean(&series.service)));
-            self.metrics.add(series, service);
-        }
+        let file = self.index.sources.len();
+        part.series.into_iter().for_each(|series| self.metrics.add(series, file));
         problems.count += part.problems.count;
         problems.first = problems.first.take().or(part.problems.first);
     }
@@ -202,6 +214,6 @@ impl Builder {
 }
 
 /// Names stand in every line of a view, so they are made safe once, here.
-fn clean(name: &str) -> String {
+pub fn clean(name: &str) -> String {
     text::one_line(name, NAME_WIDTH).replace(['|', ';'], "_")
 }

@@ -1,10 +1,10 @@
-//! Calls between services, as the spans show them.
+//! Calls between services, as the spans show them or a file declares them.
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::row::Row;
 use super::{Entry, Index, ServiceId};
-use crate::read::structured::host;
+use crate::read::structured::{full_host, host};
 
 /// One call from a service to another.
 #[derive(Clone, Copy)]
@@ -44,10 +44,27 @@ impl<'a> Entry<'a> {
 }
 
 impl Index {
+    /// Who calls whom by a table of calls or by the labels of series, as caller and callee.
+    pub fn declared_calls(&self) -> &[(ServiceId, ServiceId)] {
+        &self.declared_calls
+    }
+
     /// The service behind a host name, an address or a pod's name.
     pub fn service_at(&self, address: &str) -> Option<ServiceId> {
-        let host = host(address);
-        self.hosts.get(address).or_else(|| self.hosts.get(host)).copied().or_else(|| {
+        self.service_from(None, address)
+    }
+
+    /// The same as the cluster's DNS resolves it for a caller: `cart.shop` names its namespace,
+    /// and a bare `cart` is in the caller's own.
+    pub fn service_from(&self, caller: Option<ServiceId>, address: &str) -> Option<ServiceId> {
+        let (full, host) = (full_host(address), host(address));
+        let mut labels = full.split('.');
+        let own = || self.entity(caller?).namespace.as_deref();
+        let qualified = labels.next().zip(labels.next().or_else(own));
+        let qualified =
+            qualified.and_then(|(name, space)| self.service(&format!("{space}/{name}")));
+        let known = || [address, full, host].iter().find_map(|name| self.hosts.get(*name)).copied();
+        qualified.or_else(known).or_else(|| {
             let label = host.split('.').next()?;
             self.service(host)
                 .or_else(|| self.service(label))
@@ -93,11 +110,11 @@ impl Index {
             if stream.address == 0 || !unanswered {
                 continue;
             }
-            let peer = *resolved.entry(stream.address).or_insert_with(|| {
+            let peer = *resolved.entry((stream.address, stream.service)).or_insert_with(|| {
                 let address = self.names[stream.address as usize].clone();
-                self.service_at(&address)
+                self.service_from(Some(stream.service), &address)
                     .or_else(|| serving(&address))
-                    .unwrap_or_else(|| self.add_service(name_of(&address)))
+                    .unwrap_or_else(|| self.add_callee(name_of(&address)))
             });
             if peer != stream.service {
                 self.streams[position].peer = Some(peer);

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use super::ServiceId;
 use crate::read::structured;
-use crate::record::{Declared, Series};
+use crate::record::{Declared, Series, Subject};
 use cairn_core::time::{Nanos, TimeRange};
 
 #[derive(Debug, Clone)]
 pub struct Metric {
     pub name: String,
-    pub service: Option<ServiceId>,
+    pub service: ServiceId,
     /// Sorted by name.
     pub labels: Vec<(String, String)>,
     /// It was a counter, and the points are its growth per second.
@@ -36,48 +38,66 @@ pub const MOST_SERIES: usize = 100_000;
 /// A counter that starts again has not yet regained this share of its value.
 const RESET_SHARE: f64 = 0.25;
 
+type Labels = Vec<(String, String)>;
+
 /// Gathers series, which may arrive in parts, in any order and more than once.
 #[derive(Default)]
 pub struct Gathering {
-    series: BTreeMap<Key, (Declared, Points)>,
+    /// With the position of the file in which each was first seen.
+    series: Vec<(Series, usize)>,
+    /// By name, subject and labels, and by the file too where it has to supply one of those.
+    positions: HashMap<(String, Subject, Labels, Option<usize>), usize>,
     /// Some series found no room.
     pub overflowed: bool,
 }
 
-/// Name, service and labels.
-type Key = (String, Option<ServiceId>, Vec<(String, String)>);
-type Points = Vec<(Nanos, f64)>;
-
 impl Gathering {
-    pub fn add(&mut self, series: Series, service: Option<ServiceId>) {
-        let key = (series.name, service, series.labels);
-        if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
+    pub fn add(&mut self, mut series: Series, file: usize) {
+        series.points.retain(|point| point.1.is_finite());
+        let Series { name, subject, labels, .. } = &series;
+        let needs_file = name.is_empty() || matches!(subject, Subject::Unknown | Subject::InName);
+        let key = (name.clone(), subject.clone(), labels.clone(), needs_file.then_some(file));
+        if let Some(&position) = self.positions.get(&key) {
+            let known = &mut self.series[position].0;
+            known.declared = series.declared.max(known.declared);
+            known.points.append(&mut series.points);
+        } else if self.series.len() < MOST_SERIES {
+            self.positions.insert(key, self.series.len());
+            self.series.push((series, file));
+        } else {
             self.overflowed = true;
-            return;
         }
-        let (declared, points) = self.series.entry(key).or_default();
-        *declared = series.declared.max(*declared);
-        points.extend(series.points.into_iter().filter(|point| point.1.is_finite()));
     }
 
-    pub fn finish(mut self) -> Vec<Metric> {
-        let mut steps = BTreeMap::<String, Steps>::new();
-        for ((name, ..), (_, points)) in &mut self.series {
-            points.sort_by_key(|point| point.0);
-            points.dedup_by_key(|point| point.0);
-            steps.entry(name.clone()).or_default().add(points);
-        }
-        let metric = |((name, service, labels), (declared, points)): (Key, (Declared, Points))| {
-            let is_counter = match declared {
-                Declared::Nothing => steps.get(&name).is_some_and(|steps| steps.count_up(&name)),
-                declared => declared == Declared::Counter,
-            };
-            let rate = is_counter && points.len() > 1;
-            let points = if rate { rates(&points) } else { points };
-            (!points.is_empty()).then_some(Metric { name, service, labels, rate, points })
-        };
-        self.series.into_iter().filter_map(metric).collect()
+    pub fn into_series(self) -> Vec<(Series, usize)> {
+        self.series
     }
+}
+
+/// Joins the series that turned out to be one, and turns counters into rates.
+pub fn metrics(series: impl Iterator<Item = (Series, ServiceId)>) -> Vec<Metric> {
+    let mut joined = BTreeMap::<_, (Declared, Vec<(Nanos, f64)>)>::new();
+    for (mut series, service) in series {
+        let (declared, points) = joined.entry((series.name, service, series.labels)).or_default();
+        *declared = series.declared.max(*declared);
+        points.append(&mut series.points);
+    }
+    let mut steps = BTreeMap::<String, Steps>::new();
+    for ((name, ..), (_, points)) in &mut joined {
+        points.sort_by_key(|point| point.0);
+        points.dedup_by_key(|point| point.0);
+        steps.entry(name.clone()).or_default().add(points);
+    }
+    let metrics = joined.into_iter().filter_map(|((name, service, labels), (declared, points))| {
+        let is_counter = match declared {
+            Declared::Nothing => steps.get(&name).is_some_and(|steps| steps.count_up(&name)),
+            declared => declared == Declared::Counter,
+        };
+        let rate = is_counter && points.len() > 1;
+        let points = if rate { rates(&points) } else { points };
+        (!points.is_empty()).then_some(Metric { name, service, labels, rate, points })
+    });
+    metrics.collect()
 }
 
 /// How the series of one name move from point to point. They are judged together, or a counter
@@ -135,10 +155,15 @@ mod tests {
             let points = part.iter().map(|&(second, value)| (Nanos(second * 1_000_000_000), value));
             gathering.add(
                 Series { name: name.into(), points: points.collect(), ..Series::default() },
-                None,
+                0,
             );
         }
-        gathering.finish()[0].points.iter().map(|point| point.1).collect()
+        let series = gathering.into_series().into_iter();
+        metrics(series.map(|(series, _)| (series, ServiceId(0))))[0]
+            .points
+            .iter()
+            .map(|point| point.1)
+            .collect()
     }
 
     #[test]
@@ -160,14 +185,13 @@ mod tests {
     #[test]
     fn a_declared_type_is_believed_and_series_of_one_name_are_judged_together() {
         let are_rates = |declared| -> Vec<bool> {
-            let mut gathering = Gathering::default();
-            for (service, last) in [(0, 2.0), (1, 3.0)] {
+            let series = [(0, 2.0), (1, 3.0)].map(|(service, last)| {
                 let points = vec![(Nanos(0), 2.0), (Nanos(1), last)];
                 let series =
                     Series { name: "restarts_total".into(), declared, points, ..Series::default() };
-                gathering.add(series, Some(ServiceId(service)));
-            }
-            gathering.finish().iter().map(|metric| metric.rate).collect()
+                (series, ServiceId(service))
+            });
+            metrics(series.into_iter()).iter().map(|metric| metric.rate).collect()
         };
         assert_eq!([Declared::Nothing, Declared::Gauge].map(are_rates), [[true; 2], [false; 2]]);
     }

@@ -7,6 +7,7 @@
 mod assemble;
 mod build;
 mod calls;
+mod columns;
 mod entry;
 mod error_type;
 mod fingerprint;
@@ -18,8 +19,12 @@ mod part;
 mod pointer;
 mod recorded;
 mod row;
+mod services;
 mod spread;
+mod subjects;
 mod template;
+#[cfg(test)]
+mod tests;
 mod unread;
 mod values;
 mod variant;
@@ -39,27 +44,14 @@ use original::Source;
 pub use original::{Gone, Original};
 pub use pointer::Pointer;
 use row::{Row, Stream};
+use services::Service;
+pub use services::ServiceId;
 pub use spread::Spread;
 pub use template::{Template, TemplateId};
 pub use values::{Slot, Tally};
 
 use super::record::TraceId;
 use cairn_core::facts::{Gap, Signal};
-
-/// More names than this are not services, but a field that was mistaken for one.
-const MOST_SERVICES: usize = 5_000;
-const OTHER_SERVICES: &str = "(other services)";
-
-/// A service that wrote a record, has a metric or was called.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ServiceId(u32);
-
-impl ServiceId {
-    /// Its position in `Index::services`, for use as a key into a vector.
-    pub fn position(self) -> usize {
-        self.0 as usize
-    }
-}
 
 #[derive(Default)]
 pub struct Index {
@@ -80,33 +72,17 @@ pub struct Index {
     /// Where each trace starts in `by_trace`, and where the last one ends.
     trace_starts: Vec<u32>,
     metrics: Vec<Metric>,
+    declared_calls: Vec<(ServiceId, ServiceId)>,
     recorded: [Vec<TimeRange>; 4],
     unread: Vec<(ServiceId, TimeRange)>,
     gaps: Vec<Gap>,
     coverage: Option<String>,
 }
 
-struct Service {
-    name: String,
-    signals: [bool; 4],
-}
-
 impl Index {
     /// The number of logs, spans and events.
     pub fn records(&self) -> usize {
         self.rows.len()
-    }
-
-    pub fn services(&self) -> impl ExactSizeIterator<Item = ServiceId> + use<> {
-        (0..self.services.len() as u32).map(ServiceId)
-    }
-
-    pub fn service(&self, name: &str) -> Option<ServiceId> {
-        self.service_ids.get(name).copied()
-    }
-
-    pub fn name(&self, service: ServiceId) -> &str {
-        &self.services[service.position()].name
     }
 
     pub fn templates(&self) -> &[Template] {
@@ -172,21 +148,6 @@ impl Index {
             .into_iter()
             .filter_map(|signal| self.period_of(signal))
             .reduce(TimeRange::join)
-    }
-
-    /// The service of that name, which is added if it is new.
-    fn add_service(&mut self, name: &str) -> ServiceId {
-        let name = if self.services.len() < MOST_SERVICES || self.service(name).is_some() {
-            name
-        } else {
-            OTHER_SERVICES
-        };
-        self.service(name).unwrap_or_else(|| {
-            let service = ServiceId(self.services.len() as u32);
-            self.services.push(Service { name: name.to_owned(), signals: [false; 4] });
-            self.service_ids.insert(name.to_owned(), service);
-            service
-        })
     }
 
     fn slice(&self, rows: &Range<u32>) -> &[Row] {

@@ -10,7 +10,9 @@ use super::values::{Found, Sighting};
 use super::variant::{Key, Variant};
 use super::{Pointer, error_type};
 use crate::mine::{Scanner, Shapes};
-use crate::record::{Kind, Level, Place, Record, Role, Series, Sink, Span, SpanId, TraceId};
+use crate::record::{
+    Kind, Level, Namespace, Place, Record, Role, Series, Sink, Span, SpanId, TraceId,
+};
 use cairn_core::facts::Signal;
 
 /// Gives each distinct thing a number, counting up from 0.
@@ -32,6 +34,10 @@ impl<T: Hash + Eq> Numbering<T> {
     pub fn number_within(&mut self, most: usize, thing: T, stand_in: T) -> u32 {
         let fits = self.0.len() < most || self.0.contains_key(&thing);
         self.number(if fits { thing } else { stand_in })
+    }
+
+    pub fn things(&self) -> impl Iterator<Item = &T> {
+        self.0.keys()
     }
 
     /// The things in the order of their numbers.
@@ -105,6 +111,8 @@ pub struct Part {
     scanner: Scanner,
     pub shapes: Shapes,
     pub names: Numbering<String>,
+    /// Services, as the numbers of their names and namespaces.
+    pub services: Numbering<(u32, Namespace<u32>)>,
     pub keys: Numbering<Key>,
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
@@ -123,6 +131,7 @@ impl Part {
             values: Values::default(),
             shapes: Shapes::default(),
             names: Numbering::names(),
+            services: Numbering::default(),
             keys: Numbering::default(),
             variants: Vec::new(),
             streams: Numbering::default(),
@@ -140,7 +149,10 @@ impl Part {
             Kind::Span(_) => (Signal::Traces, Level::Unknown),
             Kind::Event => (Signal::Events, record.level),
         };
-        let (shape, service) = (self.shapes.add(record), self.names.name(record.service));
+        let (shape, name) = (self.shapes.add(record), self.names.name(record.service));
+        // Without a service beside it, a namespace is that of something which the record mentions.
+        let namespace = if name == 0 { Namespace::default() } else { record.namespace };
+        let service = self.services.number((name, namespace.map(|name| self.names.name(name))));
         let error_type = self.names.name(error_type::of(record).unwrap_or_default());
         let outgoing =
             matches!(record.kind, Kind::Span(Span { role: Role::Client | Role::Producer, .. }));

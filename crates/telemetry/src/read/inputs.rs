@@ -50,8 +50,9 @@ pub struct Input {
     pub name: String,
     /// Who wrote the records that do not say so themselves.
     pub service: String,
-    /// The pod that the path names, or empty.
+    /// The pod and the namespace that the path names, or empty.
     pub instance: String,
+    pub namespace: String,
     /// Its number in pointers, from 0, where that is not its position among the inputs.
     pub(crate) number: Option<u32>,
     origin: Origin,
@@ -155,29 +156,26 @@ fn is_generic(name: &str) -> bool {
     GENERIC.iter().any(|word| name.eq_ignore_ascii_case(word))
 }
 
-/// The pod in `pods/<namespace>_<pod>_<uid>/<container>/0.log`, or in
+/// The pod and its namespace in `pods/<namespace>_<pod>_<uid>/<container>/0.log`, or in
 /// `containers/<pod>_<namespace>_<container>-<id>.log`.
-fn pod(path: &Path) -> Option<&str> {
+fn pod(path: &Path) -> Option<(&str, &str)> {
     let name = path.file_stem()?.to_str()?;
     if name.rsplit_once('-').is_some_and(|(_, id)| id.len() == 64) {
-        return name.split_once('_').map(|(pod, _)| pod);
+        let mut parts = name.split('_');
+        return parts.next().zip(parts.next());
     }
     let folder = path.parent()?.parent()?.file_name()?.to_str()?;
     match folder.split('_').collect::<Vec<_>>()[..] {
-        [_, pod, uid] if uid.len() >= 32 => Some(pod),
+        [namespace, pod, uid] if uid.len() >= 32 => Some((pod, namespace)),
         _ => None,
     }
 }
 
 impl Input {
     fn new(name: &str, service: &str, origin: Origin) -> Self {
-        Self {
-            name: name.to_owned(),
-            service: service.to_owned(),
-            instance: String::new(),
-            number: None,
-            origin,
-        }
+        let (name, service) = (name.to_owned(), service.to_owned());
+        let (instance, namespace, number) = Default::default();
+        Self { name, service, instance, namespace, number, origin }
     }
 
     pub fn memory(name: &str, bytes: Arc<[u8]>) -> Self {
@@ -192,11 +190,12 @@ impl Input {
         let folder = path.parent().filter(|folder| anonymous && *folder != root);
         let folder = folder.and_then(|folder| folder.file_name()?.to_str());
         let folder = folder.filter(|folder| !is_generic(folder) && !folder.starts_with('.'));
-        let writer = pod(&path).or(folder).unwrap_or(own);
+        let (writer, namespace) = pod(&path).unwrap_or((folder.unwrap_or(own), ""));
         let service = structured::workload(writer);
         let instance = if service == writer { "" } else { writer }.to_owned();
         Self {
             instance,
+            namespace: namespace.to_owned(),
             ..Self::new(&path.display().to_string(), service, Origin::File(path.clone()))
         }
     }

@@ -85,6 +85,23 @@ impl Input {
         }
     }
 
+    /// The start of the text, by which a format is known.
+    pub fn head(&self) -> Option<String> {
+        let progress = AtomicU64::new(0);
+        let source = decode::text(self.open().ok()?, &progress).ok()?;
+        Chunks::new(source).head().ok().map(|(head, _)| head)
+    }
+
+    /// All of the text, or its first `limit` bytes.
+    pub fn text(&self, limit: usize) -> Result<String, ReadError> {
+        let refuse = |error: io::Error| ReadError::new(&self.name, error.into());
+        let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());
+        let source = self.open().and_then(|source| decode::text(source, &progress));
+        source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes)).map_err(refuse)?;
+        LineEnds::of(&bytes).to_feeds(&mut bytes);
+        Ok(decode::repair(&mut bytes).to_owned())
+    }
+
     /// The text that now stands at each place, or nothing where the input ends before it. The
     /// input may have changed since it was read: that is for the caller to check.
     pub fn fetch(

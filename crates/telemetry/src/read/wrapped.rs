@@ -10,7 +10,7 @@ use std::mem;
 use super::stack::{Candidate, Expect};
 use super::structured::{self, JsonLines};
 use super::text::{self, Layout};
-use crate::record::{Field, Level, Place, Record, Series, Sink, SpanId, TraceId};
+use crate::record::{Field, Level, Namespace, Place, Record, Series, Sink, SpanId, TraceId};
 use crate::scan;
 use crate::time::Calendar;
 use cairn_core::time::Nanos;
@@ -49,6 +49,7 @@ struct Held {
     level: Level,
     ids: (Option<TraceId>, Option<SpanId>),
     service: String,
+    namespace: Namespace<String>,
     instance: String,
     stream: String,
     /// The first `field_count` are in use.
@@ -133,6 +134,7 @@ impl<'a, 's> Unwrapper<'a, 's> {
         let held = &mut self.held;
         let same_writer = held.place.is_some()
             && (&*held.service, &*held.instance) == (envelope.service, envelope.instance)
+            && held.namespace.name == envelope.namespace.name
             && held.stream == stream;
         if same_writer && held.join(line, &self.layout) {
             held.unfinished = unfinished;
@@ -165,6 +167,10 @@ impl<'a, 's> Unwrapper<'a, 's> {
             time: held.time,
             level: held.level,
             service: &held.service,
+            namespace: Namespace {
+                name: &held.namespace.name,
+                is_logical: held.namespace.is_logical,
+            },
             instance: &held.instance,
             message: &held.text,
             trace: held.ids.0,
@@ -186,6 +192,8 @@ impl Held {
         (self.ids, self.unfinished, self.expect) =
             ((envelope.trace, envelope.span), unfinished, None);
         envelope.service.clone_into(&mut self.service);
+        envelope.namespace.name.clone_into(&mut self.namespace.name);
+        self.namespace.is_logical = envelope.namespace.is_logical;
         envelope.instance.clone_into(&mut self.instance);
         stream.clone_into(&mut self.stream);
         line.clone_into(&mut self.text);

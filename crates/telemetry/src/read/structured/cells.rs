@@ -4,26 +4,8 @@
 const GROUP_MARKS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 const NO_VALUE: [&str; 5] = ["n/a", "na", "null", "none", "undefined"];
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "average", "mean"];
-const UNITS: [&str; 38] = [
-    "ns",
-    "us",
-    "µs",
-    "ms",
-    "s",
-    "sec",
-    "seconds",
-    "milliseconds",
-    "m",
-    "min",
-    "h",
-    "b",
-    "bytes",
-    "kb",
-    "kib",
-    "mb",
-    "mib",
-    "gb",
-    "gib",
+/// Words in a row of units that name no unit which [`unit`] converts.
+const OTHER_UNITS: [&str; 16] = [
     "bit",
     "kbit",
     "mbit",
@@ -31,19 +13,71 @@ const UNITS: [&str; 38] = [
     "percent",
     "ratio",
     "count",
-    "cores",
     "millicores",
-    "req",
     "requests",
-    "rps",
-    "qps",
-    "ops",
     "utc",
     "text",
     "string",
     "number",
     "datetime",
+    "kb",
+    "mb",
 ];
+
+/// A unit, as a multiple of its base unit. A plain number has no base unit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Unit {
+    pub base: &'static str,
+    pub factor: f64,
+}
+
+/// The units that Grafana and `kubectl top` write after a number.
+pub fn unit(symbol: &str) -> Option<Unit> {
+    const KIB: f64 = 1024.0;
+    let per_second = symbol.strip_suffix("/s");
+    let (base, factor) = match per_second.unwrap_or(symbol).trim_end() {
+        "" | "req" | "c" | "p" | "io" | "ops" | "rps" | "qps" | "cores" => ("", 1.0),
+        "m" => ("", 1e-3),
+        "k" | "K" | "K req" | "K ops" | "kp" => ("", 1e3),
+        "M" | "Mil" | "M req" | "M ops" | "Mp" => ("", 1e6),
+        "G" | "Bil" => ("", 1e9),
+        "%" => ("percent", 1.0),
+        "ns" => ("seconds", 1e-9),
+        "us" | "µs" | "μs" => ("seconds", 1e-6),
+        "ms" | "milliseconds" => ("seconds", 1e-3),
+        "s" | "sec" | "seconds" => ("seconds", 1.0),
+        "min" | "mins" => ("seconds", 60.0),
+        "h" | "hour" | "hours" => ("seconds", 3600.0),
+        "day" | "days" => ("seconds", 86_400.0),
+        "b" => ("bits", 1.0),
+        "kb" | "Kb" => ("bits", 1e3),
+        "Mb" => ("bits", 1e6),
+        "Gb" => ("bits", 1e9),
+        "B" | "bytes" => ("bytes", 1.0),
+        "kB" | "KB" => ("bytes", 1e3),
+        "MB" => ("bytes", 1e6),
+        "GB" => ("bytes", 1e9),
+        "TB" => ("bytes", 1e12),
+        "Ki" | "KiB" => ("bytes", KIB),
+        "Mi" | "MiB" => ("bytes", KIB.powi(2)),
+        "Gi" | "GiB" => ("bytes", KIB.powi(3)),
+        "Ti" | "TiB" => ("bytes", KIB.powi(4)),
+        _ => return None,
+    };
+    let base = match (base, per_second) {
+        ("bytes", Some(_)) => "bytes_per_second",
+        ("bits", Some(_)) => "bits_per_second",
+        _ => base,
+    };
+    Some(Unit { base, factor })
+}
+
+/// `1.2` and `GiB` in `1.2 GiB`.
+pub fn split_unit(cell: &str) -> (&str, &str) {
+    let (number, symbol) =
+        cell.split_at(cell.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
+    (number, symbol.trim())
+}
 
 /// The decimal sign of a table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +91,7 @@ impl Decimal {
     /// spreadsheet writes them where the comma is taken.
     pub fn of<'a>(cells: impl Iterator<Item = &'a str>, separator: u8) -> Self {
         let mut likely = Self::Point;
-        for cell in cells {
+        for (cell, _) in cells.map(split_unit) {
             match (Self::Point.strictly(cell), Self::Comma.strictly(cell)) {
                 (None, Some(_)) if cell.contains(',') => return Self::Comma,
                 (Some(_), None) if cell.contains('.') => return Self::Point,
@@ -75,6 +109,15 @@ impl Decimal {
         self.strictly(cell).or_else(|| match self {
             Self::Point => cell.contains(',').then(|| Self::Comma.strictly(cell))?,
             Self::Comma => Self::Point.strictly(cell),
+        })
+    }
+
+    /// A number with or without a unit after it.
+    pub fn quantity(self, cell: &str) -> Option<(f64, Unit)> {
+        let plain = self.number(cell).zip(unit(""));
+        plain.or_else(|| {
+            let (number, symbol) = split_unit(cell);
+            self.number(number).zip(unit(symbol))
         })
     }
 
@@ -109,7 +152,7 @@ fn is_error(cell: &str) -> bool {
 /// It may stand in a row of units: `ms`, `[MB/s]`, `%`, `---`.
 pub fn is_unit(cell: &str) -> bool {
     let mut words = cell.split(|c: char| !c.is_alphanumeric());
-    words.all(|word| word.is_empty() || is_among(word, &UNITS))
+    words.all(|word| unit(word).is_some() || is_among(word, &OTHER_UNITS))
 }
 
 /// In the place of a time, it says that the row sums up the others.

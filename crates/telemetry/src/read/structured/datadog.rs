@@ -15,12 +15,7 @@ pub fn item(node: Node<'_>, out: &mut Out<'_>) {
     if node.get("type").text() == "spans" {
         let mut origin = Origin::of(["service", "host"].map(|key| (key, body.get(key).text())));
         origin.extend(tags(body));
-        return span(body, out.calendar).emit(
-            origin.service(),
-            origin.instance(),
-            node.range(),
-            out,
-        );
+        return span(body, out.calendar).emit(&origin, node.range(), out);
     }
     let mut entry = Entry::new(out.calendar);
     if node.get("type").text() == "event" {

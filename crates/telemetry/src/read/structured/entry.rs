@@ -95,8 +95,8 @@ impl<'a> Entry<'a> {
                 Some((key, value))
             }
             Meaning::Noise => None,
-            // `host` is as often the one that was called, which is a value worth counting.
-            Meaning::Host if key == "host" => {
+            // These as often name what was called or worked on, which is a value worth counting.
+            Meaning::Host | Meaning::Namespace if key == "host" || key == "namespace" => {
                 self.origin.offer(meaning, rank, value.clone());
                 Some((key, value))
             }
@@ -184,7 +184,7 @@ impl<'a> Entry<'a> {
     /// Without a message it is a span, or else its fields are its message.
     fn emit_fields(mut self, range: Range<usize>, out: &mut Out<'_>) {
         if let Some(draft) = self.as_span() {
-            return draft.emit(self.origin.service(), self.origin.instance(), range, out);
+            return draft.emit(&self.origin, range, out);
         }
         let message = spelled_out(&mut self.fields);
         out.record(range, self.record(&message));
@@ -227,6 +227,7 @@ impl<'a> Entry<'a> {
             time: self.time.get().copied(),
             level: self.level.get().copied().unwrap_or_default(),
             service: self.origin.service(),
+            namespace: self.origin.namespace(),
             instance: self.origin.instance(),
             message,
             detail: self.stack.get().map_or("", |(_, stack)| stack.trim_end()),

@@ -17,7 +17,7 @@ pub fn trace(node: Node<'_>, out: &mut Out<'_>) {
         node.get("processes").members().map(|(id, process)| (id, origin(process))).collect();
     for item in node.get("spans").items() {
         match processes.get(&item.get("processID").text()) {
-            Some(origin) => span(item).emit(origin.service(), origin.instance(), item.range(), out),
+            Some(origin) => span(item).emit(origin, item.range(), out),
             None => lone_span(item, out),
         }
     }
@@ -26,7 +26,7 @@ pub fn trace(node: Node<'_>, out: &mut Out<'_>) {
 /// A span that carries its own process, as Jaeger stores it in OpenSearch.
 pub fn lone_span(node: Node<'_>, out: &mut Out<'_>) {
     let origin = origin(node.get("process"));
-    span(node).emit(origin.service(), origin.instance(), node.range(), out);
+    span(node).emit(&origin, node.range(), out);
 }
 
 fn origin(process: Node<'_>) -> Origin<'_> {

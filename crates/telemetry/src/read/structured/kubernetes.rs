@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use super::json::Node;
 use super::origin::{owner, workload};
 use super::out::Out;
-use crate::record::{Field, Kind, Level, Record};
+use crate::record::{Field, Kind, Level, Namespace, Record};
 
 /// The service of what belongs to the cluster itself, such as a node.
 const CLUSTER: &str = "kubernetes";
@@ -36,13 +36,14 @@ impl<'a> Happening<'a> {
         self
     }
 
-    fn emit(&self, service: &str, instance: &str, out: &mut Out<'_>) {
+    fn emit(&self, service: &str, namespace: &str, instance: &str, out: &mut Out<'_>) {
         let (message, detail) = self.message.split_once('\n').unwrap_or((&self.message, ""));
         let record = Record {
             kind: Kind::Event,
             time: out.calendar.parse(&self.time.text()),
             level: self.level,
             service,
+            namespace: Namespace::kubernetes(namespace),
             instance,
             message,
             detail,
@@ -71,7 +72,10 @@ pub fn event(node: Node<'_>, out: &mut Out<'_>) {
     }
     let (kind, name) = (about.get("kind").text(), about.get("name").text());
     let instance = if matches!(&*kind, "Pod" | "Node") { &name } else { "" };
-    happening.emit(service(&kind, &name), instance, out);
+    // The events of a node are kept in `default`, but the node is in no namespace.
+    let namespace = about.get("namespace").or(node.at(&["metadata", "namespace"])).text();
+    let namespace = if kind == "Node" { "" } else { &namespace };
+    happening.emit(service(&kind, &name), namespace, instance, out);
 }
 
 fn service<'a>(kind: &str, name: &'a str) -> &'a str {
@@ -100,8 +104,9 @@ pub fn object(node: Node<'_>, out: &mut Out<'_>) {
         happenings.extend(container(state, last_change));
     }
     let instance = if matches!(&*kind, "Pod" | "Node") { &name } else { "" };
+    let namespace = node.at(&["metadata", "namespace"]).text();
     for happening in happenings {
-        happening.emit(service(&kind, &name), instance, out);
+        happening.emit(service(&kind, &name), &namespace, instance, out);
     }
 }
 
@@ -111,7 +116,7 @@ pub fn part(node: Node<'_>, out: &mut Out<'_>) -> bool {
     let happening = (termination(node).or_else(|| container(node, unknown)))
         .or_else(|| condition(node))
         .or_else(|| failure(node, unknown));
-    happening.map(|happening| happening.emit("", "", out)).is_some()
+    happening.map(|happening| happening.emit("", "", "", out)).is_some()
 }
 
 /// The API leaves the kind out of the items of a list.

@@ -3,6 +3,7 @@
 //! A format is known by its content, never by a file's name. The place of a record covers its own
 //! bytes, such as one span of an export, so that a pointer shows that record and no other.
 
+pub mod calls;
 mod cells;
 mod datadog;
 mod entry;
@@ -11,12 +12,14 @@ mod ids;
 mod jaeger;
 mod json;
 mod kubernetes;
+mod legend;
 mod lines;
 mod loki;
 mod names;
 mod origin;
 mod otlp;
 mod out;
+mod samples;
 mod series;
 mod shape;
 mod span;
@@ -29,10 +32,11 @@ mod zipkin;
 use std::io::{self, Read};
 
 use json::{Fault, Tape};
+pub use legend::measure_words;
 pub use origin::workload;
 use out::Out;
 pub use series::{is_counter, service_of};
-pub use span::host;
+pub use span::{full_host, host};
 pub use stream::is_fence;
 use table::Table;
 

@@ -12,6 +12,9 @@ pub enum Meaning {
     Trace,
     Span,
     Service,
+    Namespace,
+    /// OpenTelemetry's `service.namespace`.
+    ServiceGroup,
     Pod,
     Container,
     /// The program, the unit or the scrape job: the last resort for a service's name.
@@ -63,7 +66,7 @@ pub fn meaning(mut key: &str) -> Option<(Meaning, Rank)> {
 /// The field says where its record comes from.
 pub fn is_origin(key: &str) -> bool {
     use Meaning::*;
-    matches!(meaning(key), Some((Service | Pod | Container | Program | Host, _)))
+    matches!(meaning(key), Some((Service | Namespace | Pod | Container | Program | Host, _)))
 }
 
 /// A name in lower case and without separators. One that is too long to be known is empty.
@@ -140,6 +143,10 @@ fn known(name: &[u8]) -> Option<(Meaning, Rank)> {
         }
         b"statefulset" | b"daemonset" | b"workload" | b"kubedeployment" => (Service, 3),
         b"destinationworkload" | b"functionname" | b"faasname" => (Service, 4),
+        b"k8snamespacename" | b"kubernetesnamespacename" | b"kubernetesnamespace" => (Namespace, 0),
+        b"kubenamespace" | b"kubernetespodnamespace" | b"podnamespace" => (Namespace, 0),
+        b"namespace" | b"namespacename" => (Namespace, 1),
+        b"servicenamespace" => (ServiceGroup, 0),
         b"pod" | b"podname" | b"k8spodname" | b"kubernetespodname" => (Pod, 0),
         b"container" | b"containername" | b"k8scontainername" | b"kubernetescontainername" => {
             (Container, 0)

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use super::names::{self, Meaning, Rank};
+use crate::record::Namespace;
 
 /// Names that say what a container is within its pod, and nothing about the service.
 const GENERIC_CONTAINERS: [&str; 10] = [
@@ -60,6 +61,8 @@ impl<T> Best<T> {
 #[derive(Debug, Clone, Default)]
 pub struct Origin<'a> {
     service: Best<Cow<'a, str>>,
+    namespace: Best<Cow<'a, str>>,
+    group: Best<Cow<'a, str>>,
     pod: Best<Cow<'a, str>>,
     container: Best<Cow<'a, str>>,
     program: Best<Cow<'a, str>>,
@@ -87,6 +90,8 @@ impl<'a> Origin<'a> {
         }
         let best = match meaning {
             Meaning::Service => &mut self.service,
+            Meaning::Namespace if is_dns_label(&value) => &mut self.namespace,
+            Meaning::ServiceGroup => &mut self.group,
             Meaning::Pod => &mut self.pod,
             Meaning::Container if !GENERIC_CONTAINERS.contains(&&*value) => &mut self.container,
             Meaning::Program => &mut self.program,
@@ -97,7 +102,11 @@ impl<'a> Origin<'a> {
     }
 
     pub fn or(self, other: Self) -> Self {
+        // The namespace in a controller's own fields is that of the object which it works on.
+        let is_named = !self.service().is_empty();
         Self {
+            namespace: if is_named { self.namespace } else { self.namespace.or(other.namespace) },
+            group: self.group.or(other.group),
             service: self.service.or(other.service),
             pod: self.pod.or(other.pod),
             container: self.container.or(other.container),
@@ -118,9 +127,22 @@ impl<'a> Origin<'a> {
             .unwrap_or_default()
     }
 
+    pub fn namespace(&self) -> Namespace<&str> {
+        match (self.namespace.get(), self.group.get()) {
+            (Some(name), _) => Namespace::kubernetes(name),
+            (None, Some(name)) => Namespace { name, is_logical: true },
+            (None, None) => Namespace::default(),
+        }
+    }
+
     pub fn instance(&self) -> &str {
         self.pod.get().or(self.host.get()).map_or("", |name| name)
     }
+}
+
+/// Tells a Kubernetes namespace from CloudWatch's `AWS/EC2` or a class's `Shop.Cart`.
+fn is_dns_label(name: &str) -> bool {
+    name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// `checkout` for the job `shop/checkout` and for the unit `checkout.service`.

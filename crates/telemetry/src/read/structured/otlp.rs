@@ -9,21 +9,20 @@ use super::origin::Origin;
 use super::out::Out;
 use super::series::labelled;
 use super::span::{self, Draft};
-use crate::record::{Declared, Field, Level};
+use crate::record::{Declared, Field, Level, ServiceName, Subject};
 use cairn_core::time::Nanos;
 
 /// Reads what one resource sent: its spans, log records or metrics.
 pub fn resource(node: Node<'_>, out: &mut Out<'_>) {
     let labels: Vec<_> = attributes(node.get("resource")).collect();
     let origin = Origin::of(labels.iter().cloned());
-    let (service, instance) = (origin.service(), origin.instance());
     let scopes = node.members().flat_map(|(_, scopes)| scopes.items());
     for (signal, items) in scopes.flat_map(Node::members) {
         for item in items.items() {
             match &*signal {
-                "spans" => span(item).emit(service, instance, item.range(), out),
+                "spans" => span(item).emit(&origin, item.range(), out),
                 "logRecords" | "log_records" | "logs" => log(item, origin.clone(), out),
-                "metrics" => metric(item, service, instance, out),
+                "metrics" => metric(item, &origin, out),
                 _ => {}
             }
         }
@@ -127,7 +126,8 @@ fn severity(number: &str) -> Option<Level> {
 }
 
 /// A gauge or a sum is one series; a histogram or a summary is its `_count` and its `_sum`.
-fn metric(node: Node<'_>, service: &str, instance: &str, out: &mut Out<'_>) {
+fn metric(node: Node<'_>, origin: &Origin<'_>, out: &mut Out<'_>) {
+    let (service, instance) = (origin.service(), origin.instance());
     let name = node.get("name").text();
     for (kind, data) in node.members() {
         let cumulative = !matches!(
@@ -150,8 +150,9 @@ fn metric(node: Node<'_>, service: &str, instance: &str, out: &mut Out<'_>) {
                 };
                 let own = (!instance.is_empty()).then(|| ("instance".into(), instance.into()));
                 let mut series = labelled(format!("{name}{suffix}"), attributes(point).chain(own));
-                if !service.is_empty() {
-                    series.service = service.to_owned();
+                if !service.is_empty() && !matches!(series.subject, Subject::Calls { .. }) {
+                    series.subject =
+                        Subject::Service(ServiceName::new(service, origin.namespace()));
                 }
                 series.declared =
                     if grows && cumulative { Declared::Counter } else { Declared::Gauge };
@@ -173,5 +174,5 @@ pub fn tempo_summary(node: Node<'_>, out: &mut Out<'_>) {
     root.start = nanos(node.get("startTimeUnixNano"));
     root.duration_nanos =
         node.get("durationMs").number().unwrap_or(0_u64).saturating_mul(1_000_000);
-    root.emit(&node.get("rootServiceName").text(), "", node.range(), out);
+    root.emit(&Origin::of([("service", node.get("rootServiceName").text())]), node.range(), out);
 }

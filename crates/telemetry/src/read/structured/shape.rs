@@ -15,7 +15,7 @@ use crate::time::Calendar;
 const TELLING_MEMBERS: usize = 64;
 
 /// Keys that only ever hold a list of telemetry, or the way to one.
-const CERTAIN_LISTS: [&str; 7] = [
+const CERTAIN_LISTS: [&str; 8] = [
     "resourceSpans",
     "resourceLogs",
     "resourceMetrics",
@@ -23,6 +23,7 @@ const CERTAIN_LISTS: [&str; 7] = [
     "resource_logs",
     "resource_metrics",
     "logEvents",
+    "MetricDataResults",
 ];
 /// Keys under which replies keep their list, and which a log entry may have as well.
 const LIKELY_LISTS: [&str; 16] = [
@@ -40,6 +41,7 @@ enum Shape {
     ZipkinSpan,
     LokiStream,
     PrometheusSeries,
+    CloudWatchSeries,
     DatadogSeries,
     DatadogItem,
     SearchHit,
@@ -68,6 +70,7 @@ fn shape(node: Node<'_>) -> Shape {
             "localEndpoint" if node.has("traceId") => Shape::ZipkinSpan,
             "stream" if value.is_object() && node.has("values") => Shape::LokiStream,
             "metric" if value.is_object() && has_samples(node) => Shape::PrometheusSeries,
+            "Timestamps" | "Datapoints" if node.has("Label") => Shape::CloudWatchSeries,
             "pointlist" => Shape::DatadogSeries,
             "attributes" | "content" if is_datadog(node, value) => Shape::DatadogItem,
             "_source" if value.is_object() => Shape::SearchHit,
@@ -134,13 +137,14 @@ pub fn read(node: Node<'_>, out: &mut Out<'_>) {
     }
     match shape(node) {
         Shape::OtlpResource => otlp::resource(node, out),
-        Shape::OtlpSpan => otlp::span(node).emit("", "", node.range(), out),
+        Shape::OtlpSpan => otlp::span(node).emit(&Origin::default(), node.range(), out),
         Shape::TempoSummary => otlp::tempo_summary(node, out),
         Shape::JaegerTrace => jaeger::trace(node, out),
         Shape::JaegerSpan => jaeger::lone_span(node, out),
         Shape::ZipkinSpan => zipkin::spans(&[node], out),
         Shape::LokiStream => loki::stream(node, out),
         Shape::PrometheusSeries => series::prometheus(node, out),
+        Shape::CloudWatchSeries => series::cloudwatch(node, out),
         Shape::DatadogSeries => series::datadog(node, out),
         Shape::DatadogItem => datadog::item(node, out),
         Shape::SearchHit => read(node.get("_source"), out),
@@ -165,7 +169,7 @@ pub fn reread(node: Node<'_>, out: &mut Out<'_>) {
     } else if is_otlp_log || node.get("body").has("stringValue") {
         otlp::log(node, Origin::default(), out);
     } else if node.has("start_time_unix_nano") {
-        otlp::span(node).emit("", "", node.range(), out);
+        otlp::span(node).emit(&Origin::default(), node.range(), out);
     } else if !kubernetes::part(node, out) {
         read(node, out);
     }

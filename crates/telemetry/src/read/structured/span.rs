@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::ops::Range;
 
 use super::names::Folded;
-use super::origin::Best;
+use super::origin::{Best, Origin};
 use super::out::Out;
 use crate::record::{Field, Kind, Level, Record, Role, Span, SpanId, TraceId};
 use cairn_core::time::Nanos;
@@ -75,9 +75,9 @@ impl<'a> Draft<'a> {
         self.fields.push((key, value));
     }
 
-    pub fn emit(self, service: &str, instance: &str, range: Range<usize>, out: &mut Out<'_>) {
+    pub fn emit(self, origin: &Origin<'_>, range: Range<usize>, out: &mut Out<'_>) {
         let peer = match self.role {
-            Role::Client | Role::Producer => self.peer.get().map(|peer| host(peer)),
+            Role::Client | Role::Producer => self.peer.get().map(|peer| full_host(peer)),
             // Without a role, an address may be the span's own or its caller's.
             Role::Unknown => ["peer.service", "db.system"]
                 .iter()
@@ -96,8 +96,9 @@ impl<'a> Draft<'a> {
             kind: Kind::Span(span),
             time: self.start,
             level: if self.failed { Level::Error } else { Level::Unknown },
-            service,
-            instance,
+            service: origin.service(),
+            namespace: origin.namespace(),
+            instance: origin.instance(),
             message: &name,
             detail: &self.stack,
             trace: self.trace,
@@ -167,6 +168,15 @@ fn peer_rank(key: &[u8], value: &str) -> Option<u8> {
 
 /// The host in an address, a URL or Envoy's `outbound|80||host`, without the cluster's domain.
 pub fn host(address: &str) -> &str {
+    let host = full_host(address);
+    match host.split_once('.') {
+        Some((name, domain)) if domain.split('.').nth(1) == Some("svc") => name,
+        _ => host,
+    }
+}
+
+/// The same with the domain, which names the namespace.
+pub fn full_host(address: &str) -> &str {
     let address = address.split_once("://").map_or(address, |(_, rest)| rest);
     let authority = address.split(['/', '?', ';']).next().unwrap_or_default();
     let authority = authority.rsplit(['@', '|']).next().unwrap_or_default();
@@ -174,10 +184,7 @@ pub fn host(address: &str) -> &str {
         Some((host, _)) if !host.contains(':') || host.ends_with(']') => host,
         _ => authority,
     };
-    match host.split_once('.') {
-        Some((name, domain)) if domain.split('.').nth(1) == Some("svc") => name,
-        _ => host.trim_matches(['[', ']']),
-    }
+    host.trim_matches(['[', ']'])
 }
 
 #[cfg(test)]

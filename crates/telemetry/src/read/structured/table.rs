@@ -1,7 +1,6 @@
 //! CSV and TSV exports: of logs, of flattened spans, or of metrics with a column for each series.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use csv::{ReaderBuilder, StringRecord};
@@ -11,20 +10,20 @@ use super::entry::Entry;
 use super::lines::Lines;
 use super::names::{self, Folded, Meaning};
 use super::out::Out;
-use super::series::{instant, labelled};
+use super::samples::{self, Role, Samples};
+use super::series::instant;
 use super::stream::is_fence;
 use crate::read::decode::Blocks;
-use crate::record::{Place, Series, Sink};
+use crate::record::{Place, Sink};
 use crate::time::{self, Calendar, Style};
 use cairn_core::time::Nanos;
 
-const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
+pub(super) const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
 /// A title, a date range and some empty rows may stand above the header.
-const MAX_LINES_ABOVE: usize = 10;
+pub(super) const MAX_LINES_ABOVE: usize = 10;
 /// The rows that are looked at to tell what a table holds.
-const SAMPLE_ROWS: usize = 20;
-/// A column with fewer numbers for each other cell holds ids or codes, and no metric.
-const NUMBERS_PER_STRAY: usize = 4;
+const SAMPLE_ROWS: usize = 100;
+const EPOCH_DIGITS: usize = 10;
 
 /// A spreadsheet counts days from 1900. These are the years 2000 to 2099, and 1970.
 const SERIAL_DATES: std::ops::Range<f64> = 36_526.0..73_051.0;
@@ -34,13 +33,14 @@ const SERIAL_EPOCH: f64 = 25_569.0;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Table {
     separator: u8,
-    decimal: Decimal,
-    calendar: Calendar,
+    pub(super) decimal: Decimal,
+    pub(super) calendar: Calendar,
     header_line: u64,
-    columns: Vec<String>,
+    pub(super) columns: Vec<String>,
     /// The columns of a day and of a time of day, where a table splits the two.
     split_time: Option<(usize, usize)>,
-    holds_metrics: bool,
+    /// What each column holds, in a table of metrics.
+    metrics: Option<Vec<Role>>,
     dates: DateOrder,
 }
 
@@ -56,49 +56,62 @@ impl Table {
     pub fn sniff(head: &str, calendar: Calendar) -> Option<Self> {
         let starts = [0].into_iter().chain(head.match_indices('\n').map(|(at, _)| at + 1));
         starts.take(MAX_LINES_ABOVE + 1).zip(1..).find_map(|(start, line)| {
-            SEPARATORS
-                .iter()
-                .find_map(|&separator| Self::with(&head[start..], line, separator, calendar))
+            let with = |&separator| Self::with(head.split_at(start), line, separator, calendar);
+            SEPARATORS.iter().find_map(with)
         })
     }
 
     /// The table whose header is the first line of `text`, if that is one.
-    fn with(text: &str, header_line: u64, separator: u8, calendar: Calendar) -> Option<Self> {
+    fn with(
+        (above, text): (&str, &str),
+        header_line: u64,
+        separator: u8,
+        calendar: Calendar,
+    ) -> Option<Self> {
         let header =
             text.split(['\r', '\n']).next().filter(|line| line.contains(char::from(separator)))?;
-        let columns: Vec<_> = rows(header, separator).next()?.iter().map(str::to_owned).collect();
-        let has = |wanted: &[Meaning]| {
-            // A piece of JSON or logfmt, such as `{"log":"`, is no column's name.
-            let plain = columns.iter().filter(|name| !name.contains(['"', '{', '[', ':', '=']));
-            plain.filter_map(|name| meaning(name)).any(|meaning| wanted.contains(&meaning))
-        };
-        let is_header = columns.iter().filter(|name| !name.is_empty()).count() > 1
-            && has(&[Meaning::Time, Meaning::Message, Meaning::Line])
-            && !columns.iter().any(|name| calendar.parse(name).is_some());
-        if !is_header {
+        let header = rows(header, separator).next()?;
+        let titles = full_labels(above, separator).filter(|full| full.len() == header.len());
+        let mut columns: Vec<_> = titles.unwrap_or(header).iter().map(str::to_owned).collect();
+        // A small number would read as a time in 1970, but is a title such as a status code.
+        let is_time = |cell: &str| calendar.parse(cell).is_some() && cell.parse::<u16>().is_err();
+        if columns.len() < 2 || columns.iter().any(|name| is_time(name)) {
             return None;
         }
         let mut sample: Vec<_> = rows(text, separator).skip(1).take(SAMPLE_ROWS).collect();
+        // The head of a file ends anywhere, and may hold only a row or two of a wide table.
+        sample.pop_if(|last| !text.ends_with('\n') && last.len() < columns.len());
         if sample.iter().filter(|row| row.len() == columns.len()).count() * 2 < sample.len() {
             return None;
         }
+        // A piece of JSON or logfmt, such as `{"log":"`, is no column's name.
+        let plain = columns.iter().filter(|name| !name.contains(['"', '{', '[', ':', '=']));
+        let is_named = plain
+            .filter_map(|name| meaning(name))
+            .any(|meaning| matches!(meaning, Meaning::Time | Meaning::Message | Meaning::Line));
+        // CloudWatch and pandas put the times first, under `Label` or under no title.
+        let opens_with_time = |row: &StringRecord| {
+            row.get(0).is_some_and(|cell| cell.len() >= EPOCH_DIGITS && is_time(cell))
+        };
+        if !is_named && !sample.is_empty() && sample.iter().all(opens_with_time) {
+            "time".clone_into(&mut columns[0]);
+        } else if !is_named || columns.iter().filter(|name| !name.is_empty()).count() < 2 {
+            return None;
+        }
         let column = |name: &[u8]| columns.iter().position(|column| *Folded::new(column) == *name);
-        let split_time = column(b"date").zip(column(b"time"));
-        let dates = date_order(&columns, rows(text, separator));
-        let decimal = Decimal::of(sample.iter().flatten(), separator);
         let mut table = Self {
             separator,
-            decimal,
+            decimal: Decimal::of(sample.iter().flatten(), separator),
             calendar,
             header_line,
+            split_time: column(b"date").zip(column(b"time")),
+            dates: date_order(&columns, rows(text, separator)),
             columns,
-            split_time,
-            holds_metrics: false,
-            dates,
+            metrics: None,
         };
         sample.retain(table.data_rows());
-        table.holds_metrics = table.are_samples(&sample);
-        Some(table)
+        table.metrics = samples::roles(&table, &sample);
+        (is_named || table.metrics.is_some()).then_some(table)
     }
 
     /// Tells of one row after another whether it is data: not empty, and not the header, the units
@@ -120,39 +133,27 @@ impl Table {
         }
     }
 
-    /// They have only times, labels and numbers, but for a stray cell in a column of numbers.
-    fn are_samples(&self, rows: &[StringRecord]) -> bool {
-        let fits = |(index, name): (usize, &String)| match meaning(name) {
-            Some(meaning) => meaning == Meaning::Time || names::is_origin(name),
-            None if names_metric(name) => true,
-            None => {
-                let filled = rows.iter().filter_map(|row| row.get(index));
-                let (numbers, others): (Vec<_>, Vec<_>) = filled
-                    .filter(|cell| !cells::is_blank(cell))
-                    .partition(|cell| self.decimal.number(cell).is_some());
-                others.len() * NUMBERS_PER_STRAY <= numbers.len()
-            }
-        };
-        !rows.is_empty()
-            && self.columns.iter().any(|name| holds_values(name))
-            && self.columns.iter().enumerate().all(fits)
-    }
-
     pub fn read(&self, input: &mut Blocks<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
         let mut lines = Lines::new(input);
-        let mut metrics = BTreeMap::new();
+        let mut samples = None;
         let (mut splitter, mut is_data) = (Splitter::new(self.separator), self.data_rows());
         while let Some((place, text)) = lines.next_row(self.separator)? {
             let row = splitter.split(text);
-            if place.line == self.header_line && self.dates == DateOrder::Unsettled {
-                sink.problem(place, time::READ_MONTH_FIRST);
+            if place.line == self.header_line {
+                if self.dates == DateOrder::Unsettled {
+                    sink.problem(place, time::READ_MONTH_FIRST);
+                }
+                samples = self.metrics.as_ref().map(|roles| Samples::new(self, roles, row));
+            }
+            if place.line < self.header_line && is_incomplete(row) {
+                sink.problem(place, "CloudWatch returned some of these series only in part");
             }
             if place.line <= self.header_line || !is_data(row) {
                 continue;
             }
             let mut out = Out::new(sink, text, place, self.calendar);
-            if self.holds_metrics {
-                if self.add_samples(row, &mut metrics).is_some() {
+            if let Some(samples) = &mut samples {
+                if samples.add(row, text, place) {
                     continue;
                 }
                 out.problem(
@@ -162,8 +163,19 @@ impl Table {
             }
             self.emit(text, row, &mut out);
         }
-        metrics.into_values().for_each(|series| sink.series(series));
+        if let Some(samples) = samples {
+            samples.finish(sink);
+        }
         Ok(())
+    }
+
+    /// The time in a column, which for a day includes the column with its time of day.
+    pub(super) fn time(&self, row: &StringRecord, column: usize) -> Option<Nanos> {
+        let parse = |text: &str| self.spreadsheet_time(text).or_else(|| self.calendar.parse(text));
+        let split = self.split_time.filter(|&(day, clock)| column == day || column == clock);
+        split
+            .and_then(|(day, clock)| parse(&format!("{} {}", row.get(day)?, row.get(clock)?)))
+            .or_else(|| parse(row.get(column)?))
     }
 
     pub fn reread(&self, text: &str, place: Place, sink: &mut dyn Sink) {
@@ -194,16 +206,9 @@ impl Table {
 
     /// Each cell with its column's name, and a split time as one cell.
     fn cells<'a>(&'a self, row: &'a StringRecord) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
-        let joined = self.split_time.and_then(|(day, clock)| {
-            let text = format!("{} {}", row.get(day)?, row.get(clock)?);
-            Some((
-                "timestamp",
-                self.spreadsheet_time(&text)
-                    .or_else(|| self.calendar.parse(&text))?
-                    .to_string()
-                    .into(),
-            ))
-        });
+        let joined = self
+            .split_time
+            .and_then(|(day, _)| Some(("timestamp", self.time(row, day)?.to_string().into())));
         let used = self.split_time.filter(|_| joined.is_some());
         let cells = self.columns.iter().zip(row).enumerate();
         let rest =
@@ -227,37 +232,6 @@ impl Table {
         let stamp = calendar.stamp(cell.as_bytes()).filter(|stamp| stamp.style == Style::Ambiguous);
         stamp.map(|stamp| stamp.time)
     }
-
-    /// Adds the numbers of a row. Nothing if it holds more than those, so that it must be a record.
-    fn add_samples(
-        &self,
-        row: &StringRecord,
-        metrics: &mut BTreeMap<Vec<String>, Series>,
-    ) -> Option<()> {
-        let is_time = |name: &str| meaning(name) == Some(Meaning::Time);
-        let time = self
-            .cells(row)
-            .find_map(|(name, cell)| is_time(name).then(|| self.calendar.parse(&cell))?);
-        let time = time?;
-        let labels: Vec<_> = self.cells(row).filter(|(name, _)| names::is_origin(name)).collect();
-        let metric = self.cells(row).find(|(name, _)| names_metric(name)).map(|(_, cell)| cell);
-        let mut has_text = false;
-        for (column, cell) in self.cells(row).filter(|(name, _)| holds_values(name)) {
-            let value = self.decimal.number(&cell);
-            has_text |= value.is_none() && !cells::is_blank(&cell);
-            let Some(value) = value.filter(|value| value.is_finite()) else { continue };
-            let name = match &metric {
-                Some(metric) if column.eq_ignore_ascii_case("value") => metric.to_string(),
-                Some(metric) => format!("{metric}_{column}"),
-                None => column.to_owned(),
-            };
-            let key = labels.iter().map(|(_, value)| value.to_string()).chain([name.clone()]);
-            let labels = labels.iter().map(|(key, value)| ((*key).into(), value.clone()));
-            let series = metrics.entry(key.collect()).or_insert_with(|| labelled(name, labels));
-            series.points.push((time, value));
-        }
-        (!has_text).then_some(())
-    }
 }
 
 fn date_order(columns: &[String], rows: impl Iterator<Item = StringRecord>) -> DateOrder {
@@ -277,16 +251,23 @@ fn date_order(columns: &[String], rows: impl Iterator<Item = StringRecord>) -> D
     order
 }
 
-fn meaning(column: &str) -> Option<Meaning> {
-    names::meaning(column).map(|(meaning, _)| meaning)
+/// A time column that is repeated has a number after its name: `time.1`, `Time 2`.
+pub(super) fn meaning(column: &str) -> Option<Meaning> {
+    let known = |name| names::meaning(name).map(|(meaning, _)| meaning);
+    known(column).or_else(|| {
+        let (name, number) = column.rsplit_once(['.', ' ', '_'])?;
+        known(name).filter(|&meaning| meaning == Meaning::Time && number.parse::<u8>().is_ok())
+    })
 }
 
-fn holds_values(column: &str) -> bool {
-    meaning(column).is_none() && !names_metric(column)
+/// The titles in the row `Full label`, which CloudWatch writes above its header with the
+/// dimensions that the header's own titles leave out.
+fn full_labels(above: &str, separator: u8) -> Option<StringRecord> {
+    rows(above, separator).find(|row| row.get(0) == Some("Full label"))
 }
 
-fn names_metric(column: &str) -> bool {
-    matches!(&*Folded::new(column), b"metric" | b"metricname" | b"kpiname") || column == "__name__"
+fn is_incomplete(row: &StringRecord) -> bool {
+    row.get(0) == Some("StatusCode") && row.iter().skip(1).any(|status| status != "Complete")
 }
 
 fn is_empty(row: &StringRecord) -> bool {
@@ -299,7 +280,7 @@ fn builder(separator: u8) -> ReaderBuilder {
     builder
 }
 
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
+pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let rows = builder(separator).from_reader(text.as_bytes()).into_records();
     rows.flatten().filter(|row| !is_empty(row))
 }

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::record::{Declared, Kind, Record, Role, Series, SpanId};
+use crate::record::{Declared, Kind, Record, Role, Series, SpanId, Subject};
 use cairn_core::time::Nanos;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -59,6 +59,13 @@ impl Sink for Found {
 impl Found {
     fn lines(&self) -> Vec<&str> {
         self.records.iter().map(|record| &*record.line).collect()
+    }
+}
+
+fn service(series: &Series) -> &str {
+    match &series.subject {
+        Subject::Service(service) => &service.name,
+        _ => "",
     }
 }
 
@@ -197,7 +204,10 @@ fn a_span_fails_by_status_or_by_code_and_names_its_peer() {
     ]));
     let expected = ["Unknown web/ GET /a", "Error web/ b", "Error web/ c", "Error web/ pay"];
     assert_eq!(found.lines(), expected.map(|line| format!("{T} {line}")));
-    assert_eq!(found.records[1].span, Some((Some(SpanId(1)), 500, Role::Client, "cart".into())));
+    assert_eq!(
+        found.records[1].span,
+        Some((Some(SpanId(1)), 500, Role::Client, "cart.shop.svc".into()))
+    );
     assert_eq!(found.records[1].fields[0], "http.status_code=502");
     assert_eq!(found.records[3].fields, ["db.system=redis", "exception.type=Timeout"]);
     assert_eq!(found.records[3].detail, "at f");
@@ -216,9 +226,9 @@ fn otlp_logs_and_metrics_share_a_file() {
                          "scopeMetrics": [{"metrics": [{"name": "calls", "sum": sum}]}]}]});
     let found = file(&format!("{logs}\n{metrics}\n"));
     assert_eq!(found.lines(), [format!("{T} Error cart/cart-0 lost")]);
-    let Series { name, service, declared, points, .. } = &found.series[0];
+    let series @ Series { name, declared, points, .. } = &found.series[0];
     assert_eq!(
-        (&**name, &**service, *declared, points[0].1),
+        (&**name, service(series), *declared, points[0].1),
         ("calls", "cart", Declared::Counter, 7.0)
     );
 }
@@ -280,8 +290,8 @@ fn a_series_is_about_the_pod_and_not_its_reporter() {
         json!({"__name__": "restarts_total", "service": "kube-state-metrics", "pod": "cart-0"});
     let values = json!([[SECONDS as f64 + 0.25, "1"], [SECONDS + 15, "NaN"]]);
     let found = document(&json!({"data": {"result": [{"metric": metric, "values": values}]}}));
-    let Series { service, declared, points, .. } = &found.series[0];
-    assert_eq!((&**service, *declared), ("cart", Declared::Nothing));
+    let series @ Series { declared, points, .. } = &found.series[0];
+    assert_eq!((service(series), *declared), ("cart", Declared::Nothing));
     assert_eq!(points, &[(Nanos(SECONDS * 1_000_000_000 + 250_000_000), 1.0)]);
 }
 
@@ -291,7 +301,7 @@ fn a_declared_type_says_what_is_a_counter() {
         "# TYPE a counter\na{job=\"x\",p=\"}\\\"\",q=\"\x1c\"} 3 1714979289000\n# TYPE b_total gauge\nb_total 1e3\n",
     );
     let [a, b] = &found.series[..] else { panic!("{found:?}") };
-    assert_eq!((a.declared, &*a.service, &*a.labels[1].1), (Declared::Counter, "x", "}\""));
+    assert_eq!((a.declared, service(a), &*a.labels[1].1), (Declared::Counter, "x", "}\""));
     assert_eq!(a.points, [(Nanos(SECONDS * 1_000_000_000), 3.0)]);
     assert_eq!((b.declared, b.points[0].1), (Declared::Gauge, 1000.0));
 }
@@ -345,8 +355,8 @@ fn tables_hold_spans_and_metrics_too() {
         Some((Some(SpanId(1)), 1_500_000, Role::Unknown, String::new()))
     );
     let metrics = file(&format!("Time;pod;cpu\n{T};cart-0;0,5\n{T};cart-0;2\n"));
-    let [Series { name, service, points, .. }] = &metrics.series[..] else { panic!("{metrics:?}") };
-    assert_eq!((&**name, &**service, points[0].1, points.len()), ("cpu", "cart", 0.5, 2));
+    let [series @ Series { name, points, .. }] = &metrics.series[..] else { panic!("{metrics:?}") };
+    assert_eq!((&**name, service(series), points[0].1, points.len()), ("cpu", "cart", 0.5, 2));
 }
 
 #[test]

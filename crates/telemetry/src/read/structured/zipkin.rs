@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::ids::{span_id, trace_id};
 use super::jaeger::micros;
 use super::json::Node;
+use super::origin::Origin;
 use super::out::Out;
 use super::span::{Draft, role};
 use crate::record::{Role, SpanId, TraceId};
@@ -30,7 +31,12 @@ pub fn spans<'a>(spans: &[Node<'a>], out: &mut Out<'_>) {
             }
         }
         let local = node.get("localEndpoint");
-        draft.emit(&local.get("serviceName").text(), &local.get("ipv4").text(), node.range(), out);
+        let origin = Origin::of([
+            ("service", local.get("serviceName").text()),
+            ("host", local.get("ipv4").text()),
+            ("namespace", node.at(&["tags", "k8s.namespace.name"]).text()),
+        ]);
+        draft.emit(&origin, node.range(), out);
     }
 }
 

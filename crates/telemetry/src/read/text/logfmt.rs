@@ -39,6 +39,9 @@ impl Header<'_, '_> {
                 "service" | "service.name" | "service_name" | "app" => record.service = value,
                 "hostname" if record.instance.is_empty() => record.instance = value,
                 _ => {
+                    if key == "namespace" {
+                        record.namespace.name = value;
+                    }
                     unclaimed.get_or_insert(rest);
                     add_field(self.fields, (key.into(), value.into()));
                 }

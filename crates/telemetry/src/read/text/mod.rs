@@ -178,6 +178,7 @@ pub(super) fn within<'a>(envelope: &Record<'a>, inner: &Record<'a>) -> Record<'a
         time: envelope.time.or(inner.time),
         level: if inner.level == Level::Unknown { envelope.level } else { inner.level },
         service: either(envelope.service, inner.service),
+        namespace: if envelope.service.is_empty() { inner.namespace } else { envelope.namespace },
         instance: either(envelope.instance, inner.instance),
         trace: envelope.trace.or(inner.trace),
         span: envelope.span.or(inner.span),
