@@ -1,5 +1,17 @@
-//! Index in, views and a diagnosis out.
+//! Index and cluster in, views and a diagnosis out.
+//!
+//! ```text
+//! evidence ─> analyzers ─> findings ─> rank ─> diagnosis ─> view::changes
+//!                 └── detect ──┘
+//! ```
+//!
+//! `detect` is the one change detector, for the analyzers and the views. `thresholds` holds every
+//! number that decides a result. `docs/causes.md` gives the method.
 
-pub mod compare;
+mod analyzers;
+mod detect;
+mod evidence;
 mod quantile;
+mod rank;
+mod thresholds;
 pub mod view;

@@ -63,6 +63,12 @@ pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("a constant pattern is valid")
 }
 
+/// As [`pattern`], for several that are matched in one pass.
+#[expect(clippy::expect_used, reason = "the patterns are constants, and a test uses them")]
+pub fn patterns(sources: impl IntoIterator<Item = String>) -> regex::RegexSet {
+    regex::RegexSet::new(sources).expect("constant patterns are valid")
+}
+
 /// An estimate of the tokens in `text`. Telemetry is dense in digits and punctuation, which
 /// tokenizers cut finer than prose, so this counts runs instead of dividing the length.
 pub fn tokens(text: &str) -> usize {

@@ -1,5 +1,6 @@
 //! What the ranking makes of the findings: a root cause and the chain from it to the symptom.
 
+mod advice;
 mod wording;
 
 use std::fmt;
@@ -25,7 +26,7 @@ pub struct Diagnosis {
     pub incident: Option<Interval>,
     /// The time that the incident was compared with.
     pub baseline: Vec<TimeRange>,
-    /// What the first suspect logged once, just before its trouble began.
+    /// What came before the first suspect's trouble and may have set it off: a change, a warning.
     pub preceding: Vec<Finding>,
     /// Findings outside the chain that a suspect accounts for.
     pub explained: Vec<Effect>,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Condition;
+
 /// How many of some trials had a property.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proportion {
@@ -37,6 +39,7 @@ pub struct ErrorText {
     pub reason: Option<String>,
     /// Such as `ConnectException` or `OOMKilled`.
     pub error_type: Option<String>,
+    pub condition: Option<Condition>,
 }
 
 /// Some of a set of durations are long.

@@ -1,11 +1,13 @@
 //! What an analyzer finds: an entity, what is wrong with it, since when, and on what basis.
 
+mod condition;
 mod figures;
 mod violation;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
+pub use condition::Condition;
 pub use figures::{ErrorText, Measure, MetricShift, Occurrences, Proportion, Slowdown, Step};
 pub use violation::{Impact, Rule, Setting, Violation};
 
@@ -130,6 +132,11 @@ pub enum Problem {
     Changed {
         message: String,
         count: u64,
+    },
+    /// The workloads on this node are in trouble, and those on other nodes are not.
+    SharedNode {
+        here: Proportion,
+        elsewhere: Proportion,
     },
     Violation(Box<Violation>),
 }

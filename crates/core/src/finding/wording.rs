@@ -25,6 +25,7 @@ impl Finding {
             Problem::Metric(shift) => shift.measure.into(),
             Problem::Stopped { .. } => "stop or restart",
             Problem::Changed { .. } => "deploy",
+            Problem::SharedNode { .. } => "shared node",
             Problem::Violation(violation) => match violation.rule {
                 Rule::Resolves => "broken reference",
                 Rule::Selects => "selects nothing",
@@ -94,6 +95,11 @@ impl fmt::Display for Finding {
             }
             Problem::Stopped { error, count } => times(error.to_string(), *count),
             Problem::Changed { message, count } => times(format!("\"{message}\""), *count),
+            Problem::SharedNode { here, elsewhere } => format!(
+                "{} workloads on it are slow or fail by themselves (on other nodes {})",
+                here.describe(false),
+                elsewhere.describe(false),
+            ),
             Problem::Violation(violation) => violation.statement.clone(),
         })
     }

@@ -1,0 +1,323 @@
+//! Warnings and errors in logs.
+//!
+//! Every window has ERROR lines, and some come in bursts all day. What counts is a burst beyond
+//! anything that the same statement did before. Without a baseline, it is an error that makes up
+//! much of what a service writes, or whose words no healthy system uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cairn_core::entity::Entity;
+use cairn_core::facts::Signal;
+use cairn_core::finding::{Basis, Condition, ErrorText, Occurrences, Problem};
+use cairn_core::time::{Interval, Nanos, TimeRange};
+use cairn_core::{error_words, text};
+use cairn_telemetry::index::{Entry, Template, TemplateId};
+use cairn_telemetry::mine::ValueKind;
+use cairn_telemetry::record::Level;
+
+use super::{Observation, Role};
+use crate::detect::{self, Burst, Episode};
+use crate::evidence::Evidence;
+use crate::evidence::datastores::Datastore;
+use crate::evidence::samples::{self, Sample};
+use crate::evidence::traffic::RequestId;
+use crate::evidence::vocabulary::{self, Topic};
+use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
+use crate::thresholds::{RESOLUTION, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
+
+/// The raw text is read for this many templates: those that changed, then the commonest.
+const MOST_READ: usize = 150;
+
+/// A template of warnings or errors, and how it changed.
+struct Candidate<'a> {
+    template: &'a Template,
+    /// From 0 to 1: how much its level says.
+    gravity: f64,
+    /// Its records that lie in requests.
+    carriers: Vec<(RequestId, Entry<'a>)>,
+    change: Option<(Change, f64)>,
+}
+
+enum Change {
+    /// Among these requests.
+    InRequests(Episode, Vec<RequestId>),
+    InTime(Burst),
+}
+
+pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
+    let mut writers = BTreeMap::<&Entity, Writer>::new();
+    let mut candidates = BTreeMap::new();
+    for template in evidence.index.templates_of(Signal::Logs, None) {
+        let gravity = gravity(evidence, template);
+        let writer = writers.entry(evidence.entities.get(template.service)).or_default();
+        writer.add(evidence, template, gravity.is_none());
+        let candidate = |gravity| Candidate { template, gravity, carriers: vec![], change: None };
+        candidates.extend(gravity.map(|gravity| (template.id, candidate(gravity))));
+    }
+    for (id, request) in evidence.traffic.requests.iter().enumerate() {
+        for &entry in request.records.iter().filter(|entry| !entry.is_span()) {
+            candidates.entry(entry.template().id).and_modify(|one| one.carriers.push((id, entry)));
+        }
+    }
+    let writer = |template: &Template| &writers[evidence.entities.get(template.service)];
+
+    let mut candidates: Vec<_> = candidates.into_values().collect();
+    for one in &mut candidates {
+        one.change =
+            one.by_request(evidence).unwrap_or_else(|| one.by_time(evidence, writer(one.template)));
+    }
+    let priority = |one: &Candidate| {
+        let size = one.change.as_ref().map_or(0.0, |change| change.1);
+        one.gravity * (size + FAINT * (one.template.count() as f64).ln_1p())
+    };
+    candidates.sort_by(|a, b| priority(b).total_cmp(&priority(a)));
+    candidates.truncate(MOST_READ);
+
+    let records: Vec<_> = candidates.iter().map(|one| one.records(evidence)).collect();
+    let samples = samples::read(evidence.index, &records);
+    let observations =
+        (candidates.iter().zip(records).zip(samples)).filter_map(|((one, records), sample)| {
+            let changed = one.as_a_change(evidence, &sample.error);
+            let standing = one.as_standing(evidence, writer(one.template), &sample);
+            // A change also says when it began, so it is preferred unless it says far less.
+            let found = changed
+                .filter(|changed| changed.severity() >= standing.severity() / 2.0)
+                .unwrap_or(standing);
+            let during = |entry: &Entry| {
+                entry
+                    .time()
+                    .zip(found.finding.when)
+                    .is_some_and(|(time, when)| when.range.contains(time))
+            };
+            let requests =
+                one.carriers.iter().filter(|(_, entry)| during(entry)).map(|&(id, _)| id).collect();
+            // An error about a call to nobody known is still more likely an effect than a cause.
+            let specificity =
+                if sample.is_about_a_call() && !is_grave(&sample.error) { STRONG } else { 1.0 };
+            let found = found.showing(Some(*records.first()?));
+            Some(Observation { requests, specificity, sample: Some(sample), ..found })
+        });
+    observations.collect()
+}
+
+/// `None` for a routine line.
+fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
+    let has_slot = |kind| template.slots.iter().filter(move |slot| slot.kind == kind);
+    match template.level {
+        Level::Error | Level::Fatal => Some(CONCLUSIVE),
+        // A flood of 404s is more often a scanner than a lost route.
+        Level::Warn if vocabulary::is_access_line(&template.text) => {
+            let mut commonest = has_slot(ValueKind::Status).filter_map(|slot| slot.tallies.first());
+            Some(if commonest.any(|status| &*status.value == "404") { WEAK } else { MODERATE })
+        }
+        // A warning is by its author's word not yet a failure.
+        Level::Warn => Some(MODERATE),
+        _ if vocabulary::is_alarming(template) => Some(STRONG),
+        // The lines of a traced request are judged as its steps.
+        _ if template.count() <= FEW as u64
+            || evidence.index.has(template.service, Signal::Traces) =>
+        {
+            None
+        }
+        // Servers file failed handshakes, waits for locks and slow queries as information.
+        _ => {
+            let is_slow_log = text::mentions(&template.text, "slow")
+                || Datastore::of(evidence.index.name(template.service)).is_some()
+                    && has_slot(ValueKind::Duration).next().is_some();
+            (is_slow_log || error_words::is_alarming(&template.text)).then_some(SUGGESTIVE)
+        }
+    }
+}
+
+fn is_grave(error: &ErrorText) -> bool {
+    error.condition.is_some_and(Condition::is_exhaustion)
+}
+
+/// What one entity logged.
+#[derive(Default)]
+struct Writer {
+    range: Option<TimeRange>,
+    routine: Vec<TemplateId>,
+    /// Its routine lines, apart from probes.
+    work: u64,
+}
+
+impl Writer {
+    fn add(&mut self, evidence: &Evidence, template: &Template, is_routine: bool) {
+        let range = evidence.index.entries(template.id).timed().period();
+        self.range = self.range.into_iter().chain(range).reduce(TimeRange::join);
+        if is_routine {
+            self.routine.push(template.id);
+            self.work += if Topic::Probe.is_in(&template.text) { 0 } else { template.count() };
+        }
+    }
+
+    /// From when its errors would have been seen. A file may start later than the others, but one
+    /// that holds only errors starts with the first of them.
+    fn observed_since(&self) -> Nanos {
+        self.range.filter(|_| !self.routine.is_empty()).unwrap_or(TimeRange::ALL).from
+    }
+
+    /// The factor by which it did more work during a burst than before: errors that keep their
+    /// share through a daily peak are no change.
+    fn load_growth(&self, evidence: &Evidence, burst: &Burst) -> f64 {
+        let lines = |range| -> f64 {
+            self.routine
+                .iter()
+                .map(|&id| evidence.index.entries(id).within(range).len() as f64)
+                .sum()
+        };
+        let during = burst.interval.range;
+        let before = lines(TimeRange { from: self.observed_since(), to: during.from });
+        let expected = before * during.seconds().max(RESOLUTION) / burst.baseline_seconds;
+        if before > 0.0 { (lines(during) / expected).max(1.0) } else { 1.0 }
+    }
+}
+
+impl<'a> Candidate<'a> {
+    /// Counts against the requests that could have written the line, so that more traffic, or an
+    /// operation that the baseline never used, is no change. `None` if it is not a request's line.
+    fn by_request(&self, evidence: &Evidence) -> Option<Option<(Change, f64)>> {
+        let (traffic, count) = (&evidence.traffic, self.template.count() as usize);
+        let traced = self.carriers.iter().filter(|(id, _)| traffic.requests[*id].is_traced());
+        if count <= FEW || ((traced.count() * traffic.stride) as f64) < STRONG * count as f64 {
+            return None;
+        }
+        let writers: BTreeSet<_> = self.carriers.iter().map(|&(id, _)| id).collect();
+        let endpoints: BTreeSet<_> =
+            writers.iter().map(|&id| traffic.requests[id].first().template().id).collect();
+        let mut ids: Vec<_> = endpoints
+            .iter()
+            .filter_map(|id| traffic.endpoints.get(id))
+            .flatten()
+            .copied()
+            .collect();
+        ids.sort_by_key(|&id| traffic.requests[id].time);
+        Some(traffic.episode(&evidence.timeline, &ids, |id| writers.contains(&id)).map(|episode| {
+            let size = episode.effect_of_errors(&evidence.timeline);
+            (Change::InRequests(episode, ids), size)
+        }))
+    }
+
+    fn by_time(&self, evidence: &Evidence, writer: &Writer) -> Option<(Change, f64)> {
+        let entries = evidence.index.entries(self.template.id).timed();
+        let times: Vec<_> = entries.filter_map(Entry::time).collect();
+        let burst = detect::burst(&evidence.timeline, writer.observed_since(), &times)?;
+        let size = burst.effect(&evidence.timeline, writer.load_growth(evidence, &burst));
+        Some((Change::InTime(burst), size))
+    }
+
+    /// The records to read: from the change, if it has one that matters.
+    fn records(&self, evidence: &Evidence<'a>) -> Vec<Entry<'a>> {
+        let all = evidence.index.entries(self.template.id);
+        let changed = self.change.as_ref().filter(|change| change.1 > NEGLIGIBLE).map(|change| {
+            all.within(match &change.0 {
+                Change::InRequests(episode, _) => episode.interval.range,
+                Change::InTime(burst) => burst.interval.range,
+            })
+        });
+        samples::spread(changed.filter(|records| records.len() > 0).unwrap_or(all))
+    }
+
+    /// A few errors, and warnings of any number, need not mean that anybody was harmed.
+    fn role(&self, count: usize, error: &ErrorText) -> Role {
+        let is_felt = self.gravity >= STRONG && (count > FEW || is_grave(error));
+        if is_felt { Role::Symptom } else { Role::Fault }
+    }
+
+    fn as_a_change(&self, evidence: &Evidence<'a>, error: &ErrorText) -> Option<Observation<'a>> {
+        let (change, size) = self.change.as_ref()?;
+        let entity = evidence.entity(self.template.service);
+        let errors = |seen| Problem::Errors { error: error.clone(), seen };
+        let gravity = if is_grave(error) { self.gravity.max(STRONG) } else { self.gravity };
+        match change {
+            Change::InRequests(episode, ids) => {
+                let subject = (entity, errors(evidence.occurrences(episode)));
+                let found =
+                    Observation::of_episode(evidence, subject, (episode, size * gravity), |n| {
+                        ids[n]
+                    });
+                Some(Observation { role: self.role(episode.hits.len(), error), ..found })
+            }
+            Change::InTime(burst) => {
+                let count = burst.run.len();
+                // A first-ever error needs no count, if it is of a sort that would worry a reader.
+                let alone = match self.template.level {
+                    _ if count as u64 != self.template.count() => 0.0,
+                    _ if is_grave(error) => STRONG,
+                    Level::Fatal => STRONG * UNSEEN_FOR.of(burst.baseline_seconds),
+                    _ if error.error_type.is_some() => {
+                        SUGGESTIVE * UNSEEN_FOR.of(burst.baseline_seconds)
+                    }
+                    _ => WEAK * UNSEEN_FOR.of(burst.baseline_seconds),
+                };
+                let is_alone = alone > size * detect::certainty(burst.significance);
+                let (size, significance) =
+                    if is_alone { (alone, CERTAIN) } else { (*size, burst.significance) };
+                let seconds = burst.interval.range.seconds();
+                let seen = Occurrences::Count {
+                    count: count as u64,
+                    seconds,
+                    baseline: Some(burst.usual.ceil() as u64),
+                };
+                let effect = gravity * size * evidence.timeline.timeliness(burst.interval);
+                let found = Observation::new(
+                    entity,
+                    errors(seen),
+                    Some(burst.interval),
+                    self.role(count, error),
+                    effect,
+                );
+                Some(Observation { significance, ..found })
+            }
+        }
+    }
+
+    /// Judged without a baseline.
+    fn as_standing(
+        &self,
+        evidence: &Evidence<'a>,
+        writer: &Writer,
+        sample: &Sample,
+    ) -> Observation<'a> {
+        let (count, error) = (self.template.count(), &sample.error);
+        let range = evidence.index.entries(self.template.id).timed().period();
+        // Errors at a start that stopped while the work went on are over.
+        let when = range.zip(writer.range).map(|(range, written)| {
+            let patience = (4.0 * range.seconds() / count as f64).max(NEAR / 2.0);
+            Interval { range, ongoing: range.to.seconds_until(written.to) <= patience }
+        });
+        let timing = when.map_or(1.0, |when| {
+            let is_asked_about = evidence.timeline.begins_as_told(when.range);
+            let is_current = if when.ongoing || is_asked_about { 1.0 } else { WEAK };
+            let is_old = evidence.timeline.predates_trouble(when.range) && !is_grave(error);
+            evidence.timeline.timeliness(when) * is_current * if is_old { WEAK } else { 1.0 }
+        });
+        let share = count as f64 / (count + writer.work) as f64;
+        // A log that holds only errors does not say how much went well.
+        let is_one_sided = writer.routine.is_empty() && evidence.index.services().len() > 1;
+        let dominance = DOMINANCE.of(share).min(if is_one_sided { SUGGESTIVE } else { 1.0 });
+        let is_named =
+            evidence.question.states_symptom && evidence.question.names(&sample.texts[0]);
+        let (size, role) = match self.gravity {
+            _ if is_grave(error) && count > FEW as u64 => (STRONG, Role::Symptom),
+            gravity if is_grave(error) => (gravity.min(STRONG), self.role(1, error)),
+            gravity if is_named => (gravity * dominance.max(STRONG), Role::Fault),
+            gravity if share > STRONG && !writer.routine.is_empty() => {
+                (gravity * dominance, self.role(count as usize, error))
+            }
+            gravity => (gravity * dominance, Role::Fault),
+        };
+        let seconds = range.map_or(0.0, TimeRange::seconds);
+        let problem = Problem::Errors {
+            error: error.clone(),
+            seen: Occurrences::Count { count, seconds, baseline: None },
+        };
+        // Of several replicas, only one writes it.
+        let is_one_replica = self.template.only_instance.is_some() && count > FEW as u64;
+        let size = if is_one_replica { size.max(self.gravity * MODERATE) } else { size };
+        let basis = if is_one_replica { Basis::Peer } else { Basis::Invariant };
+        Observation::new(evidence.entity(self.template.service), problem, when, role, size * timing)
+            .on(basis)
+    }
+}

@@ -1,0 +1,75 @@
+//! A service, or one of its regular log lines, that fell silent while the others went on.
+//!
+//! A dead process reports nothing. But a file may also just end early, and a service that nobody
+//! calls is quiet too, so silence says little until somebody complains about the service.
+
+use std::collections::BTreeMap;
+
+use cairn_core::facts::Signal;
+use cairn_core::finding::Problem;
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::{Entry, ServiceId, Template};
+
+use super::{Observation, Role};
+use crate::detect;
+use crate::evidence::traffic::Hop;
+use crate::evidence::{Evidence, vocabulary};
+use crate::thresholds::{MANY, WEAK};
+
+pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
+    let index = evidence.index;
+    let mut written = BTreeMap::<ServiceId, Vec<&Template>>::new();
+    for template in index.templates().iter().filter(|template| template.signal != Signal::Events) {
+        written.entry(template.service).or_default().push(template);
+    }
+    // A line within requests is judged against those, as a step. This is for loops and workers.
+    let of_line = |template: &&Template| {
+        let records = index.entries(template.id).timed();
+        let is_routine = records.len() > MANY
+            && records.get(0)?.trace().is_none()
+            && !vocabulary::is_alarming(template);
+        is_routine
+            .then(|| silence(evidence, Some(evidence.wording(template.id)), records.collect()))?
+    };
+    let found = written.into_iter().flat_map(|(service, templates)| {
+        let records = templates.iter().flat_map(|template| index.entries(template.id).timed());
+        let whole = silence(evidence, None, records.collect());
+        match whole.filter(|found| {
+            found.finding.when.is_some_and(|when| !is_idle(evidence, service, when.range))
+        }) {
+            Some(whole) => vec![whole],
+            None => templates.iter().filter_map(of_line).collect(),
+        }
+    });
+    found.collect()
+}
+
+/// Whether a service is known to be called, and nobody tried to meanwhile.
+fn is_idle(evidence: &Evidence, service: ServiceId, range: TimeRange) -> bool {
+    let mut edges = evidence.traffic.hops.iter().filter(|(edge, _)| edge.1 == service).peekable();
+    let is_in_vain = |hop: &Hop| hop.to.is_none() && range.contains(hop.time);
+    edges.peek().is_some() && !edges.any(|(_, hops)| hops.iter().any(is_in_vain))
+}
+
+fn silence<'a>(
+    evidence: &Evidence<'a>,
+    line: Option<String>,
+    mut records: Vec<Entry<'a>>,
+) -> Option<Observation<'a>> {
+    records.sort_by_cached_key(|entry| entry.time());
+    let times: Vec<_> = records.iter().filter_map(|entry| entry.time()).collect();
+    let pause = detect::pause(&evidence.timeline, &times)?;
+    let last = records[pause.after];
+    if evidence.index.unread(last.service()).any(|unread| unread.contains(pause.interval.range.to))
+    {
+        return None;
+    }
+    let problem =
+        Problem::Silence { line, seconds: pause.seconds, longest_pause: pause.longest_before };
+    let (entity, effect) =
+        (evidence.entity(last.service()), WEAK * evidence.timeline.timeliness(pause.interval));
+    Some(
+        Observation::new(entity, problem, Some(pause.interval), Role::Fault, effect)
+            .showing(Some(last)),
+    )
+}

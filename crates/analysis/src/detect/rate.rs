@@ -1,0 +1,125 @@
+//! Events that come far more often than before, or stop coming.
+
+use std::ops::Range;
+
+use cairn_core::time::{Interval, Nanos, TimeRange};
+
+use super::Timeline;
+use super::significance::{clustering, dense_runs};
+use crate::thresholds::{COUNT, MANY, NOVELTY, RESOLUTION, SILENCE_FACTOR, STRONG};
+
+#[derive(Debug, Clone)]
+pub struct Burst {
+    /// The positions of its events.
+    pub run: Range<usize>,
+    pub interval: Interval,
+    pub significance: f64,
+    /// The most events that an equally long time of the baseline held, or would at its mean rate.
+    /// Some errors come in bursts all day, so the mean alone is not enough.
+    pub usual: f64,
+    /// The recorded seconds before it.
+    pub baseline_seconds: f64,
+}
+
+impl Burst {
+    /// From 0 to 1: how much it matters if the events are errors, and the work that could have
+    /// produced them grew by `load_growth`.
+    pub fn effect(&self, timeline: &Timeline, load_growth: f64) -> f64 {
+        let count = self.run.len() as f64;
+        let many = COUNT.of(count);
+        timeline.persistence(self.interval).max(STRONG * many)
+            * f64::midpoint(many, 1.0)
+            * NOVELTY.of(1.0 - self.usual * load_growth / count)
+    }
+}
+
+/// The best burst among events at `times`, in order, whose writer has been observed from `since`.
+pub fn burst(timeline: &Timeline, since: Nanos, times: &[Nanos]) -> Option<Burst> {
+    let coverage = &timeline.coverage;
+    let elapsed = |time: Nanos| coverage.elapsed(time) - coverage.elapsed(since);
+    let positions: Vec<_> = times.iter().map(|&time| elapsed(time)).collect();
+    let separated: Vec<_> = times.iter().map(|&t| elapsed(t) + coverage.barrier(t)).collect();
+    let total = elapsed(TimeRange::ALL.to).max(RESOLUTION);
+    let rates = [0.2, 1.1, 2.0, 8.0].map(|factor| factor * times.len() as f64 / total);
+
+    let runs = rates.into_iter().flat_map(|rate| dense_runs(&separated, rate));
+    let bursts = runs.filter_map(|run| {
+        let seconds = (positions[run.end - 1] - positions[run.start]).max(RESOLUTION);
+        let baseline_seconds = positions[run.start].min(elapsed(timeline.baseline_end()));
+        let before = positions.partition_point(|&position| position < baseline_seconds);
+        let part = seconds / (seconds + baseline_seconds);
+        let significance = clustering(run.len(), before, part) - (total / seconds).log10();
+        let range = TimeRange { from: times[run.start], to: times[run.end - 1] };
+        let interval = timeline.interval(range, run.len());
+        let burst = Burst { run, interval, significance, usual: 0.0, baseline_seconds };
+        (baseline_seconds > RESOLUTION).then_some((burst, before, seconds))
+    });
+    let merit = |burst: &Burst| burst.significance.max(0.1) * timeline.timeliness(burst.interval);
+    let (burst, before, seconds) = bursts.max_by(|a, b| merit(&a.0).total_cmp(&merit(&b.0)))?;
+
+    let baseline = &positions[..before];
+    let within =
+        |start: usize| baseline.partition_point(|&p| p <= baseline[start] + seconds) - start;
+    let busiest = (0..before).map(within).max().unwrap_or(0) as f64;
+    Some(Burst { usual: busiest.max(before as f64 * seconds / burst.baseline_seconds), ..burst })
+}
+
+/// A time without any event, where events used to come regularly.
+#[derive(Debug, Clone, Copy)]
+pub struct Pause {
+    /// The position of the last event before it.
+    pub after: usize,
+    pub interval: Interval,
+    pub seconds: f64,
+    pub longest_before: f64,
+}
+
+/// The timeliest pause among events at `times`, in order.
+pub fn pause(timeline: &Timeline, times: &[Nanos]) -> Option<Pause> {
+    let coverage = &timeline.coverage;
+    let end = coverage.ranges().next_back()?.to;
+    let gaps = times.iter().zip(times.iter().skip(1).chain([&end])).enumerate();
+    let pauses = gaps.scan(0.0_f64, |longest, (after, (&from, &to))| {
+        let seconds = coverage.elapsed(to) - coverage.elapsed(from);
+        let longest_before = std::mem::replace(longest, longest.max(seconds));
+        let interval = Interval { range: TimeRange { from, to }, ongoing: to == end };
+        Some(Pause { after, interval, seconds, longest_before })
+    });
+    pauses
+        .skip(MANY)
+        .filter(|pause| {
+            pause.seconds >= (SILENCE_FACTOR * pause.longest_before).max(2.0 * RESOLUTION)
+        })
+        .max_by(|a, b| timeline.timeliness(a.interval).total_cmp(&timeline.timeliness(b.interval)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::timeline::tests::{second, timeline};
+    use super::*;
+
+    fn effect(since: i64, seconds: impl Iterator<Item = i64>) -> f64 {
+        let (timeline, times) = (timeline(&[(0, 1200)], None), Vec::from_iter(seconds.map(second)));
+        burst(&timeline, second(since), &times).map_or(0.0, |burst| burst.effect(&timeline, 1.0))
+    }
+
+    #[test]
+    fn errors_that_begin_midway_are_a_burst_unless_their_file_begins_there() {
+        assert_eq!(effect(0, (800..1200).step_by(5)), 1.0);
+        assert_eq!(effect(798, (800..1200).step_by(5)), 0.0);
+    }
+
+    #[test]
+    fn steady_errors_and_errors_that_stop_are_no_burst() {
+        assert_eq!([effect(0, (0..1200).step_by(5)), effect(0, (0..600).step_by(5))], [0.0; 2]);
+    }
+
+    #[test]
+    fn a_pause_is_measured_against_the_longest_before_it() {
+        let found = |step, end| {
+            let times: Vec<_> = (0..end).step_by(step).map(second).collect();
+            pause(&timeline(&[(0, 1200)], None), &times).map(|pause| pause.seconds.round())
+        };
+        assert_eq!([found(5, 1101), found(30, 1101)], [Some(100.0), None]);
+    }
+}

@@ -1,0 +1,59 @@
+//! What the analyzers look at: the index and the cluster, in terms of entities and requests.
+
+pub mod datastores;
+mod entities;
+pub mod hosts;
+mod question;
+pub mod samples;
+pub mod traffic;
+pub mod vocabulary;
+
+use cairn_core::entity::Entity;
+use cairn_core::graph::{Graph, Relation};
+use cairn_core::text;
+use cairn_core::time::Nanos;
+use cairn_kube::Cluster;
+use cairn_telemetry::index::{Index, ServiceId, TemplateId};
+use entities::Entities;
+pub use question::Question;
+use traffic::Traffic;
+
+use crate::detect::Timeline;
+
+/// How much of a template or a name a finding repeats.
+const NAME_CHARS: usize = 110;
+
+pub struct Evidence<'a> {
+    pub index: &'a Index,
+    pub cluster: &'a Cluster,
+    pub timeline: Timeline,
+    pub traffic: Traffic<'a>,
+    pub entities: Entities,
+    pub question: Question,
+}
+
+impl<'a> Evidence<'a> {
+    /// `at` is about when the trouble began. It may be late, or missing.
+    pub fn new(index: &'a Index, cluster: &'a Cluster, at: Option<Nanos>, question: &str) -> Self {
+        let entities = Entities::of(index, cluster);
+        let question = Question::read(question, entities.all());
+        let (timeline, traffic) = (Timeline::of(index, at), Traffic::of(index));
+        Self { index, cluster, timeline, traffic, entities, question }
+    }
+
+    pub fn entity(&self, service: ServiceId) -> Entity {
+        self.entities.get(service).clone()
+    }
+
+    /// A template's text, as a finding repeats it.
+    pub fn wording(&self, template: TemplateId) -> String {
+        text::one_line(self.index.template(template).shown_text(), NAME_CHARS)
+    }
+
+    /// Adds who calls whom, by traces and by what the files declare.
+    pub fn add_calls(&self, graph: &mut Graph) {
+        for &(caller, callee) in self.traffic.hops.keys().chain(self.index.declared_calls()) {
+            graph.add(self.entity(caller), Relation::Calls, self.entity(callee));
+        }
+    }
+}
