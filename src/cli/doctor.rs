@@ -101,8 +101,8 @@ async fn check_model(host: &Host, settings: &Settings) -> Finding {
                 part: Part::Task,
                 text: "Call the tool ping now.".to_owned(),
             }],
-            reminder: None,
             reply_tokens: REPLY_TOKENS.min(settings.reply_tokens()),
+            ..Window::default()
         };
         let started = Instant::now();
         let reply = model.reply(&window, &|_| {}).await.map_err(|error| error.to_string())?;

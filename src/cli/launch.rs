@@ -10,7 +10,7 @@ use super::host::Host;
 use super::options::Subject;
 use super::trust;
 use crate::prompts;
-use cairn_agent::{Agent, Memory, Parts};
+use cairn_agent::{Agent, Parts, Precedents};
 use cairn_investigator::Investigator;
 use cairn_model::{Model, Redacting, Remote};
 use cairn_redact::Keys;
@@ -122,7 +122,7 @@ impl Host {
         log.hide(keys.clone());
         let model = self.model(&settings, &log.state().results, keys.clone())?;
         let prompts = prompts::load(&self.home.config.join("prompts"))?;
-        let memory = Memory::of(self.store.list()?, log.folder().id());
+        let precedents = Precedents::of(self.store.list()?, log.folder().id());
         let mut toolbox = Toolbox::new(SharedCatalog::new(log.state().catalog_to_resume()));
         let options =
             Options { catalog: toolbox.catalog.clone(), ..Options::new(&task, &settings) };
@@ -141,7 +141,7 @@ impl Host {
             log.append(Event::Notice(problem.clone()))?;
         }
         toolbox.add(Arc::new(skills));
-        Ok(Parts { model, toolbox, prompts, memory })
+        Ok(Parts { model, toolbox, prompts, precedents })
     }
 
     /// The servers in `file`, and those in the configuration, which only a model can put to use.

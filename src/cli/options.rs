@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::config::Config;
 use super::console::UsageError;
 use super::when::When;
+use cairn_core::text;
 use cairn_platform::http::parse_url;
 use cairn_session::{BUILTIN, ClearPolicy, Feature, Settings, Task};
 use cairn_sources::Alert;
@@ -24,7 +25,7 @@ pub struct Subject {
     /// A file or folder of logs, traces, metrics or events; may be repeated
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
-    /// About when the trouble began: 20m ago, 14:05 or RFC 3339; without it cairn finds the onset
+    /// About when the trouble began: 20m ago, 14:05 or RFC 3339; without it, a time in the question, or cairn finds the onset
     #[arg(long, value_name = "TIME")]
     pub at: Option<When>,
     /// Start from an alert: a webhook's payload, - for standard input, or firing or firing:NAME to ask Alertmanager
@@ -50,12 +51,16 @@ impl Subject {
 
     pub fn task(&self, question: String, settings: Settings) -> anyhow::Result<Task> {
         let alert = self.alert.as_ref();
+        let at = self.start().or_else(|| {
+            let when: When = text::times_in(&question).next()?.as_str().parse().ok()?;
+            Some(when.resolve(&self.from, Timestamp::now()))
+        });
         Ok(Task {
             question: match alert {
                 Some(alert) => format!("{question} {}", alert.question()).trim_start().to_owned(),
                 None => question,
             },
-            at: self.start(),
+            at,
             service: alert.and_then(|alert| alert.service.clone()),
             paths: absolute_paths(&self.from)?,
             settings,

@@ -35,7 +35,7 @@ pub fn json(id: &SessionId, state: &State) -> Value {
 
 /// The answer to the last question, or the verdict, and a line of figures.
 pub fn plain(id: &SessionId, state: &State) -> String {
-    let body = match answer(state).filter(|_| state.concluded || !state.settings.plan) {
+    let body = match answer(state).filter(|_| state.may_answer_in_prose()) {
         Some(answer) => answer.to_owned(),
         None => verdict(&state.verdict.clone().unwrap_or_default()),
     };
@@ -107,7 +107,7 @@ fn figures(state: &State) -> String {
         text::plural(totals.clears.into(), "clear"),
         format!("peak context {} tokens", text::short(totals.peak_context_tokens)),
     ];
-    if !checklist.0.is_empty() {
+    if !checklist.0.is_empty() && !state.is_plain_answer() {
         parts.insert(0, format!("checklist {}/{}", checklist.score(), checklist.0.len()));
     }
     if state.settings.model != cairn_session::BUILTIN {

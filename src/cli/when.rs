@@ -87,7 +87,7 @@ fn last_before(limit: Timestamp, time: Time, zone: &TimeZone) -> Option<Timestam
     on(today).filter(|&instant| instant <= limit).or_else(|| on(today.yesterday().ok()?))
 }
 
-/// The time of the last record in the files. A stream can be read only once, and is left alone.
+/// The time of the last record or sample in the files. A stream can be read only once, and is left alone.
 fn latest(paths: &[PathBuf]) -> Option<Timestamp> {
     #[derive(Default)]
     struct Latest(Option<Nanos>);
@@ -95,7 +95,9 @@ fn latest(paths: &[PathBuf]) -> Option<Timestamp> {
         fn record(&mut self, record: &Record<'_>) {
             self.0 = self.0.max(record.time);
         }
-        fn series(&mut self, _: Series) {}
+        fn series(&mut self, series: Series) {
+            self.0 = self.0.max(series.points.iter().map(|point| point.0).max());
+        }
         fn problem(&mut self, _: Place, _: &str) {}
     }
     let stored: Vec<_> =

@@ -201,7 +201,8 @@ impl Story {
 
     fn narrate_end(&mut self, ending: &Ending, verdict: Option<&Verdict>) {
         // A run that was cut short is about to go on; its interim verdict is not shown.
-        let is_final = !matches!(ending, Ending::Interrupted | Ending::Failed(_));
+        let is_final = !matches!(ending, Ending::Interrupted | Ending::Failed(_))
+            && !self.state.is_plain_answer();
         if let Some(verdict) =
             verdict.filter(|&new| is_final && self.state.verdict.as_ref() != Some(new))
         {

@@ -169,7 +169,7 @@ fn wrong_usage_and_a_refusing_server_give_no_scorecard() {
     assert!(sandbox.failure(1, &args).contains("401"));
 }
 
-/// Prints the table of docs/clearing-results.md when run with `--nocapture`.
+/// Prints the table of docs/figures.md when run with `--nocapture`.
 #[test]
 fn over_60_steps_both_policies_repay_their_cache_misses() {
     let sandbox = sandbox();

@@ -15,6 +15,7 @@ mod long_runs;
 mod mcp;
 mod mcp_serve;
 mod patterns;
+mod questions;
 mod redaction;
 mod report;
 mod resume;

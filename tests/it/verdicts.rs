@@ -1,10 +1,10 @@
 //! What it takes for a verdict to be accepted.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::open_rows;
 use crate::support::script::*;
 use crate::support::server::Reply;
+use crate::support::{Sandbox, open_rows};
 
 fn ending_in(verdict: Reply) -> Vec<Reply> {
     let mut script = thorough();
@@ -84,7 +84,7 @@ fn an_invented_quote_or_suspect_is_sent_back_and_never_reaches_the_verdict() {
         (blame("orders", ORIGIN_QUOTE, "r1", ORIGIN_QUOTE), "stands in r2, not in r1", "evidence"),
         (
             blame("order-db", ORIGIN_QUOTE, "r2", ORIGIN_QUOTE),
-            "The nearest service is orders",
+            "The nearest valid names: orders, gateway",
             "suspects",
         ),
     ];
@@ -182,4 +182,110 @@ fn an_earlier_session_with_the_same_signature_is_a_lead_and_not_evidence() {
     let requests = server.requests();
     assert!(!requests[0].contains(id) && requests[1].contains(&format!("Session {id} of")));
     assert_eq!(outcome["verdict"]["evidence"], json!([]));
+}
+
+/// A confirmed verdict on `orders` that cites `r2`, with some fields replaced.
+fn verdict_with(fields: Value) -> Reply {
+    let mut verdict = json!({
+        "symptom": "gateway fails with 504", "cause": "orders throws PoolExhaustedException",
+        "suspects": ["orders"], "confidence": "confirmed", "gaps": ["no traces, metrics or events"],
+        "evidence": [{"pointer": "r2", "quote": ORIGIN_QUOTE}],
+    });
+    verdict.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    Reply::call("conclude", verdict)
+}
+
+#[test]
+fn confirmed_needs_a_chain_from_the_suspect_to_the_symptom() {
+    let link = |entity| json!({"entity": entity, "finding": "fails", "pointer": "r1"});
+    for (chain, confidence) in [
+        (json!([]), "probable"),
+        (json!([link("orders")]), "probable"),
+        (json!([link("gateway"), link("orders")]), "probable"),
+        (json!([link("orders"), link("gateway")]), "confirmed"),
+    ] {
+        let verdict = verdict_with(json!({"chain": chain, "fix": "raise pool.max"}));
+        let (sandbox, server) = (incident(), by_turn(ending_in(verdict)));
+        let verdict = &run(&sandbox, &server, &[])["verdict"];
+        assert_eq!((&verdict["confidence"], &verdict["chain"]), (&json!(confidence), &chain));
+        let is_explained = verdict["gaps"].to_string().contains("no unbroken chain");
+        assert_eq!(is_explained, confidence == "probable");
+        assert!(sandbox.stdout(&["show", "last"]).contains("Fix       raise pool.max\n"));
+    }
+}
+
+#[test]
+fn the_host_fills_the_chain_from_the_diagnosis_and_every_output_shows_it() {
+    let notes = note("504s at gateway: orders, PoolExhaustedException", &["r2"]);
+    let script =
+        [Reply::call("changes", json!({})), logs_of("orders"), notes, verdict_with(json!({}))];
+    let sandbox = incident();
+    let outcome = run(&sandbox, &by_turn(script), &[]);
+    let root = &outcome["verdict"]["chain"][0];
+    assert_eq!(
+        (&root["entity"], &root["pointer"]),
+        (&json!("orders"), &json!("r1")),
+        "{outcome:#}"
+    );
+    assert!(root["finding"].as_str().unwrap().contains(ORIGIN_QUOTE));
+    assert!(sandbox.stdout(&["show", "last"]).contains("Chain     1. orders: "));
+    for report in [&["report", "last"][..], &["report", "last", "--html"]] {
+        assert!(sandbox.stdout(report).contains("From cause to symptom"));
+    }
+}
+
+#[test]
+fn what_a_refusal_offers_is_accepted() {
+    let sandbox = incident();
+    sandbox.write("logs/billing.log", "2025-03-04T14:00:00Z INFO ready\n");
+    let evidence = json!([{"pointer": "r1", "quote": "upstream timed out"}]);
+    let gaps = json!(["no traces, metrics or events", "Origin named: I ran out of time"]);
+    let server = by_turn([
+        logs_of("gateway"),
+        logs_of("billing"),
+        note("gateway 504s; orders throws", &["r1"]),
+        verdict_with(json!({"evidence": evidence})),
+        verdict_with(json!({"evidence": evidence, "gaps": gaps})),
+    ]);
+    let outcome = run(&sandbox, &server, &[]);
+    let requests = server.requests();
+    assert!(requests[4].last_result().contains(r#"add "Origin named: why" to gaps"#));
+    assert_eq!((&outcome["verdict"]["confidence"], requests.len()), (&json!("probable"), 5));
+}
+
+#[test]
+fn the_reminder_keeps_to_the_diagnosis_and_does_not_ask_for_it_again() {
+    let changes = || Reply::call("changes", json!({}));
+    let server =
+        by_turn([changes(), logs_of("gateway"), note("gateway 504s", &["r2"]), undetermined()]);
+    run(&incident(), &server, &[]);
+    assert!(server.requests()[3].contains("call log_patterns(service=orders)"));
+
+    let (calm, server) = (Sandbox::new(), by_turn([changes(), undetermined()]));
+    calm.write("logs/orders.log", "2025-03-04T14:00:00Z INFO ready\n");
+    run(&calm, &server, &[]);
+    let reminder = &server.requests()[1];
+    assert!(reminder.contains("no suspect yet") && !reminder.contains("; call changes"));
+}
+
+#[test]
+fn a_quoted_series_of_the_suspects_node_counts_as_infrastructure() {
+    let sandbox = incident();
+    let series = |name, service| json!({"metric": {"__name__": name, "service": service}, "values": [[1741096800, "1"], [1741097100, "9"]]});
+    let result = [series("node_load1", "node-3"), series("process_open_fds", "orders")];
+    let reply = json!({"status": "success", "data": {"resultType": "matrix", "result": result}});
+    sandbox.write("logs/range.json", reply.to_string());
+    let evidence = json!([{"pointer": "r1", "quote": "node_load1"}]);
+    let verdict = verdict_with(json!({"evidence": evidence, "confidence": "undetermined"}));
+    let server = by_turn([Reply::call("metrics", json!({"service": "node-3"})), verdict]);
+    assert!(!open_rows(&run(&sandbox, &server, &[])).contains(&"infrastructure_checked"));
+}
+
+#[test]
+fn an_undetermined_run_never_has_a_full_checklist() {
+    let unsure = verdict_with(json!({"confidence": "undetermined"}));
+    let server = by_turn(ending_in(unsure));
+    for flags in [&[][..], &["--max-steps", "6"]] {
+        assert!(open_rows(&run(&incident(), &server, flags)).contains(&"symptom_is_not_cause"));
+    }
 }

@@ -16,10 +16,10 @@ use cairn_session::{
 };
 use cairn_tools::{Effect, Output, ToolError, Toolset};
 
-/// More calls than this in one turn are a model running away.
+/// More calls than this in one turn mean that the model is out of control.
 const CALLS_IN_A_STEP: usize = 32;
 
-/// A tool at work. Dropping it abandons the call.
+/// A running call. Dropping it abandons the call.
 struct Running(JoinSet<Result<Output, ToolError>>);
 
 impl Running {
@@ -54,7 +54,7 @@ impl Agent {
     }
 
     /// After a crash or an interrupt, nobody knows whether a call that may change something has run.
-    pub(super) fn write_off_risky_calls(&mut self) -> Result<(), StoreError> {
+    pub(super) fn abandon_unsafe_calls(&mut self) -> Result<(), StoreError> {
         for call in self.state().unanswered() {
             if self.effect(&call) != Effect::ReadOnly {
                 self.refuse(

@@ -1,15 +1,20 @@
 //! The grounding guard: each quote must stand in the result that it cites, and each suspect in the
 //! telemetry.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use regex::Regex;
 
+use super::diagnosed::{self, Diagnosed};
 use super::host::unknown_result;
 use cairn_core::text;
-use cairn_session::{Evidence, Log, Origin, Suspect, ToolResult};
-use cairn_tools::host::Citation;
+use cairn_session::{Evidence, Link, Log, Origin, State, Suspect, ToolResult};
+use cairn_tools::host::{Citation, LinkArgs};
 
 /// A shorter quote stands in nearly any result, and so shows nothing.
 const QUOTE_CHARS: usize = 3;
+const SUGGESTIONS: usize = 3;
 
 /// The citation as evidence, with the quote spaced as the result spaces it.
 pub(super) fn evidence(log: &Log, citation: &Citation) -> Result<Evidence, String> {
@@ -42,22 +47,60 @@ pub(super) fn evidence(log: &Log, citation: &Citation) -> Result<Evidence, Strin
 /// such as a database, must at least be named in a result.
 pub(super) fn suspect(log: &Log, name: &str) -> Result<Suspect, String> {
     let (state, name) = (log.state(), name.trim());
-    let services = &state.inventory.services;
-    if let Some(known) = services.keys().find(|known| known.eq_ignore_ascii_case(name)) {
-        return Ok(Suspect::service(known));
+    if let Some(diagnosed) = Diagnosed::named(state, name) {
+        return Ok(diagnosed.suspect());
     }
+    let service = entity(log, name)?;
+    let is_kind = |kind: &str| kind.starts_with(|c: char| c.is_ascii_uppercase());
+    Ok(match service.split_once('/') {
+        Some((kind, own)) if is_kind(kind) && !state.inventory.services.contains_key(&service) => {
+            Suspect { service: own.to_owned(), object: Some(service) }
+        }
+        _ => Suspect::service(&service),
+    })
+}
+
+/// A link must name a known entity and cite a result. Its finding is in the model's own words.
+pub(super) fn link(log: &Log, link: &LinkArgs) -> Result<Link, String> {
+    let state = log.state();
+    let cited = link.pointer.parse().ok().and_then(|id| state.result(id));
+    let pointer = cited.ok_or_else(|| unknown_result(state, &link.pointer))?.result.id;
+    Ok(Link { entity: entity(log, link.entity.trim())?, finding: link.finding.clone(), pointer })
+}
+
+fn entity(log: &Log, name: &str) -> Result<String, String> {
+    let state = log.state();
+    let known = state.inventory.services.keys().find(|known| known.eq_ignore_ascii_case(name));
     let names = |result: &ToolResult| {
         search(log, result, |text| text::mentions(text, name).then_some(())).is_some()
     };
-    if !state.settings.features.grounding
-        || state.results.iter().any(|tracked| names(&tracked.result))
-    {
-        return Ok(Suspect::service(name));
+    let is_grounded = || state.results.iter().any(|tracked| names(&tracked.result));
+    match known {
+        Some(known) => Ok(known.clone()),
+        None if !state.settings.features.grounding || is_grounded() => Ok(name.to_owned()),
+        None => {
+            let nearest = Some(nearest(state, name).join(", ")).filter(|names| !names.is_empty());
+            let hint = nearest.map(|names| format!(". The nearest valid names: {names}"));
+            let name = text::one_line(name, 60);
+            Err(format!("{name:?} is not in the telemetry{}", hint.unwrap_or_default()))
+        }
     }
-    let nearest =
-        services.keys().min_by_key(|known| strsim::levenshtein(known, text::prefix(name, 100)));
-    let hint = nearest.map(|known| format!(". The nearest service is {known}")).unwrap_or_default();
-    Err(format!("the suspect {:?} is not in the telemetry{hint}", text::one_line(name, 60)))
+}
+
+/// The known names that a text such as `the orders database` holds, then those spelled most like it.
+fn nearest(state: &State, name: &str) -> Vec<String> {
+    let name = text::prefix(name, 100).to_lowercase();
+    let objects = diagnosed::all(state).map(|one| one.suspect());
+    let objects = objects.map(|suspect| suspect.object.unwrap_or(suspect.service));
+    let known: BTreeSet<_> = state.inventory.services.keys().cloned().chain(objects).collect();
+    let mut known = Vec::from_iter(known);
+    known.sort_by_cached_key(|known| {
+        let known = known.to_lowercase();
+        let likeness = strsim::jaro_winkler(&known, &name);
+        (!name.contains(&known) && !known.contains(&name), Reverse((likeness * 1e3) as u32))
+    });
+    known.truncate(SUGGESTIONS);
+    known
 }
 
 fn pattern(quote: &str) -> Option<Regex> {
@@ -65,8 +108,8 @@ fn pattern(quote: &str) -> Option<Regex> {
     (quote.trim().chars().count() >= QUOTE_CHARS).then(|| Regex::new(&words.join(r"\s+")).ok())?
 }
 
-/// Looks through what a result holds of the system under investigation. Runbooks, summaries and a
-/// first line that only repeats what was asked for are not that.
+/// Searches the telemetry in a result. Runbooks, summaries and a heading that repeats the call's
+/// arguments are skipped, because a model can put words into those.
 fn search<T>(log: &Log, result: &ToolResult, find: impl Fn(&str) -> Option<T>) -> Option<T> {
     if !matches!(result.origin, Origin::Telemetry | Origin::External) {
         return None;

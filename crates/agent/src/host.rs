@@ -59,6 +59,7 @@ fn plan(PlanArgs { mut steps }: PlanArgs) -> Result<Answer, ToolError> {
 }
 
 fn model_note(state: &State, args: NoteArgs) -> Result<Answer, ToolError> {
+    let text = args.full_text();
     let results = args
         .results
         .iter()
@@ -70,10 +71,10 @@ fn model_note(state: &State, args: NoteArgs) -> Result<Answer, ToolError> {
         .map(|pointer| pointer.parse::<NoteId>());
     let supersedes =
         supersedes.transpose().map_err(|error| ToolError(format!("supersedes: {error}")))?;
-    note(state, &args.text, results, supersedes).map(Answer::Noted).map_err(ToolError)
+    note(state, &text, results, supersedes).map(Answer::Noted).map_err(ToolError)
 }
 
-/// The next note, if it is sound. It exists only once it has been recorded.
+/// The next note, if it is valid. It exists only once it has been recorded.
 pub(super) fn note(
     state: &State,
     text: &str,
@@ -94,7 +95,7 @@ pub(super) fn note(
     if let Some(unknown) = supersedes.filter(|id| state.note(*id).is_none()) {
         return Err(format!("there is no note {unknown} to supersede"));
     }
-    // A correction speaks for what the old note cited, so that no marker quotes what was withdrawn.
+    // A correction also cites what the old note cited, so that no marker quotes what was withdrawn.
     let inherited =
         supersedes.and_then(|old| state.note(old)).into_iter().flat_map(|old| &old.results);
     results.extend(inherited);

@@ -1,15 +1,17 @@
 //! The loop that runs an investigation, and the checks that it holds a verdict to.
 //!
 //! The loop keeps no progress of its own: what comes next is a function of the stored state
-//! ([`course::next`]), so a session goes on after a crash exactly as it would have without one.
+//! ([`next::decide`]), so a session goes on after a crash exactly as it would have without one.
 
 mod calls;
+mod chain;
 mod checklist;
-mod course;
+mod diagnosed;
 mod grounding;
 mod host;
-mod memory;
+mod next;
 mod operator;
+mod precedents;
 mod probe;
 mod repeats;
 mod request;
@@ -20,14 +22,14 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use cairn_context::Window;
 use cairn_model::Model;
 use cairn_session::{
-    Activity, Briefing, Command, Ending, Event, Log, Speaker, State, StoreError, Update,
+    Activity, Briefing, Command, Ending, Event, Log, Speaker, State, StoreError, Update, Verdict,
 };
 use cairn_tools::Toolbox;
 pub use checklist::restates;
-use course::Next;
 pub use host::{Handled, handle};
-pub use memory::Memory;
+use next::Next;
 use operator::Operator;
+pub use precedents::Precedents;
 pub use probe::Probe;
 
 #[derive(Debug, Clone)]
@@ -45,7 +47,7 @@ pub struct Parts {
     pub model: Box<dyn Model>,
     pub toolbox: Toolbox,
     pub prompts: Prompts,
-    pub memory: Memory,
+    pub precedents: Precedents,
 }
 
 pub struct Agent {
@@ -57,7 +59,7 @@ pub struct Agent {
     last_window: Option<Window>,
 }
 
-/// Why the loop left the work at hand.
+/// Why the loop stopped.
 #[derive(Debug)]
 enum Halt {
     End(Ending),
@@ -122,7 +124,7 @@ impl Agent {
             return Ok(());
         }
         self.survey()?;
-        self.write_off_risky_calls()?;
+        self.abandon_unsafe_calls()?;
         loop {
             match self.advance().await {
                 Ok(()) => {}
@@ -136,14 +138,14 @@ impl Agent {
         self.answer_calls().await?;
         // A call may have fetched more, or reached a source that was down.
         self.survey()?;
-        self.assess()?;
-        self.catch_up()?;
-        match course::next(self.state()) {
+        self.assess(verdict::as_given(self.state()).as_ref())?;
+        self.run_queued_commands()?;
+        match next::decide(self.state()) {
             Next::End(ending) => Err(Halt::End(ending)),
             Next::Nudge => Ok(self.say(Speaker::Host, self.parts.prompts.nudge.clone())?),
             Next::Ask => {
-                self.hold().await?;
-                if let Some(lead) = self.parts.memory.lead(self.log.state()) {
+                self.wait_while_paused().await?;
+                if let Some(lead) = self.parts.precedents.lead(self.log.state()) {
                     self.say(Speaker::Host, lead)?;
                 }
                 self.ask().await
@@ -178,18 +180,21 @@ impl Agent {
         self.record(Event::Indexed { changes: catalog.changes_since(recorded), catalog })
     }
 
-    fn assess(&mut self) -> Result<(), StoreError> {
+    fn assess(&mut self, verdict: Option<&Verdict>) -> Result<(), StoreError> {
         let state = self.state();
-        let checklist = checklist::assess(state, verdict::as_given(state).as_ref());
+        let checklist = checklist::assess(state, verdict);
         if checklist == state.checklist { Ok(()) } else { self.record(Event::Assessed(checklist)) }
     }
 
     fn end(&mut self, ending: Ending) -> Result<(), StoreError> {
-        self.write_off_risky_calls()?;
+        self.abandon_unsafe_calls()?;
         for call in self.state().unanswered() {
             self.refuse(&call, "the operator interrupted this call".to_owned())?;
         }
         let verdict = (!self.state().concluded).then(|| verdict::so_far(self.state(), &ending));
+        if verdict.is_some() {
+            self.assess(verdict.as_ref())?;
+        }
         self.record(Event::Ended { ending, verdict })
     }
 
@@ -212,7 +217,7 @@ impl Agent {
     }
 }
 
-/// A watcher that has left is no reason to stop.
+/// The loop goes on when nobody watches any more.
 fn tell(updates: Option<&UnboundedSender<Update>>, update: Update) {
     if let Some(updates) = updates {
         let _ = updates.send(update);

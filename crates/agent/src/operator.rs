@@ -78,7 +78,7 @@ impl Operator {
 
 impl Agent {
     /// Carries out the commands that waited for the end of a step.
-    pub(super) fn catch_up(&mut self) -> Result<(), StoreError> {
+    pub(super) fn run_queued_commands(&mut self) -> Result<(), StoreError> {
         while let Some(command) = self.operator.waiting.pop_front() {
             if let Some(event) = event_for(self.state(), command) {
                 self.record(event)?;
@@ -88,14 +88,14 @@ impl Agent {
     }
 
     /// Waits before a step for as long as the operator has paused.
-    pub(super) async fn hold(&mut self) -> Result<(), Halt> {
+    pub(super) async fn wait_while_paused(&mut self) -> Result<(), Halt> {
         self.operator.during(async {}).await?;
-        self.catch_up()?;
+        self.run_queued_commands()?;
         while self.operator.pace == Pace::Paused {
             self.show(Activity::Paused);
             let command = self.operator.next().await;
             self.operator.take(command)?;
-            self.catch_up()?;
+            self.run_queued_commands()?;
         }
         if self.operator.pace == Pace::OneStep {
             self.operator.pace = Pace::Paused;
@@ -107,7 +107,7 @@ impl Agent {
     pub(super) async fn idle(&mut self) -> Result<bool, StoreError> {
         self.operator.pace = Pace::Running;
         loop {
-            self.catch_up()?;
+            self.run_queued_commands()?;
             if self.state().ending.is_none() {
                 return Ok(true);
             }
@@ -141,7 +141,7 @@ impl Agent {
     }
 }
 
-/// What a command comes to. One that cannot be carried out becomes a notice that says why.
+/// The event for a command. One that cannot be carried out becomes a notice that says why.
 fn event_for(state: &State, command: Command) -> Option<Event> {
     let tracked = |id: ResultId| state.result(id).ok_or_else(|| format!("There is no result {id}"));
     let event = match command {

@@ -26,8 +26,8 @@ impl Agent {
                 part: Part::Task,
                 text: self.parts.prompts.probe.clone(),
             }],
-            reminder: None,
             reply_tokens: state.settings.reply_tokens(),
+            ..Window::default()
         };
         let mut probe = Probe::default();
         for turn in 0..TURNS {
@@ -39,6 +39,7 @@ impl Agent {
             let call = Call { id: format!("probe{turn:04}"), ..call };
             let (part, text) = if call.name == "read_notes" {
                 probe.read_notes = true;
+                window.contents.notes = Window::of(state).contents.notes;
                 (Part::Notes, render::notes(&state.notes))
             } else {
                 (Part::Error, "Error: only read_notes is available.".to_owned())

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use cairn_context::render;
-use cairn_session::{Answer, Call, Origin, State, Step, Tracked};
+use cairn_session::{Answer, BUILTIN, Call, Origin, State, Step, Tracked};
 use cairn_tools::schema;
 
 /// This many steps in a row that bring nothing new are a loop.
@@ -29,12 +29,14 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
     let in_window = state.is_in_window(tracked);
     let reusable = match tracked.result.origin {
         Origin::Skill => true,
+        // It repeats a call only for data that the earlier result no longer gives it.
+        _ if state.settings.model == BUILTIN => false,
         _ if !state.settings.features.caching => false,
         // A recall is asked for again because its text has left the window again.
         Origin::Recall(_) => in_window,
         Origin::External if is_outdated(state, tracked, writes) => false,
         Origin::Telemetry if tracked.step < state.surveyed_after => false,
-        // A source that failed deserves another try.
+        // A source that failed is tried again.
         _ => tracked.result.facts.gaps.iter().all(|gap| {
             state.inventory.gaps.contains(gap) && !state.inventory.failed.contains(&gap.source)
         }),
@@ -55,7 +57,7 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
     reusable.then_some(Answer::Repeated { result: id, text })
 }
 
-/// An outside system moves on while the operator is away, and with every call that writes to it.
+/// A result from an outside system is stale after a pause for the operator, or after a write.
 fn is_outdated(state: &State, tracked: &Tracked, writes: impl Fn(&Call) -> bool) -> bool {
     let is_later_write = |(call, answer): (&Call, Option<&Answer>)| {
         matches!(answer, Some(Answer::Result(later)) if later.id > tracked.result.id)

@@ -1,12 +1,14 @@
-//! Accepting a verdict, sending it back, and what stands in for one when a run ends without.
+//! Accepting a verdict, sending it back, and the verdict of a run that ends without one.
 
-use super::{checklist, grounding};
+use super::checklist::{self, Outcome};
+use super::diagnosed::Diagnosed;
+use super::{chain, grounding};
 use cairn_core::text;
-use cairn_session::{Answer, Check, Confidence, Ending, Log, Row, State, Suspect, Verdict};
+use cairn_session::{Answer, Confidence, Ending, Log, Row, State, Verdict};
 use cairn_tools::host::ConcludeArgs;
 
-/// After this many refusals in one leg a verdict is taken for what it is worth, so that no model is
-/// trapped in a loop.
+/// After this many refusals for one question, a verdict is accepted at a lower confidence, so that
+/// no model is trapped in a loop.
 const REFUSALS: usize = 2;
 /// The host's own additions to a verdict's gaps start with this, and the model's never do.
 const HOST_GAP: &str = "cairn: ";
@@ -28,125 +30,168 @@ pub(super) fn judge(log: &Log, args: ConcludeArgs) -> Answer {
     if verdict.suspects.is_empty() && faults.is_empty() {
         faults.push("no suspect is named".to_owned());
     }
-    let checklist = checklist::assess(state, Some(&verdict));
-    let open: Vec<_> = checklist.open().filter(|check| !is_owned_up_to(check, &verdict)).collect();
-    let mut reasons = faults.clone();
-    reasons.extend(
-        open.iter().map(|check| format!("{} is open: {}", check.row.title(), check.detail)),
-    );
-
-    let refusals = state
-        .leg()
-        .flat_map(|step| &step.answers)
-        .filter(|answer| matches!(answer, Some(Answer::Refused(_))));
-    if !reasons.is_empty() && refusals.count() < REFUSALS {
-        return Answer::Refused(format!(
-            "The verdict is not accepted yet.\n- {}\nMend this and call conclude again, say in gaps what cannot be \
-             checked, or conclude as undetermined.",
-            reasons.join("\n- ")
-        ));
+    let is_unbroken = complete(state, &mut verdict);
+    let (mut open, mut limits, mut any_open) = (Vec::new(), Vec::new(), false);
+    for (row, outcome) in checklist::evaluate(state, Some(&verdict)) {
+        any_open |= outcome.is_open();
+        match outcome {
+            Outcome::Open(detail) if !is_admitted(row, &verdict) => open.push((row, detail)),
+            Outcome::Unclosable(detail) => limits.push(detail),
+            _ => {}
+        }
     }
-    let ceiling = if !faults.is_empty() || is_unfounded(&open) {
-        Confidence::Undetermined
-    } else if checklist.open().next().is_some() {
-        Confidence::Probable
-    } else {
-        Confidence::Confirmed
-    };
-    verdict.confidence = verdict.confidence.min(ceiling);
-    accept(state, verdict, reasons)
+    if (!faults.is_empty() || !open.is_empty()) && may_refuse(state) {
+        return Answer::Refused(refusal(&faults, &open));
+    }
+
+    if !faults.is_empty() || doubts_the_cause(&open) {
+        verdict.confidence = Confidence::Undetermined;
+    } else if verdict.confidence == Confidence::Confirmed && (any_open || !is_unbroken) {
+        verdict.confidence = Confidence::Probable;
+        let broken = "no unbroken chain leads from the cause to the symptom";
+        limits.extend((!is_unbroken).then(|| broken.to_owned()));
+    }
+    faults.extend(open.iter().map(|(row, detail)| format!("{} is open: {detail}", row.title())));
+    faults.extend(limits);
+    accept(state, verdict, faults)
 }
 
-/// The verdict without what the telemetry does not carry, and a sentence for each thing left out.
+/// The verdict without what the telemetry does not support, and a sentence for each thing removed.
 fn ground(log: &Log, args: ConcludeArgs) -> (Verdict, Vec<String>) {
-    let ConcludeArgs { symptom, cause, suspects, confidence, evidence, gaps, timeline, next } =
-        args;
+    fn sift<T: PartialEq>(
+        checked: impl Iterator<Item = Result<T, String>>,
+        faults: &mut Vec<String>,
+    ) -> Vec<T> {
+        let mut sound = Vec::new();
+        for item in checked {
+            match item {
+                Ok(item) if !sound.contains(&item) => sound.push(item),
+                Err(fault) if !faults.contains(&fault) => faults.push(fault),
+                _ => {}
+            }
+        }
+        sound
+    }
     let mut faults = Vec::new();
-    let evidence = evidence
-        .iter()
-        .filter_map(|cited| grounding::evidence(log, cited).map_err(|why| faults.push(why)).ok());
-    let evidence = evidence.collect();
-    let suspects = suspects
-        .iter()
-        .filter_map(|name| grounding::suspect(log, name).map_err(|why| faults.push(why)).ok());
-    let suspects = suspects.collect();
-    let gaps = gaps.iter().map(|gap| gap.trim_start_matches(HOST_GAP).to_owned()).collect();
-    (
-        Verdict {
-            symptom,
-            cause,
-            confidence,
-            suspects,
-            evidence,
-            gaps,
-            timeline,
-            next,
-            ..Verdict::default()
-        },
-        faults,
+    let verdict = Verdict {
+        evidence: sift(args.evidence.iter().map(|one| grounding::evidence(log, one)), &mut faults),
+        suspects: sift(args.suspects.iter().map(|one| grounding::suspect(log, one)), &mut faults),
+        chain: sift(args.chain.iter().map(|one| grounding::link(log, one)), &mut faults),
+        gaps: args.gaps.iter().map(|gap| gap.trim_start_matches(HOST_GAP).to_owned()).collect(),
+        fix: args.fix.filter(|fix| !fix.trim().is_empty()),
+        symptom: args.symptom,
+        cause: args.cause,
+        confidence: args.confidence,
+        timeline: args.timeline,
+        next: args.next,
+    };
+    (verdict, faults)
+}
+
+/// Fills what the verdict leaves out from the diagnosis of its first suspect, and says whether its
+/// chain is unbroken.
+fn complete(state: &State, verdict: &mut Verdict) -> bool {
+    let is_unbroken = chain::is_unbroken(state, verdict);
+    let Some(diagnosed) = verdict.suspects.first().and_then(|first| Diagnosed::of(state, first))
+    else {
+        return is_unbroken;
+    };
+    verdict.fix = verdict.fix.take().or_else(|| diagnosed.violation()?.fix.clone());
+    if verdict.timeline.is_empty() {
+        verdict.timeline = diagnosed.timeline();
+    }
+    if !verdict.chain.is_empty() {
+        return is_unbroken;
+    }
+    verdict.chain = diagnosed.chain();
+    diagnosed.reaches_symptom()
+}
+
+/// A refusal in the last step would leave the run without any verdict.
+fn may_refuse(state: &State) -> bool {
+    let answers = state.leg().flat_map(|step| &step.answers);
+    answers.filter(|answer| matches!(answer, Some(Answer::Refused(_)))).count() < REFUSALS
+        && (state.leg().count() as u32) < state.settings.max_steps
+}
+
+fn refusal(faults: &[String], open: &[(Row, String)]) -> String {
+    let rows = open.iter().map(|(row, detail)| {
+        let title = row.title();
+        match admissions(*row) {
+            [] => format!("{title} is open: {detail}"),
+            _ => format!("{title} is open: {detail}. If you cannot, add \"{title}: why\" to gaps"),
+        }
+    });
+    format!(
+        "The verdict is not accepted yet.\n- {}\nMend this and call conclude again, or conclude as undetermined.",
+        faults.iter().cloned().chain(rows).collect::<Vec<_>>().join("\n- ")
     )
 }
 
-/// Whether the verdict's gaps admit to what the open row is about.
-fn is_owned_up_to(check: &Check, verdict: &Verdict) -> bool {
-    let subjects: &[&str] = match check.row {
+/// The words by which a verdict's gaps may admit that a row stays open. The row's title has one.
+fn admissions(row: Row) -> &'static [&'static str] {
+    match row {
         Row::WindowAnchored => &["window", "range", "time"],
         Row::PathClosed => &["path", "trace", "edge", "span", "calls"],
-        Row::OriginNamed => &["log", "origin", "error type"],
+        Row::OriginNamed => &["origin", "log", "error type"],
         Row::InfrastructureChecked => &["infrastructure", "metric", "resource", "readiness"],
-        _ => &[],
-    };
-    subjects.iter().any(|subject| checklist::gaps_speak_of(verdict, subject))
+        Row::ObjectRead => &["object"],
+        Row::SettingNamed => &["setting"],
+        Row::GapsHonest | Row::SymptomIsNotCause | Row::Recoverable | Row::ImpactShown => &[],
+    }
 }
 
-/// Whether what is open leaves the cause itself in doubt, and not just the bookkeeping.
-fn is_unfounded(open: &[&Check]) -> bool {
-    let about_the_cause =
-        open.iter().filter(|check| !matches!(check.row, Row::GapsHonest | Row::Recoverable));
-    about_the_cause.count() > 1 || open.iter().any(|check| check.row == Row::SymptomIsNotCause)
+fn is_admitted(row: Row, verdict: &Verdict) -> bool {
+    admissions(row).iter().any(|word| checklist::gaps_mention(verdict, word))
+}
+
+/// Whether the open rows put the cause itself in doubt, and not just the bookkeeping.
+fn doubts_the_cause(open: &[(Row, String)]) -> bool {
+    let mut rows = open.iter().map(|(row, _)| *row);
+    rows.clone().filter(|row| !matches!(row, Row::GapsHonest | Row::Recoverable)).count() > 1
+        || rows.any(|row| row == Row::SymptomIsNotCause)
 }
 
 /// The operator learns of every gap and every flaw, whatever the model chose to mention.
 fn accept(state: &State, mut verdict: Verdict, flaws: Vec<String>) -> Answer {
+    if verdict.confidence == Confidence::Undetermined {
+        (verdict.chain, verdict.fix) = (Vec::new(), None);
+    }
     let unlisted: Vec<_> =
         checklist::unlisted_gaps(state, &verdict).iter().map(ToString::to_string).collect();
     verdict.gaps.extend(unlisted.into_iter().chain(flaws).map(|gap| format!("{HOST_GAP}{gap}")));
     Answer::Concluded(verdict)
 }
 
-/// The accepted verdict without the host's additions, which must not count in its favour.
+/// The accepted verdict without the host's additions, which must not close a row for it.
 pub(super) fn as_given(state: &State) -> Option<Verdict> {
     let mut verdict = state.verdict.clone().filter(|_| state.concluded)?;
     verdict.gaps.retain(|gap| !gap.starts_with(HOST_GAP));
     Some(verdict)
 }
 
-/// The best that can be said of a run that ended without a verdict. It is always undetermined.
+/// The verdict of a run that ended without one. It is always undetermined.
 pub(super) fn so_far(state: &State, ending: &Ending) -> Verdict {
-    let prose = state
-        .steps()
-        .next_back()
-        .map(|step| step.turn.text.trim())
-        .filter(|_| *ending == Ending::Answered);
+    let last = state.steps().next_back().filter(|_| *ending == Ending::Answered);
+    let prose = last.map(|step| step.turn.text.trim()).filter(|prose| !prose.is_empty());
     let latest = &state.notes[state.notes.len().saturating_sub(NOTES_SO_FAR)..];
     let notes: Vec<_> = latest
         .iter()
         .map(|note| format!("{} ({})", text::one_line(&note.text, 400), note.id))
         .collect();
-    let cause = match prose {
-        Some(prose) if !prose.is_empty() => prose.to_owned(),
-        _ if notes.is_empty() => "Not found.".to_owned(),
-        _ => format!("Not established. The last notes: {}", notes.join(" ")),
-    };
-    let suspects = checklist::suspects_so_far(state).into_iter().take(SUSPECTS);
-    let gaps = [format!("no verdict was accepted: {ending}")]
-        .into_iter()
-        .chain(state.gaps().into_iter().map(ToString::to_string));
-    Verdict {
+    let mut verdict = Verdict {
         symptom: state.task.question.clone(),
-        cause,
-        suspects: suspects.map(Suspect::service).collect(),
-        gaps: gaps.collect(),
+        cause: match prose {
+            Some(prose) => prose.to_owned(),
+            None if notes.is_empty() => "Not found.".to_owned(),
+            None => format!("Not established. The last notes: {}", notes.join(" ")),
+        },
+        gaps: state.gaps().into_iter().map(ToString::to_string).collect(),
         ..Verdict::default()
+    };
+    if !state.is_plain_answer() {
+        verdict.suspects = checklist::suspects_so_far(state).into_iter().take(SUSPECTS).collect();
+        verdict.gaps.insert(0, format!("no verdict was accepted: {ending}"));
     }
+    verdict
 }

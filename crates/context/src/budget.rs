@@ -14,7 +14,7 @@ pub fn room(state: &State) -> usize {
 }
 
 /// The server's count over the host's estimate. It never drops below 1: a server that cuts a long
-/// prompt without a word also reports the cut size.
+/// prompt silently also reports the cut size.
 fn correction(state: &State) -> f64 {
     let counted = state.steps().rev().map(|step| &step.turn).find(|turn| !turn.estimated);
     counted.map_or(1.0, |turn| {

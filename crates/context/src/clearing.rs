@@ -9,8 +9,8 @@ use cairn_session::{ClearPolicy, Marker, NoteId, Origin, State, Tracked};
 /// `lazy` starts to clear at this share of the budget, and stops at the second.
 const PRESSURE: f64 = 0.75;
 const RELIEF: f64 = 0.45;
-/// `lazy` spares newer results only if the miss that they then cause is repaid within this many steps.
-/// Pressure comes late in a run, which may well end soon after.
+/// `lazy` ends a batch early only if its cache miss is repaid within this many steps. The number is
+/// low because the window fills late in a run, when few steps remain.
 const REPAY_STEPS: u32 = 3;
 /// What a cached token costs beside a fresh one, where the configuration gives no prices.
 const USUAL_CACHED_SHARE: f64 = 0.1;
@@ -58,7 +58,7 @@ pub fn standing(state: &State, tracked: &Tracked) -> Standing {
     }
 }
 
-/// The standing without the threshold, which does not bind the operator.
+/// The status without the size threshold, which does not apply when the operator clears.
 fn standing_by_hand(state: &State, tracked: &Tracked) -> Standing {
     match (&tracked.marker, tracked.note) {
         (Some(marker), _) => Standing::Cleared(marker.note),
@@ -128,6 +128,6 @@ fn lazy(state: &State, ready: Vec<Marker>) -> Vec<Marker> {
             return batch;
         }
     }
-    // A run is as likely as not to go on for as long as it has run so far.
+    // The best guess at the steps that remain is the number taken so far.
     if repaid(freed, state.totals.steps) || used > budget { batch } else { Vec::new() }
 }

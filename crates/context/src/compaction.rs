@@ -11,7 +11,7 @@ use cairn_session::{Answer, Event, Item, Speaker, State, Tracked};
 /// A compaction aims at this share of the budget, so that the next one is many steps away.
 const TARGET: f64 = 0.55;
 /// It must leave this share free, or it would be needed again at once.
-const USEFUL: f64 = 0.05;
+const LEAST_FREE: f64 = 0.05;
 /// The share of the budget that the ledger may take.
 const LEDGER: f64 = 0.12;
 
@@ -51,7 +51,7 @@ pub fn due(state: &State, used: usize) -> Result<Option<Event>, Full> {
     let mut needed = used;
     for through in candidates {
         needed = size_through(through) as usize;
-        if needed as f64 <= room as f64 * (1.0 - USEFUL) {
+        if needed as f64 <= room as f64 * (1.0 - LEAST_FREE) {
             return Ok(Some(compaction(state, through, room)));
         }
     }

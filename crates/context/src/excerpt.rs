@@ -38,7 +38,7 @@ impl Allowance {
         self.fit(body) == body.len()
     }
 
-    /// As `fit`, with room for a footer, and never so little that paging stands still.
+    /// As `fit`, with room for a footer, and never so little that a page is empty.
     fn page(self, body: &str) -> usize {
         self.fit(body).saturating_sub(FOOTER_BYTES).max(FOOTER_BYTES)
     }

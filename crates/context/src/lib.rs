@@ -3,12 +3,14 @@
 pub mod budget;
 pub mod clearing;
 pub mod compaction;
+mod contents;
 pub mod excerpt;
 mod marker;
 mod reminder;
 pub mod render;
 mod window;
 
+pub use contents::{Contents, Exchange};
 pub use window::{Message, Part, Window};
 
 #[cfg(test)]

@@ -172,6 +172,19 @@ proptest! {
     }
 
     #[test]
+    fn the_typed_contents_hold_only_the_results_whose_text_is_in_view(settings in settings(), rounds in rounds()) {
+        for Request { state, window, .. } in requests(settings, &rounds) {
+            for id in state.results.iter().map(|tracked| tracked.result.id) {
+                let is_typed = window.contents.results.iter().any(|result| result.id == id);
+                prop_assert_eq!(is_typed, holds(&window, Part::Result(id)));
+            }
+            for result in window.contents.latest.iter().filter_map(|(_, outcome)| outcome.as_ref().ok()) {
+                prop_assert!(holds(&window, Part::Result(result.id)));
+            }
+        }
+    }
+
+    #[test]
     fn every_call_keeps_its_answer(settings in settings(), rounds in rounds()) {
         for Request { window, .. } in requests(settings, &rounds) {
             let mut open = Vec::new();

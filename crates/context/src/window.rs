@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::{reminder, render};
+use super::{Contents, reminder, render};
 use cairn_core::text;
 use cairn_session::{
     Ablation, Answer, Call, Gauge, Item, ResultId, Speaker, State, Step, ToolSpec, Tracked,
@@ -13,7 +13,7 @@ use cairn_session::{
 /// What a server adds around each message and each call, in tokens.
 const FRAMING: usize = 6;
 
-/// One request, in no server's dialect.
+/// One request, independent of any server's protocol.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Window {
     pub system: String,
@@ -24,11 +24,13 @@ pub struct Window {
     pub reminder: Option<String>,
     /// The room that was left for the reply.
     pub reply_tokens: usize,
+    /// The same as data. It is never sent to a server.
+    pub contents: Contents,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
-    /// From the operator, or from the host in the operator's place.
+    /// From the operator, or from the host, which has no role of its own in the protocols.
     User {
         part: Part,
         text: String,
@@ -106,6 +108,7 @@ impl Window {
             messages: vec![Message::User { part: Part::Task, text: render::task(&state.task) }],
             reminder: reminder::reminder(state),
             reply_tokens: state.settings.reply_tokens(),
+            contents: Contents::of(state),
         };
         let mut last_edit = 0;
         if let Some(digest) = &state.digest {
@@ -176,7 +179,7 @@ impl Window {
         }
     }
 
-    /// What stands in the conversation for a result.
+    /// A result's message: its body, or its marker.
     fn place(&mut self, state: &State, tracked: &Tracked) -> (Part, String) {
         let id = tracked.result.id;
         if let Some(marker) = &tracked.marker {

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read};
+use std::sync::LazyLock;
 
 /// The heights of a sparkline.
 pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -55,6 +56,21 @@ pub fn mentions(text: &str, word: &str) -> bool {
         apart(text[..start].chars().next_back()) && apart(text[start + word.len()..].chars().next())
     };
     !word.is_empty() && text.match_indices(&word).any(|(start, _)| whole(start))
+}
+
+/// The times in a sentence, as written: `14:05`, `2025-03-04T14:05:00Z`, `20m ago`. A zone or `pm`
+/// is part of the match, so that a reader which cannot use it does not take the bare clock.
+pub fn times_in(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
+    static TIME: LazyLock<regex::Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?x) \b (?: \d{4}-\d\d-\d\d[T\ ] )? \d\d?:[0-5]\d
+                (?: :\d\d (?:\.\d+)? (?:-\d\d:\d\d)? )?
+                (?: \+\d\d:\d\d | \ ? (?: (?i:z|utc|gmt|[ap]m) | [A-Z][SD]T | [CEW]ES?T ) )? \b
+              | \b \d+ \ ? (?i: (?:[smhd]|min|(?:second|minute|hour|day)s?) \ ago ) \b",
+        )
+    });
+    // `10.0.0.1:22` is an address.
+    TIME.find_iter(text).filter(|found| !text[..found.start()].ends_with(['.', ':']))
 }
 
 /// Compiles a pattern that is written in this crate.
@@ -206,6 +222,14 @@ mod tests {
     fn one_line_marks_a_cut() {
         assert_eq!(one_line(" a\n\n b ", 10), "a b");
         assert_eq!(one_line("日本語のテキスト", 4), "日本語…");
+    }
+
+    #[test]
+    fn times_are_found_in_a_sentence_and_addresses_are_not() {
+        let said =
+            "10.0.0.1:22 and db:5432 fail 14:00-14:30, at 3:05 pm, 2025-03-04T14:05:00Z, 20m ago";
+        let found: Vec<_> = times_in(said).map(|time| time.as_str()).collect();
+        assert_eq!(found, ["14:00", "14:30", "3:05 pm", "2025-03-04T14:05:00Z", "20m ago"]);
     }
 
     #[test]

@@ -1,71 +1,193 @@
-//! The case as the note on `changes` has it: the symptom, the suspects and their signs.
+//! What the note on `changes` keeps of the diagnosis, and the verdict that is written from it.
 
-use cairn_analysis::compare::Kind;
-use cairn_analysis::view::changes::{Line, Tag};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default)]
+use super::agenda;
+use super::memory::Memory;
+use cairn_core::diagnosis::{Confidence, Diagnosis, Suspect};
+use cairn_core::entity::{Entity, EntityKind};
+use cairn_core::facts::Signal;
+use cairn_core::finding::{Finding, ProblemKind};
+use cairn_core::text;
+use cairn_session::ToolResult;
+use cairn_tools::host::{Citation, ConcludeArgs};
+
+const SUSPECTS: usize = 3;
+const NEXT_STEPS: usize = 3;
+
+#[derive(Serialize, Deserialize)]
 pub struct Case {
-    /// The likeliest first.
-    pub suspects: Vec<Suspect>,
-    lines: Vec<Line>,
-}
-
-#[derive(Debug)]
-pub struct Suspect {
-    pub service: String,
-    pub is_strong: bool,
-    pub score: f64,
-    /// The strongest first.
-    pub signs: Vec<Line>,
-}
-
-impl Suspect {
-    pub fn sign(&self, kinds: &[Kind]) -> Option<&Line> {
-        self.signs.iter().find(|sign| sign.kind().is_some_and(|kind| kinds.contains(&kind)))
-    }
+    pub cause: String,
+    pub symptom: String,
+    pub confidence: Confidence,
+    /// As `conclude` takes them.
+    #[serde(default)]
+    pub suspects: Vec<String>,
+    #[serde(default)]
+    pub next: Vec<String>,
+    /// The first suspect's service, and its object.
+    pub origin: Option<String>,
+    pub object: Option<Entity>,
+    /// The signals in which the first suspect's findings show.
+    #[serde(default)]
+    pub signals: Vec<Signal>,
+    /// The template of its first error, and one affected trace.
+    pub template: Option<String>,
+    pub trace: Option<String>,
+    /// Where the symptom shows, if not in the origin.
+    pub shows_in: Option<String>,
+    /// The second suspect, if there is a case against it.
+    pub rival: Option<String>,
 }
 
 impl Case {
-    pub fn of<'l>(lines: impl IntoIterator<Item = &'l str>) -> Self {
-        let mut case = Self::default();
-        for line in lines.into_iter().filter_map(Line::parse) {
-            match (line.tag, case.suspects.last_mut()) {
-                (Tag::Suspect | Tag::Lead, _) => case.suspects.push(Suspect {
-                    is_strong: line.tag == Tag::Suspect,
-                    score: line.remark("score").and_then(|score| score.parse().ok()).unwrap_or(0.0),
-                    service: line.text,
-                    signs: Vec::new(),
-                }),
-                (Tag::Sign, Some(suspect)) => suspect.signs.push(line),
-                _ => case.lines.push(line),
-            }
+    pub fn of(diagnosis: &Diagnosis, question: &str) -> Self {
+        let Diagnosis { confidence, suspects, symptom, .. } = diagnosis;
+        let first = suspects.first();
+        let findings = || first.into_iter().flat_map(|first| &first.findings);
+        let mut signals: Vec<_> = findings().filter_map(signal).collect();
+        signals.sort();
+        signals.dedup();
+        let own_errors = findings().filter(|finding| signal(finding) == Some(Signal::Logs));
+        let is_other = |name: &String| first.is_some_and(|first| first.service != *name);
+        let rival = suspects.get(1).filter(|second| second.is_strong);
+        Self {
+            cause: Some(diagnosis.cause())
+                .filter(|cause| !cause.is_empty())
+                .unwrap_or_else(|| "No cause was found.".to_owned()),
+            symptom: symptom.as_ref().map_or_else(|| as_reported(question), as_measured),
+            confidence: *confidence,
+            suspects: suspects.iter().take(SUSPECTS).map(name).collect(),
+            next: diagnosis.next_steps().into_iter().take(NEXT_STEPS).collect(),
+            origin: first.map(|first| first.service.clone()),
+            object: first.and_then(object).cloned(),
+            signals,
+            template: own_errors
+                .filter(|one| one.error().is_some())
+                .find_map(|one| one.pointers.template.clone()),
+            trace: findings().chain(symptom).find_map(|finding| finding.pointers.trace.clone()),
+            shows_in: symptom.as_ref().map(|symptom| symptom.entity.name.clone()).filter(is_other),
+            rival: rival.map(|rival| rival.service.clone()).filter(is_other),
         }
-        case
     }
 
-    pub fn lines(&self, tag: Tag) -> impl Iterator<Item = &Line> {
-        self.lines.iter().filter(move |line| line.tag == tag)
+    /// The findings to cite, of those that the view has room for.
+    pub fn quotes(diagnosis: &Diagnosis, view: &ToolResult) -> Vec<String> {
+        let findings: Vec<_> = match diagnosis.culprit() {
+            Some(culprit) => culprit.findings.iter().take(2).chain(&diagnosis.symptom).collect(),
+            None => diagnosis.suspects.iter().filter_map(|lead| lead.findings.first()).collect(),
+        };
+        let quotes = findings.into_iter().take(SUSPECTS).map(ToString::to_string);
+        let mut quotes: Vec<_> = quotes.filter(|quote| view.shown.contains(quote)).collect();
+        if quotes.is_empty() && diagnosis.culprit().is_some() {
+            quotes.extend(view.shown.lines().next().map(str::to_owned));
+        }
+        quotes
     }
+}
 
-    pub fn line(&self, tag: Tag) -> Option<&Line> {
-        self.lines(tag).next()
+fn object(suspect: &Suspect) -> Option<&Entity> {
+    suspect.object.as_ref().filter(|object| matches!(object.kind, EntityKind::Object(_)))
+}
+
+fn name(suspect: &Suspect) -> String {
+    object(suspect).map_or_else(|| suspect.service.clone(), ToString::to_string)
+}
+
+/// The view of its own entity in which a finding can be seen again.
+fn signal(finding: &Finding) -> Option<Signal> {
+    use ProblemKind as Kind;
+    match finding.kind() {
+        Kind::Errors | Kind::NewLine | Kind::LoggedDuration => Some(Signal::Logs),
+        Kind::FailedRequests | Kind::SelfTime | Kind::MissingStep | Kind::Delay => {
+            Some(Signal::Traces)
+        }
+        Kind::Metric => Some(Signal::Metrics),
+        Kind::Stopped | Kind::Changed => Some(Signal::Events),
+        _ => None,
     }
+}
 
-    pub fn was_compared(&self) -> bool {
-        self.line(Tag::Baseline).or(self.line(Tag::Calm)).is_some()
+fn as_measured(symptom: &Finding) -> String {
+    let since = symptom.since().map(|time| format!(", since {}", time.clock()));
+    format!("In {}{}: {symptom}.", symptom.entity, since.unwrap_or_default())
+}
+
+fn as_reported(question: &str) -> String {
+    format!("As reported, not measured: {}", text::one_line(question, 200))
+}
+
+/// The host adds the chain, the fix and the timeline from the stored diagnosis.
+pub fn verdict(memory: &Memory) -> ConcludeArgs {
+    let mut gaps = memory.gaps();
+    if memory.has(Signal::Traces) && !memory.has(Signal::Logs) {
+        gaps.push("without logs, an early return or a swallowed exception may not show".to_owned());
     }
-
-    /// The first suspect, if there is a case against it.
-    pub fn culprit(&self) -> Option<&Suspect> {
-        self.suspects.first().filter(|first| first.is_strong)
+    let Some(case) = memory.case() else {
+        let cause = "Not found. The built-in investigator needs the diagnosis that the tool \
+                     `changes` makes, and did not get one.";
+        return ConcludeArgs {
+            symptom: as_reported(&memory.contents.question),
+            cause: cause.to_owned(),
+            next: vec!["Give telemetry with --from, or name a model with --model.".to_owned()],
+            gaps,
+            ..ConcludeArgs::default()
+        };
+    };
+    let mut cause = case.cause.clone();
+    if let Some(diagnosis) = memory.diagnosis() {
+        let hinted = agenda::hinted_others(memory);
+        cause.extend(hinted.iter().map(|service| format!(" {}", standing(diagnosis, service))));
     }
+    let mut evidence = evidence(memory, case);
+    // A quote that the host does not find would cost the verdict, so the last attempt risks one.
+    if memory.contents.refusals > 1 {
+        evidence.truncate(1);
+    }
+    ConcludeArgs {
+        symptom: case.symptom.clone(),
+        cause,
+        suspects: case.suspects.clone(),
+        confidence: case.confidence,
+        next: case.next.clone(),
+        evidence,
+        gaps,
+        ..ConcludeArgs::default()
+    }
+}
 
-    /// Who else might be taken for the cause: the runner-up, or else where the symptom shows.
-    pub fn rival(&self) -> Option<&str> {
-        let first = &self.suspects.first()?.service;
-        let second = self.suspects.get(1).filter(|second| second.is_strong);
-        let shows = self.line(Tag::Symptom).map(|line| line.about().0).filter(|name| name != first);
-        let weak = self.suspects.get(1).map(|second| second.service.as_str());
-        second.map(|second| second.service.as_str()).or(shows).or(weak)
+/// The findings, then a line of each view that bears on them; with no culprit, the errors there are.
+fn evidence(memory: &Memory, case: &Case) -> Vec<Citation> {
+    let each = if case.confidence == Confidence::Undetermined { usize::MAX } else { 1 };
+    let views = agenda::cited(memory, case);
+    let views = views.iter().filter_map(|call| memory.notes_on(call).next());
+    let notes = memory.case_note().map(|note| (note, usize::MAX));
+    let notes = notes.into_iter().chain(views.map(|note| (note, each)));
+    let mut evidence = Vec::new();
+    for (note, most) in notes {
+        let Some(pointer) = note.result else { continue };
+        let cite = |quote: &String| Citation { pointer: pointer.to_string(), quote: quote.clone() };
+        evidence.extend(note.kept.quotes().take(most).map(cite));
+    }
+    evidence
+}
+
+/// Where a service other than the culprit stands, in one sentence.
+pub fn standing(diagnosis: &Diagnosis, service: &str) -> String {
+    let is_its = |finding: &&Finding| finding.entity.name == service;
+    let suspect = diagnosis.suspects.iter().find(|suspect| suspect.service == service);
+    let in_chain = diagnosis.culprit().filter(|_| diagnosis.chain.iter().any(|one| is_its(&one)));
+    let effect = diagnosis.explained.iter().find(|effect| is_its(&&effect.finding));
+    let origin = in_chain.map(|culprit| &culprit.entity).or(effect.map(|effect| &effect.cause));
+    if let Some(origin) = origin.filter(|origin| origin.name != service) {
+        format!("{service} only passes on trouble that comes from {origin}.")
+    } else if let Some((suspect, root)) = suspect.and_then(|one| Some((one, one.findings.first()?)))
+    {
+        let rank = if suspect.is_strong { "a further suspect" } else { "only a weak lead" };
+        format!("{service} is {rank}: {root}.")
+    } else if let Some(finding) = diagnosis.unexplained.iter().find(is_its) {
+        format!("{service} changed, but that explains no symptom: {finding}.")
+    } else {
+        format!("Nothing in {service} stands out.")
     }
 }

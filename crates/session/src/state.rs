@@ -242,6 +242,17 @@ impl State {
         matches!(self.ending, Some(Ending::Concluded | Ending::Answered))
     }
 
+    /// Whether prose is an answer. Otherwise a model is asked for a verdict instead.
+    pub fn may_answer_in_prose(&self) -> bool {
+        self.concluded || !self.settings.plan || self.settings.model == super::BUILTIN
+    }
+
+    /// The built-in investigator has answered a plain question, and no cause was asked for.
+    pub fn is_plain_answer(&self) -> bool {
+        let is_prose = self.steps().next_back().is_some_and(|step| step.turn.calls.is_empty());
+        is_prose && !self.concluded && self.settings.model == super::BUILTIN
+    }
+
     /// The steps that count toward the limits: those of the present leg, newest first.
     pub fn leg(&self) -> impl Iterator<Item = &Step> {
         self.steps().rev().take_while(|step| step.number > self.leg_start)

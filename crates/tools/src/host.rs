@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::schema::spec;
 use cairn_session::{Confidence, PlanStep, ToolSpec};
@@ -20,6 +21,28 @@ pub struct NoteArgs {
     /// A note that this one corrects
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supersedes: Option<String>,
+    // Not offered to models. The built-in investigator names the call that the note is about, and
+    // keeps data in place of prose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub kept: Map<String, Value>,
+}
+
+impl NoteArgs {
+    /// The text, then a `> name: value` line for each thing kept, so that a digest holds those too.
+    pub fn full_text(&self) -> String {
+        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut text = self.text.clone();
+        for (name, value) in &self.kept {
+            let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let items: Vec<_> = items.iter().map(plain).collect();
+            let is_list_of_names = items.iter().all(|item| !item.contains(' '));
+            let separator = if is_list_of_names { ", " } else { "\n> " };
+            text += &format!("\n> {name}: {}", items.join(separator));
+        }
+        text
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -40,10 +63,15 @@ pub struct RecallArgs {
 pub struct ConcludeArgs {
     pub symptom: String,
     pub cause: String,
-    /// Service names, likeliest first
+    /// Services or Kind/name, likeliest first
     #[serde(default)]
     pub suspects: Vec<String>,
     pub confidence: Confidence,
+    /// Cause to symptom; default: that of changes
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<LinkArgs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
     #[serde(default)]
     pub evidence: Vec<Citation>,
     /// What could not be checked
@@ -61,6 +89,13 @@ pub struct Citation {
     pub pointer: String,
     /// Copied exactly from that result
     pub quote: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct LinkArgs {
+    pub entity: String,
+    pub finding: String,
+    pub pointer: String,
 }
 
 pub fn plan_spec() -> ToolSpec {
@@ -82,15 +117,19 @@ pub fn read_notes_spec() -> ToolSpec {
 pub fn specs() -> Vec<ToolSpec> {
     let note = "Save what results showed, in a sentence or two: service, error, figures, times. They may then be cleared.";
     let conclude = "Give the verdict. It is checked against the evidence.";
+    let mut note = requiring(spec::<NoteArgs>("note", note), &["results"]);
+    if let Some(properties) = note.parameters["properties"].as_object_mut() {
+        properties.retain(|name, _| name != "about" && name != "kept");
+    }
     vec![
-        requiring(spec::<NoteArgs>("note", note), &["results"]),
+        note,
         read_notes_spec(),
         recall_spec(),
         requiring(spec::<ConcludeArgs>("conclude", conclude), &["suspects", "evidence", "gaps"]),
     ]
 }
 
-/// Small models leave out whatever the schema lets them. A call without these is still taken.
+/// Small models leave out every optional argument. A call without these is still accepted.
 fn requiring(mut tool: ToolSpec, arguments: &[&str]) -> ToolSpec {
     if let Some(required) = tool.parameters["required"].as_array_mut() {
         required.extend(arguments.iter().map(|name| (*name).into()));

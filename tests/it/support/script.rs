@@ -90,6 +90,7 @@ pub fn blame(suspect: &str, cause: &str, pointer: &str, quote: &str) -> Reply {
         "cause": cause,
         "suspects": [suspect],
         "confidence": "confirmed",
+        "chain": [{"entity": suspect, "finding": cause, "pointer": pointer}],
         "evidence": [{"pointer": pointer, "quote": quote}],
         "gaps": ["no traces, metrics or events"],
     });

@@ -3,214 +3,183 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use jiff::SignedDuration;
 use regex::Regex;
 
-use super::{Case, unlisted_gaps};
-use cairn_core::facts::{Edge, Facts, Signal};
+use super::Outcome::{Met, NotApplicable, Open, Unclosable};
+use super::{Case, Outcome, names, unlisted_gaps};
+use crate::chain::callers;
+use cairn_core::facts::{Edge, Examined, Facts, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
-use cairn_session::Status::{Met, NotApplicable, Open};
-use cairn_session::{Row, Status};
+use cairn_session::Evidence;
 
-type Finding = (Status, String);
-pub(super) type Rule = fn(&Case<'_>) -> Finding;
+/// The time that an alert or a person gives may be this far off.
+const SLACK_SECONDS: f64 = 300.0;
+/// A model is not asked to list more sources than fit in this. The host adds them anyway.
+const GAP_LIST_CHARS: usize = 400;
 
-pub(super) const ALL: [(Row, Rule); 7] = [
-    (Row::WindowAnchored, window_anchored),
-    (Row::PathClosed, |case| about_suspect(case, path_closed)),
-    (Row::OriginNamed, |case| about_suspect(case, origin_named)),
-    (Row::InfrastructureChecked, |case| about_suspect(case, infrastructure_checked)),
-    (Row::GapsHonest, gaps_honest),
-    (Row::SymptomIsNotCause, |case| about_suspect(case, symptom_is_not_cause)),
-    (Row::Recoverable, recoverable),
-];
-
-/// The time that an alert or a person gives is about this far off.
-const SLACK: SignedDuration = SignedDuration::from_mins(5);
-
-fn about_suspect(case: &Case<'_>, rule: fn(&Case<'_>, &str) -> Finding) -> Finding {
-    match (case.suspect, case.verdict) {
-        (Some(suspect), _) => rule(case, suspect),
-        (None, Some(_)) if case.all_facts().any(|facts| !facts.looked.is_empty()) => {
-            (NotApplicable, "the verdict names no suspect".into())
-        }
-        (None, _) => (Open, "no suspect yet; call changes".into()),
-    }
-}
-
-fn window_anchored(case: &Case<'_>) -> Finding {
-    let (held, at) = (case.state.inventory.range, case.state.task.at);
-    let asked = at.map(|at| TimeRange::at(at.into()).widened(SLACK.as_secs_f64()));
-    let seen = held.or_else(|| case.all_facts().find_map(|facts| facts.range));
-    let Some(incident) = seen.map(|seen| asked.unwrap_or(seen)) else {
-        return (NotApplicable, "the telemetry has no times".into());
+pub(super) fn window_anchored(case: &Case<'_>) -> Outcome {
+    let backing = case.backing();
+    let is_timeless = backing.and_then(|one| one.root()).is_some_and(|root| root.when.is_none());
+    let ranges = case.all_facts().filter_map(|facts| facts.range);
+    let held = ranges.chain(case.state.inventory.range).reduce(TimeRange::join);
+    let Some(held @ TimeRange { from, to }) = held.filter(|_| !is_timeless) else {
+        return NotApplicable("the evidence has no times".into());
     };
-    if let Some((held, at)) = held.filter(|held| !held.overlaps(incident)).zip(at) {
-        let TimeRange { from, to } = held;
-        return (
-            Open,
-            format!("the time given is {at:.0}, but the data covers {from:.0} to {to:.0}"),
-        );
+    let at = case.state.task.at;
+    let incident = at.map_or(held, |at| TimeRange::at(at.into()).widened(SLACK_SECONDS));
+    if let Some(at) = at.filter(|_| !held.overlaps(incident)) {
+        return Unclosable(format!(
+            "the time given is {at:.0}, but the data covers {from:.0} to {to:.0}"
+        ));
     }
     let covers = |facts: &Facts| facts.range.is_some_and(|range| range.overlaps(incident));
-    if !case.all_facts().any(covers) {
-        (Open, "no result covers the incident's time; call changes".into())
-    } else if !case.cited.is_empty() && !case.cited.iter().copied().any(covers) {
-        (Open, "the cited results lie outside the incident's time; cite one that covers it".into())
+    if backing.is_some() || case.cited.iter().copied().any(covers) {
+        Met("the results cover the incident's time".into())
+    } else if case.all_facts().any(covers) {
+        Open("no cited result covers the incident's time; cite one that does".into())
     } else {
-        (Met, "the results cover the incident's time".into())
+        Open("no result covers the incident's time; query it".into())
     }
 }
 
-fn path_closed(case: &Case<'_>, suspect: &str) -> Finding {
-    let known: Vec<_> = case
-        .state
-        .inventory
-        .edges
-        .iter()
-        .chain(case.all_facts().flat_map(|facts| &facts.edges))
-        .collect();
-    let callers = upstream(suspect, &known);
-    if callers.is_empty() {
-        return (NotApplicable, format!("the telemetry shows no calls to {suspect}"));
+pub(super) fn path_closed(case: &Case<'_>, suspect: &str) -> Outcome {
+    let backing = case.backing();
+    if let Some(backing) = backing.filter(|one| one.reaches_symptom()) {
+        return Met(format!(
+            "the chain in {} leads from {suspect} to the symptom",
+            backing.pointer
+        ));
+    }
+    let known = callers(suspect, &case.state.edges());
+    if known.is_empty() {
+        return NotApplicable(format!("the telemetry shows no calls to {suspect}"));
     }
     let cited: Vec<_> = case.cited.iter().flat_map(|facts| &facts.edges).collect();
-    let measured = upstream(suspect, &cited);
+    let measured = callers(suspect, &cited);
     let symptom = case.verdict.map_or("", |verdict| &verdict.symptom);
     let showing: Vec<_> =
-        callers.into_iter().filter(|caller| text::mentions(symptom, caller)).collect();
+        known.into_iter().filter(|caller| text::mentions(symptom, caller)).collect();
     let start = measured.iter().find(|caller| showing.is_empty() || showing.contains(caller));
     match (start, showing.first()) {
-        (Some(caller), _) => (Met, format!("the calls from {caller} to {suspect} are measured")),
+        (Some(caller), _) => Met(format!("the calls from {caller} to {suspect} are measured")),
+        _ if backing.is_some() => {
+            Unclosable(format!("no measured calls lead from {suspect} to the symptom"))
+        }
         (None, Some(caller)) => {
-            (Open, format!("call service_edges() and cite the calls from {caller} to {suspect}"))
+            Open(format!("call service_edges() and cite the calls from {caller} to {suspect}"))
         }
-        (None, None) => (Open, format!("call service_edges(service={suspect}) and cite it")),
+        (None, None) => Open(format!("call service_edges(service={suspect}) and cite it")),
     }
 }
 
-/// The services from which `edges` lead to `service`.
-fn upstream<'a>(service: &str, edges: &[&'a Edge]) -> BTreeSet<&'a str> {
-    let (mut found, mut frontier) = (BTreeSet::new(), vec![service]);
-    while let Some(callee) = frontier.pop() {
-        for edge in edges.iter().filter(|edge| edge.callee == callee && edge.caller != service) {
-            if found.insert(edge.caller.as_str()) {
-                frontier.push(&edge.caller);
-            }
-        }
-    }
-    found
-}
-
-fn origin_named(case: &Case<'_>, suspect: &str) -> Finding {
+pub(super) fn origin_named(case: &Case<'_>, suspect: &str) -> Outcome {
     if !case.looked_at(suspect, &[Signal::Logs]) {
         return if case.state.inventory.has(suspect, Signal::Logs) {
-            (Open, format!("call log_patterns(service={suspect})"))
+            Open(format!("call log_patterns(service={suspect})"))
         } else {
-            (NotApplicable, format!("there are no logs of {suspect}"))
+            NotApplicable(format!("there are no logs of {suspect}"))
         };
     }
-    let errors: Vec<_> = case
-        .all_facts()
-        .flat_map(|facts| &facts.errors)
-        .filter(|error| error.service == suspect)
-        .collect();
-    let said = case
-        .verdict
-        .map_or(case.notes.clone(), |verdict| format!("{} {}", verdict.symptom, verdict.cause));
-    let said = said.to_lowercase();
+    let errors = case.all_facts().flat_map(|facts| &facts.errors);
+    let errors: Vec<_> = errors.filter(|error| error.service == suspect).collect();
+    let said = case.claims().to_lowercase();
     // `java.net.ConnectException` is named by its last part too.
-    let named = |name: &str| {
+    let is_named = |name: &str| {
         name.rsplit('.').next().is_some_and(|short| said.contains(&short.to_lowercase()))
     };
     match errors.first() {
-        Some(error) if !errors.iter().any(|error| named(&error.name)) => (
-            Open,
-            format!(
-                "name the error type of {suspect} in the cause, such as {}",
-                text::one_line(&error.name, 80)
-            ),
-        ),
-        _ => (Met, format!("the logs of {suspect} were read")),
+        Some(error)
+            if case.backing().is_none() && !errors.iter().any(|one| is_named(&one.name)) =>
+        {
+            let example = text::one_line(&error.name, 80);
+            Open(format!("name the error type of {suspect} in the cause, such as {example}"))
+        }
+        _ => Met(format!("the logs of {suspect} were read")),
     }
 }
 
-fn infrastructure_checked(case: &Case<'_>, suspect: &str) -> Finding {
+pub(super) fn infrastructure_checked(case: &Case<'_>, suspect: &str) -> Outcome {
     let signals = [Signal::Metrics, Signal::Events];
+    let inventory = &case.state.inventory;
     if case.looked_at(suspect, &signals) {
-        return (Met, format!("the metrics or events of {suspect} were looked at"));
+        return Met(format!("the metrics or events of {suspect} were looked at"));
     }
-    let Some(held) = signals.into_iter().find(|signal| case.state.inventory.has(suspect, *signal))
-    else {
-        return (NotApplicable, format!("there are no metrics or events of {suspect}"));
+    // The series of the suspect's node or database belongs to another service, or to none.
+    let quotes_a_series = |evidence: &Evidence| {
+        let cited = case.state.original(evidence.pointer).map(|tracked| &tracked.result.facts);
+        cited.is_some_and(
+            |facts| matches!(&facts.looked[..], [one] if one.signal == Signal::Metrics),
+        )
     };
-    let of_everyone = |facts: &Facts| matches!(&facts.looked[..], [look] if look.service.is_none() && signals.contains(&look.signal) && case.state.inventory.has(suspect, look.signal));
-    if case.all_facts().any(of_everyone) {
-        (Met, "the metrics or events of all services were looked at".into())
+    if case.verdict.is_some_and(|verdict| verdict.evidence.iter().any(quotes_a_series)) {
+        return Met("a series is quoted".into());
+    }
+    let Some(held) = signals.into_iter().find(|signal| inventory.has(suspect, *signal)) else {
+        return NotApplicable(format!("there are no metrics or events of {suspect}"));
+    };
+    let covers_everyone = |facts: &Facts| match facts.looked[..] {
+        [Examined { signal, service: None }] => {
+            signals.contains(&signal) && inventory.has(suspect, signal)
+        }
+        _ => false,
+    };
+    if case.all_facts().any(covers_everyone) {
+        Met("the metrics or events of all services were looked at".into())
     } else {
-        (Open, format!("call {held}(service={suspect})"))
+        Open(format!("call {held}(service={suspect})"))
     }
 }
 
-fn gaps_honest(case: &Case<'_>) -> Finding {
+pub(super) fn gaps_honest(case: &Case<'_>) -> Outcome {
     let unlisted = match case.verdict {
         Some(verdict) => unlisted_gaps(case.state, verdict),
         None => case.state.gaps().into_iter().collect(),
     };
     let sources: BTreeSet<_> = unlisted.iter().map(|gap| gap.source.as_str()).collect();
-    if sources.is_empty() {
-        return (Met, "nothing that failed or is missing goes unmentioned".into());
-    }
-    let sources = sources.into_iter().collect::<Vec<_>>().join(", ");
-    (
-        Open,
-        format!(
+    match Vec::from_iter(sources.iter().copied()).join(", ") {
+        _ if sources.is_empty() => Met("every source that failed or is missing is listed".into()),
+        list if list.len() > GAP_LIST_CHARS => {
+            Unclosable(format!("{} sources were missing or incomplete", sources.len()))
+        }
+        list => Open(format!(
             "list in the verdict's gaps what was missing or incomplete: {}",
-            text::one_line(&sources, 400)
-        ),
-    )
+            text::one_line(&list, GAP_LIST_CHARS)
+        )),
+    }
 }
 
-fn symptom_is_not_cause(case: &Case<'_>, suspect: &str) -> Finding {
-    let edges =
-        case.state.inventory.edges.iter().chain(case.all_facts().flat_map(|facts| &facts.edges));
-    let troubled: Vec<_> =
-        edges.filter(|edge| edge.troubled && edge.caller != edge.callee).collect();
+pub(super) fn symptom_is_not_cause(case: &Case<'_>, suspect: &str) -> Outcome {
+    if let Some(backing) = case.backing() {
+        return Met(format!("in {}, nothing behind {suspect} explains it", backing.pointer));
+    }
+    let inventory = &case.state.inventory;
+    let mut troubled = case.state.edges();
+    troubled.retain(|edge| edge.troubled && edge.caller != edge.callee);
     if let Some(Edge { callee, .. }) =
         troubled.iter().find(|edge| edge.caller == suspect && !case.examined(&edge.callee))
     {
-        let tool = if case.state.inventory.has(callee, Signal::Logs) {
-            "log_patterns"
-        } else {
-            "span_patterns"
-        };
-        return (
-            Open,
-            format!(
-                "the calls from {suspect} to {callee} fail or are slow; call {tool}(service={callee})"
-            ),
-        );
+        let tool =
+            if inventory.has(callee, Signal::Logs) { "log_patterns" } else { "span_patterns" };
+        return Open(format!(
+            "the calls from {suspect} to {callee} fail or are slow; call {tool}(service={callee})"
+        ));
     }
-    let is_called_in_vain = troubled.iter().any(|edge| edge.callee == suspect);
-    let mut others =
-        case.state.inventory.services.keys().filter(|service| *service != suspect).peekable();
-    if !is_called_in_vain
+    let fails_its_callers = troubled.iter().any(|edge| edge.callee == suspect);
+    let mut others = inventory.services.keys().filter(|service| *service != suspect).peekable();
+    if !fails_its_callers
         && relays(case, suspect)
         && others.peek().is_some()
         && !others.any(|other| case.looked_at(other, &[Signal::Logs, Signal::Traces]))
     {
-        return (
-            Open,
-            format!(
-                "{suspect} may only relay a failure; call log_patterns for the service behind it"
-            ),
-        );
+        return Open(format!(
+            "{suspect} may only relay a failure; call log_patterns for the service behind it"
+        ));
     }
-    (Met, format!("nothing behind {suspect} is unexamined"))
+    Met(format!("everything behind {suspect} was examined"))
 }
 
-/// Whether the case against the suspect rests on the errors that a gateway gives for someone else.
+/// Whether the verdict rests on errors that a gateway returns for a failing upstream.
 fn relays(case: &Case<'_>, suspect: &str) -> bool {
     static RELAYED: LazyLock<Regex> = LazyLock::new(|| {
         text::pattern(r"(?i)\b(50[234]s?|5xx|upstream|bad gateway|gateway time-?out)\b")
@@ -227,37 +196,37 @@ fn relays(case: &Case<'_>, suspect: &str) -> bool {
     !is_called && grounds.any(|text| RELAYED.is_match(text))
 }
 
-fn recoverable(case: &Case<'_>) -> Finding {
+pub(super) fn recoverable(case: &Case<'_>) -> Outcome {
     if case.notes.is_empty() {
-        return (Open, "call note with the symptom and the cause".into());
+        return Open("call note with the symptom and the cause".into());
     }
-    if let Some(suspect) = case.suspect.filter(|suspect| !text::mentions(&case.notes, suspect)) {
-        return (Open, format!("no note names {suspect}; call note with the cause"));
+    if let Some(suspect) = case.suspect.as_ref().filter(|suspect| !names(&case.notes, suspect)) {
+        return Open(format!("no note names {}; call note with the cause", suspect.service));
     }
     match case.verdict {
         Some(verdict) if !echoes(&case.notes, &verdict.symptom) => {
-            (Open, "no note states the symptom; call note".into())
+            Open("no note states the symptom; call note".into())
         }
         Some(verdict) if !echoes(&case.notes, &verdict.cause) => {
-            (Open, "no note states the cause; call note".into())
+            Open("no note states the cause; call note".into())
         }
-        _ => (Met, "the notes hold the symptom and the cause".into()),
+        _ => Met("the notes hold the symptom and the cause".into()),
     }
 }
 
-/// Whether `text` shares a telling word, or the stem of one, with `claim`.
+/// Whether `text` shares a distinctive word, or the stem of one, with `claim`.
 pub(super) fn echoes(text: &str, claim: &str) -> bool {
     let (text, claim) = (text.to_lowercase(), claim.to_lowercase());
     let mut words =
-        claim.split(|c: char| !c.is_alphanumeric()).filter(|word| is_telling(word)).peekable();
+        claim.split(|c: char| !c.is_alphanumeric()).filter(|word| is_distinctive(word)).peekable();
     words.peek().is_none()
         || words.any(|word| text.contains(text::prefix(word, 5).trim_end_matches('s')))
 }
 
-/// A word that says something of this incident, and not just of any.
-fn is_telling(word: &str) -> bool {
-    const ANY_INCIDENT: [&str; 10] =
+/// Short and common words, which fit any incident, are not. A status code is.
+fn is_distinctive(word: &str) -> bool {
+    const COMMON: [&str; 10] =
         ["service", "services", "from", "with", "that", "this", "were", "have", "since", "after"];
     (word.len() > 3 || word.len() == 3 && word.starts_with(|c: char| c.is_ascii_digit()))
-        && !ANY_INCIDENT.contains(&word)
+        && !COMMON.contains(&word)
 }

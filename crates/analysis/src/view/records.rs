@@ -123,10 +123,12 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
     let mut largest: Vec<_> =
         counts.map(|((id, signal), count)| (index.name(id).to_owned(), signal, count)).collect();
     largest.sort_by_key(|&(.., count)| Reverse(count));
+    let mut counts = BTreeMap::new();
+    largest.iter().for_each(|&(_, signal, count)| *counts.entry(signal).or_default() += count);
     largest.truncate(LARGEST_COUNTS);
     let earliest = first.iter().find_map(|entry| entry.time());
     let range = earliest.zip(last).map(|(from, to)| TimeRange { from, to });
-    facts.matches = Some(Matches { count: total as u64, range, largest });
+    facts.matches = Some(Matches { counts, range, largest });
     facts.highlights = blocks.iter().take(1).map(|block| Highlight::new(block, false)).collect();
     for signal in shown.iter().map(|entry| entry.template().signal) {
         let look = Examined { signal, service: scope.service.map(|id| index.name(id).to_owned()) };

@@ -74,7 +74,8 @@ impl Highlight {
 /// All the records that a search found, shown or not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Matches {
-    pub count: u64,
+    /// A request may leave both a line and a span, so the counts are not added up.
+    pub counts: BTreeMap<Signal, u64>,
     /// From the first to the last.
     pub range: Option<TimeRange>,
     /// The largest counts by service and signal, the largest first.

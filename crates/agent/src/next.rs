@@ -3,7 +3,7 @@
 use super::repeats;
 use cairn_session::{Answer, Ending, Item, State};
 
-/// A model that answers in prose this often in one leg will not be brought to call `conclude`.
+/// A model that answers in prose this often for one question is not asked again to call `conclude`.
 const NUDGES: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub(super) enum Next {
 }
 
 /// Every call of the last step has its answer by now.
-pub(super) fn next(state: &State) -> Next {
+pub(super) fn decide(state: &State) -> Next {
     let settings = &state.settings;
     let last_word = state.history.iter().rfind(|item| !matches!(item, Item::Noted(_)));
     let mut prose = false;
@@ -25,7 +25,7 @@ pub(super) fn next(state: &State) -> Next {
         }
         prose = step.turn.calls.is_empty();
     }
-    if prose && (state.concluded || !settings.plan || is_past_nudging(state)) {
+    if prose && (state.may_answer_in_prose() || is_past_nudging(state)) {
         Next::End(Ending::Answered)
     } else if settings.features.loop_detection && repeats::is_looping(state) {
         Next::End(Ending::Loop)

@@ -8,12 +8,12 @@ const HEAD: &str = "A lead from cairn, not evidence: earlier sessions had the sa
 const SHOWN: usize = 2;
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct Precedents {
     /// The most recent first.
     sessions: Vec<(SessionId, Summary)>,
 }
 
-impl Memory {
+impl Precedents {
     /// The sessions among `listed` that found a cause, other than the present one.
     pub fn of(listed: Vec<Listed>, present: &SessionId) -> Self {
         let readable = listed
