@@ -55,7 +55,7 @@ fn slow_work_is_put_on_the_worker_and_not_on_those_who_wait() {
 fn resources_are_found_in_counters_and_gauges() {
     blames(Fault::Cpu, &["payment"], &["metrics"], "CPU");
     blames(Fault::Memory, &["cart"], TRACES_AND_METRICS, "memory");
-    blames(Fault::Sockets, &["email"], TRACES_AND_METRICS, "resource");
+    blames(Fault::Sockets, &["email"], TRACES_AND_METRICS, "saturation");
 }
 
 #[test]
@@ -106,6 +106,10 @@ fn the_verdict_names_the_origin_with_quotes_that_stand_in_the_results() {
     let verdict = &outcome["verdict"];
     assert_eq!(verdict["suspects"][0]["service"], "payment");
     assert_eq!(verdict["confidence"], "confirmed", "{verdict:#}");
+    let mut chain: Vec<_> =
+        verdict["chain"].as_array().unwrap().iter().map(|link| &link["entity"]).collect();
+    chain.dedup();
+    assert_eq!(chain, ["payment", "checkout", "frontend"]);
     assert!(verdict["symptom"].as_str().unwrap().contains("frontend"), "{verdict:#}");
     assert!(verdict["cause"].as_str().unwrap().contains("ledger checksum mismatch"), "{verdict:#}");
     assert!(open_rows(&outcome).is_empty(), "{outcome:#}");
@@ -142,12 +146,12 @@ fn a_missing_signal_is_a_gap_in_the_verdict() {
 }
 
 #[test]
-fn records_without_times_end_undetermined() {
+fn everyday_errors_without_times_are_quoted_and_accuse_nobody() {
     let sandbox = Sandbox::new();
-    sandbox.write("data/app.log", "ERROR disk is full\n".repeat(50));
+    sandbox.write("data/app.log", ("INFO sold\n".repeat(30) + "ERROR no such item\n").repeat(9));
     let verdict = &run(&sandbox, &[])["verdict"];
     assert_eq!(verdict["confidence"], "undetermined");
-    assert!(verdict["evidence"].to_string().contains("disk is full"), "{verdict:#}");
+    assert!(verdict["cause"].to_string().contains("no such item"), "{verdict:#}");
 }
 
 #[test]

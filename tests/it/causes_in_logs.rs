@@ -122,7 +122,7 @@ impl Site {
 fn an_error_that_repeats_anothers_follows_it_and_so_does_the_proxy() {
     let site = Site::new().behind_a_proxy().after("stock", "ERROR the ledger volume is read-only");
     let site = site.after("shop", "ERROR no page: the ledger volume is read-only");
-    let verdict = site.blames("stock", "shop passes on errors of stock");
+    let verdict = site.blames("stock", "reaches shop, then nginx");
     assert!(verdict["symptom"].as_str().unwrap().starts_with("In nginx"), "{verdict:#}");
 }
 
@@ -150,15 +150,15 @@ fn a_timeout_that_names_nobody_follows_a_database_that_waits_for_a_lock() {
 fn what_a_supervisor_says_counts_against_the_process_that_died() {
     let site = Site::new().after("shop", "ERROR connection refused");
     let site = site.once("systemd", "INFO stock.service: Main process exited, code=killed");
-    site.blames("stock", "stock was stopped");
+    site.blames("stock", "stock stopped at 10:13:10: Main process exited");
 }
 
 #[test]
 fn a_refused_connection_is_put_on_the_only_service_that_fell_silent() {
     let site =
         |port| Site::new().after("shop", &format!("ERROR connect ECONNREFUSED 10.0.0.7:{port}"));
-    site(3000).blames("stock", "has gone silent");
-    site(6379).blames("shop", "6379");
+    site(3000).blames("stock", "no record for");
+    site(6379).blames("10.0.0.7:6379", "refused connections");
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn a_failed_lookup_is_put_on_the_resolver_and_not_on_the_host() {
 #[test]
 fn a_caller_that_was_just_changed_keeps_the_blame_if_its_callee_is_sound() {
     let site = || Site::new().calm().after("shop", "ERROR call to stock:8080 timed out");
-    site().blames("stock", "shop names stock");
+    site().blames("stock", "as shop reports");
     site().once("shop", "INFO configuration reloaded").blames("shop", "configuration reloaded");
 }
 
@@ -214,7 +214,7 @@ fn the_reason_in_a_field_is_quoted() {
         let error = "x509: certificate has expired";
         json!({"ts": stamp(second), "level": "error", "msg": "no sale", "error": error}).to_string()
     });
-    site.calm().blames("api", "saying \"x509: certificate has expired\"");
+    site.calm().blames("api", "10:13:20: x509: certificate has expired");
 }
 
 #[test]
@@ -244,7 +244,10 @@ fn a_metrics_habitual_spikes_are_no_rise_and_a_level_above_them_is() {
         true => 9e8,
         false => spiky(second),
     };
-    Site::new().calm().metric("disk_written_bytes", stressed).blames("stock", "uses its disk");
+    Site::new()
+        .calm()
+        .metric("disk_written_bytes", stressed)
+        .blames("stock", "disk_written_bytes rose to 900 MB");
 }
 
 #[test]
@@ -260,4 +263,37 @@ fn a_probe_that_fails_while_a_new_pod_starts_accuses_nobody() {
     ];
     let site = Site::new().calm().file("events.json", &json!({"kind": "List", "items": items}));
     site.suspects_nobody();
+}
+
+#[test]
+fn the_cause_opens_with_the_innermost_error_and_the_next_step_fits_it() {
+    let site = Site::new().behind_a_proxy().after("shop", "ERROR psycopg2.OperationalError: lost");
+    let site = site.after("postgres", "ERROR could not extend file: No space left on device");
+    let verdict = site.blames("postgres", "reaches shop, then nginx");
+    let opening = "postgres ran out of disk at 10:13:20: could not extend file: No space left";
+    assert!(verdict["cause"].as_str().unwrap().starts_with(opening), "{verdict:#}");
+    assert!(verdict["next"][0].as_str().unwrap().contains("disk space"), "{verdict:#}");
+}
+
+#[test]
+fn a_host_that_left_no_logs_is_blamed_for_refusing_and_not_for_a_wrong_password() {
+    let site = |error| Site::new().calm().after("shop", &format!("ERROR tax.corp:8443: {error}"));
+    site("connection refused").blames("tax.corp", "as shop reports");
+    site("authentication failed").blames("shop", "rejected credentials");
+}
+
+#[test]
+fn a_file_that_starts_later_does_not_make_its_everyday_errors_new() {
+    let site = Site::new().calm().after("mail", "INFO sent");
+    site.lines("mail", (ONSET..END).step_by(40), |second| {
+        format!("{} ERROR bounced", stamp(second))
+    })
+    .suspects_nobody();
+}
+
+#[test]
+fn a_metric_whose_name_only_starts_like_node_is_compared() {
+    let heap =
+        |service: &str, second| if service == "stock" && second >= ONSET { 9e8 } else { 1e8 };
+    Site::new().calm().metric("nodejs_heap_size_used_bytes", heap).blames("stock", "nodejs_heap");
 }

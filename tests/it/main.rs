@@ -6,6 +6,7 @@ mod alerts;
 mod backends;
 mod causes;
 mod causes_in_logs;
+mod causes_without_a_baseline;
 mod clearing;
 mod crashes;
 mod eval;

@@ -23,7 +23,7 @@ use crate::evidence::samples::{self, Sample};
 use crate::evidence::traffic::RequestId;
 use crate::evidence::vocabulary::{self, Topic};
 use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
-use crate::thresholds::{RESOLUTION, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
+use crate::thresholds::{RESOLUTION, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
 
 /// The raw text is read for this many templates: those that changed, then the commonest.
 const MOST_READ: usize = 150;
@@ -247,7 +247,7 @@ impl<'a> Candidate<'a> {
                     _ if is_grave(error) => STRONG,
                     Level::Fatal => STRONG * UNSEEN_FOR.of(burst.baseline_seconds),
                     _ if error.error_type.is_some() => {
-                        SUGGESTIVE * UNSEEN_FOR.of(burst.baseline_seconds)
+                        MODERATE * UNSEEN_FOR.of(burst.baseline_seconds)
                     }
                     _ => WEAK * UNSEEN_FOR.of(burst.baseline_seconds),
                 };
@@ -268,7 +268,13 @@ impl<'a> Candidate<'a> {
                     self.role(count, error),
                     effect,
                 );
-                Some(Observation { significance, ..found })
+                let is_a_hiccup =
+                    !burst.interval.ongoing && seconds < SAME_TIME && !is_grave(error);
+                Some(Observation {
+                    significance,
+                    role: if is_a_hiccup { Role::Fault } else { found.role },
+                    ..found
+                })
             }
         }
     }

@@ -15,7 +15,7 @@ use super::request_time::qualify;
 use super::{Observation, Role};
 use crate::detect;
 use crate::evidence::Evidence;
-use crate::thresholds::{FEW, LONG_WAIT, MODERATE};
+use crate::thresholds::{FEW, LONG_WAIT, MODERATE, NOISE_FLOOR, STRONG};
 
 /// The index keeps no value by time, so this many records of so many templates are read again.
 const MOST_RECORDS: usize = 400;
@@ -56,7 +56,10 @@ impl<'a> Timed<'a> {
     fn of(template: &'a Template) -> Option<Self> {
         let is_usual = |slot: &&Slot| slot.numbers.count() > (FEW as u64).max(template.count() / 2);
         template.slots.iter().filter(is_usual).find_map(|slot| {
-            let unit = unit(slot)?;
+            // A duration that never varies is a setting, such as a timeout or a lifetime.
+            let varies =
+                slot.numbers.quantile(0.99) > slot.numbers.quantile(0.01) * (1.0 + NOISE_FLOOR);
+            let unit = unit(slot).filter(|_| varies)?;
             (slot.numbers.quantile(0.99) * unit >= LONG_WAIT / 2.0).then_some(Self {
                 template,
                 slot,
@@ -94,7 +97,7 @@ impl<'a> Timed<'a> {
             Observation::new(entity, problem, Some(episode.interval), Role::Symptom, effect);
         let found = found.showing(episode.hits.first().map(|&n| entries[n]));
         // The time may be spent in a callee that logs nothing.
-        let specificity = f64::midpoint(MODERATE, crate::thresholds::STRONG);
+        let specificity = f64::midpoint(MODERATE, STRONG);
         Some(qualify(
             evidence,
             &slow,
@@ -112,7 +115,9 @@ fn unit(slot: &Slot) -> Option<f64> {
             || ends(&["time", "time_ms", "timems"]) && !ends(&["uptime", "lifetime"])
             || name == "rt";
     match slot.kind {
-        ValueKind::Duration => Some(1.0),
+        ValueKind::Duration => {
+            Some(1.0).filter(|_| !["age", "uptime", "ttl", "interval"].contains(&name.as_str()))
+        }
         ValueKind::Number if !is_named => None,
         ValueKind::Number if ends(&["ms", "millis"]) => Some(1.0),
         ValueKind::Number if ends(&["us", "micros"]) => Some(1e-3),

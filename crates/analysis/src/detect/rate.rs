@@ -6,7 +6,7 @@ use cairn_core::time::{Interval, Nanos, TimeRange};
 
 use super::Timeline;
 use super::significance::{clustering, dense_runs};
-use crate::thresholds::{COUNT, MANY, NOVELTY, RESOLUTION, SILENCE_FACTOR, STRONG};
+use crate::thresholds::{COUNT, MANY, MODERATE, NOVELTY, RESOLUTION, SILENCE_FACTOR, STRONG};
 
 #[derive(Debug, Clone)]
 pub struct Burst {
@@ -27,7 +27,9 @@ impl Burst {
     pub fn effect(&self, timeline: &Timeline, load_growth: f64) -> f64 {
         let count = self.run.len() as f64;
         let many = COUNT.of(count);
-        timeline.persistence(self.interval).max(STRONG * many)
+        // Any number of lines in one moment are still one event.
+        let brief = if self.interval.range.seconds() < RESOLUTION { MODERATE } else { STRONG };
+        timeline.persistence(self.interval).max(brief * many)
             * f64::midpoint(many, 1.0)
             * NOVELTY.of(1.0 - self.usual * load_growth / count)
     }

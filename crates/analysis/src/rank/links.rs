@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::entity::Entity;
-use cairn_core::facts::Signal;
+
 use cairn_core::finding::{Condition, Impact, Measure, Problem, ProblemKind, Rule};
 use cairn_core::graph::{Graph, Reach, Relation};
 use foldhash::HashMap;
@@ -294,7 +294,7 @@ impl<'a> Linker<'_, 'a> {
             None if is_measured || effect.kind() == ProblemKind::LoggedDuration => {
                 self.behind_a_measure(effect)
             }
-            None => None,
+            None => self.behind_a_failed_call(effect),
         };
         cause.map(Link::inferred)
     }
@@ -303,10 +303,8 @@ impl<'a> Linker<'_, 'a> {
     /// log, what a proxy says of its upstream, or what an HTTP client says it got.
     fn status_class(&self, one: &Observation) -> Option<u8> {
         let (template, sample) = (one.example?.template(), one.sample.as_ref()?);
-        let mut own = self.evidence.index.templates_of(Signal::Logs, Some(template.service));
-        let is_a_proxys = vocabulary::is_access_line(&template.text)
-            || template.text.contains("upstream")
-                && own.any(|line| vocabulary::is_access_line(&line.text));
+        let is_a_proxys =
+            vocabulary::is_access_line(&template.text) || template.text.contains("upstream");
         vocabulary::status_class(&sample.texts[0]).or(is_a_proxys.then_some(5))
     }
 
@@ -334,6 +332,25 @@ impl<'a> Linker<'_, 'a> {
                 && self.status_class(other).is_none_or(|its| its < class);
             // The nearest caller comes first in the chain: one that is itself explained lies between.
             is_reason.then(|| other.severity() + f64::from(links[n].is_some()))
+        })
+    }
+
+    /// A call that fails and names nobody follows a service that ran out of something just before.
+    fn behind_a_failed_call(&self, effect: &Observation) -> Option<usize> {
+        effect.sample.as_ref().filter(|sample| {
+            sample.is_about_a_call() && !effect.condition().is_some_and(Condition::is_definite)
+        })?;
+        self.best(|_, other| {
+            let is_timely =
+                other.lead_over(effect).is_some_and(|lead| (-MOMENT..=SAME_TIME).contains(&lead));
+            let is_used_up =
+                other.sample.is_some() && other.condition().is_some_and(Condition::is_exhaustion);
+            (is_timely
+                && is_used_up
+                && other.entity() != effect.entity()
+                && other.severity() >= CLEAR
+                && Datastore::of(&effect.entity().name).is_none())
+            .then(|| other.severity())
         })
     }
 

@@ -84,7 +84,9 @@ impl Causality<'_, '_> {
         for n in rest {
             let (one, cause) = (&self.all[n], self.root_entity(n));
             // Without a culprit even everyday errors are worth quoting.
-            let is_lead = diagnosis.culprit().is_none() && one.finding.error().is_some();
+            let is_lead = diagnosis.culprit().is_none()
+                && one.finding.error().is_some()
+                && cause == one.entity();
             let is_notable =
                 one.severity() >= WEAK || is_lead || is_wanted(n) && one.severity() > WEAK / 4.0;
             if !is_notable

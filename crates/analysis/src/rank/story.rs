@@ -176,12 +176,18 @@ impl Causality<'_, '_> {
     /// Whether a symptom that was not measured may be taken on the operator's word.
     fn explains_what_was_stated(&self, first: &Ranked) -> bool {
         let (evidence, question) = (self.evidence, &self.evidence.question);
-        // Spans would have shown harm that reached the suspect's requests.
-        let is_traced = evidence
-            .entities
-            .services(first.entity)
-            .iter()
-            .any(|&service| evidence.index.has(service, Signal::Traces));
+        // Spans would have shown harm that reached the suspect's requests. They do not show a
+        // background task that failed.
+        let root = &self.all[first.root()];
+        let is_in_the_background = root.finding.error().is_some()
+            && root.finding.basis == Basis::Change
+            && root.requests.is_empty();
+        let is_traced = !is_in_the_background
+            && evidence
+                .entities
+                .services(first.entity)
+                .iter()
+                .any(|&service| evidence.index.has(service, Signal::Traces));
         let is_elsewhere = |named: &Entity| {
             let reach = self.graph.reach(named);
             named != first.entity && reach.count() > 0 && !reach.contains(first.entity)

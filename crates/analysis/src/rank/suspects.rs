@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::entity::Entity;
-use cairn_core::finding::{Condition, Measure, Problem, ProblemKind, Rule};
+use cairn_core::finding::{Basis, Condition, Measure, Problem, ProblemKind, Rule};
 use cairn_core::graph::Relation;
 
 use super::Causality;
 use crate::analyzers::{Observation, Role};
+use crate::thresholds::{CLEAR, STRONG, SUSPECT, WEAK};
 use crate::thresholds::{CORROBORATION, LEAD, MODERATE, NEAR, RELATED, REMAINDER, SAME_TIME};
-use crate::thresholds::{STRONG, SUSPECT};
 
 pub struct Ranked<'e> {
     pub entity: &'e Entity,
@@ -56,6 +56,25 @@ impl<'e> Causality<'e, '_> {
             * one.specificity
             * REMAINDER.of(elsewhere.map_or(0.0, |link| link.share))
             * if is_beside_the_point { MODERATE } else { 1.0 }
+            * if self.is_background(one) { WEAK } else { 1.0 }
+    }
+
+    /// Errors without a baseline have one after all, if a symptom began while they went on.
+    fn is_background(&self, one: &Observation) -> bool {
+        let began_later = |other: &Observation| {
+            let lead = one
+                .finding
+                .since()
+                .zip(other.finding.since())
+                .map(|(own, its)| own.seconds_until(its));
+            (other.role, other.finding.basis) == (Role::Symptom, Basis::Change)
+                && other.severity() >= CLEAR
+                && lead.is_some_and(|lead| lead > SAME_TIME / 2.0)
+        };
+        (one.role, one.finding.basis) == (Role::Fault, Basis::Invariant)
+            && one.finding.error().is_some()
+            && !one.condition().is_some_and(Condition::is_exhaustion)
+            && self.all.iter().any(began_later)
     }
 
     /// A trigger is as strong as the trouble that follows it.
@@ -115,11 +134,7 @@ impl<'e> Causality<'e, '_> {
         // The cluster has weighed its rules against each other, and logs add nothing to a proof.
         let is_proven =
             self.all[findings[0].0].finding.violation().is_some_and(|v| v.rule != Rule::Ready);
-        let score = if is_proven {
-            findings[0].1
-        } else {
-            (1.0 - doubt).min(CORROBORATION[0] + (0.5 - doubt) / 20.0)
-        };
+        let score = if is_proven { findings[0].1 } else { 1.0 - doubt };
         Ranked { entity, score, findings }
     }
 
@@ -171,7 +186,11 @@ pub(super) fn sets_off(trigger: &Observation, trouble: &Observation) -> bool {
         return false;
     };
     let longest = RELATED.max(when.range.seconds() / 2.0);
-    trouble.role != Role::Trigger
+    // A surge of requests can make a service slow or short of something, and nothing else.
+    let fits = trigger.finding.metric().is_none()
+        || trouble.finding.metric().is_some()
+        || trouble.finding.slowdown().is_some();
+    fits && trouble.role != Role::Trigger
         && trigger.kind() != ProblemKind::Violation
         && (-SAME_TIME..=longest).contains(&since.seconds_until(when.range.from))
 }

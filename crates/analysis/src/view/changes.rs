@@ -4,7 +4,7 @@
 
 use cairn_core::diagnosis::{Diagnosis, Suspect};
 use cairn_core::facts::{Edge, ErrorType, Examined, Facts, Figure, Lead, Moment, Signal};
-use cairn_core::finding::{Basis, Finding};
+use cairn_core::finding::{Basis, Finding, ProblemKind};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 
@@ -234,6 +234,8 @@ impl Page<'_, '_> {
             })
         };
         let told = findings().map(|one| one.1).chain(&diagnosis.chain).chain(&diagnosis.preceding);
+        // A complaint is already there, under the service that wrote it.
+        let told = told.filter(|finding| finding.kind() != ProblemKind::NamedInErrors);
         let mut moments: Vec<_> = told.filter_map(moment).collect();
         moments.sort_by(|a, b| (a.at, &a.text).cmp(&(b.at, &b.text)));
         moments.dedup();

@@ -1,10 +1,11 @@
 //! A diagnosis as a person would write it: the cause first, in the innermost error's own words.
 
 use super::Diagnosis;
-use crate::finding::{Basis, Condition, ErrorText, Finding, Measure, Problem};
+use crate::finding::{Basis, Condition, ErrorText, Finding, Measure, Problem, ProblemKind};
 
 /// How many leads, and how many further findings of the culprit, the cause tells of.
 const TOLD: usize = 2;
+const SHORT_REASON: usize = 100;
 
 impl Diagnosis {
     /// Opens with the cause itself. Without a culprit, it says so and quotes the best leads.
@@ -14,10 +15,12 @@ impl Diagnosis {
         };
         let mut sentences = vec![headline(root)];
         sentences.extend(self.preceding.iter().map(|earlier| preceding(earlier, root)));
-        let is_counted = root.error().is_some() && !matches!(root.problem, Problem::Stopped { .. });
-        sentences.extend(is_counted.then(|| format!("Seen as: {root}")));
-        let further = culprit.findings.iter().filter(|finding| {
-            finding.kind() != root.kind() || finding.metric().is_some() && *finding != root
+        sentences.extend(frequency(root));
+        // A complaint is told by the chain, and a further error only if it says something else.
+        let further = culprit.findings.iter().filter(|finding| match finding.error() {
+            _ if finding.kind() == ProblemKind::NamedInErrors => false,
+            Some(error) => root.error().is_none_or(|told| told.innermost() != error.innermost()),
+            None => finding.kind() != root.kind() || finding.metric().is_some(),
         });
         let further = further.filter(|f| !self.preceding.contains(f) && !self.chain.contains(f));
         sentences.extend(further.take(TOLD).map(|finding| format!("Also: {finding}")));
@@ -86,10 +89,32 @@ fn headline(root: &Finding) -> String {
     }
 }
 
+/// The figures of an error that the headline has quoted.
+fn frequency(root: &Finding) -> Option<String> {
+    let versus = root.basis.reference();
+    Some(match &root.problem {
+        Problem::Errors { seen, .. } => format!("It logged this {}", seen.frequency(versus)),
+        Problem::NamedInErrors { caller, seen, .. } => {
+            format!("{caller} logged this {}", seen.frequency(versus))
+        }
+        Problem::FailedRequests { operation, seen, error: Some(_) } => {
+            format!("{operation} fails {}", seen.frequency(versus))
+        }
+        Problem::FailedCalls { seen, error: Some(_), .. } => {
+            format!("The call fails {}", seen.frequency(versus))
+        }
+        _ => return None,
+    })
+}
+
 /// The innermost error. A short one that names no cause needs the message around it.
 fn quote(error: &ErrorText) -> String {
     match &error.reason {
-        Some(reason) if !error.message.contains(reason.as_str()) && reason.len() < 60 => {
+        Some(reason)
+            if !error.message.contains(reason.as_str())
+                && error.condition.is_none_or(|condition| !condition.is_definite())
+                && reason.len() < SHORT_REASON =>
+        {
             format!("{reason} (in \"{}\")", error.message)
         }
         _ => error.innermost().to_owned(),

@@ -33,7 +33,7 @@ pub enum Basis {
     Change,
     #[strum(to_string = "differs from its peers")]
     Peer,
-    #[strum(to_string = "cannot be healthy")]
+    #[strum(to_string = "judged without a baseline")]
     Invariant,
 }
 

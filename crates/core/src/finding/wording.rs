@@ -40,7 +40,7 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let versus = if self.basis == Basis::Peer { "peers" } else { "baseline" };
+        let versus = self.basis.reference();
         let saying = |error: &Option<ErrorText>| match error {
             Some(error) => format!(", saying \"{}\"", error.innermost()),
             None => String::new(),
@@ -137,9 +137,26 @@ impl fmt::Display for ErrorText {
     }
 }
 
+impl Basis {
+    /// What a figure is compared with.
+    pub(crate) fn reference(self) -> &'static str {
+        if self == Self::Peer { "peers" } else { "baseline" }
+    }
+}
+
 impl Occurrences {
+    /// `in 12 of 30 requests (baseline 0 of 200)`, or `12 times in 40 s (baseline none)`.
+    pub(crate) fn frequency(&self, versus: &str) -> String {
+        match self {
+            Self::Share { .. } => format!("in {}", self.describe("requests", versus)),
+            Self::Count { count, .. } => {
+                self.describe(if *count == 1 { "time" } else { "times" }, versus)
+            }
+        }
+    }
+
     /// `12 of 30 <what> (baseline 0 of 200)`, or `12 <what> in 40 s (baseline none)`.
-    pub fn describe(&self, what: &str, versus: &str) -> String {
+    fn describe(&self, what: &str, versus: &str) -> String {
         let (figure, usual) = match *self {
             Self::Share { during, baseline, estimated } => (
                 format!("{} {what}", during.describe(estimated)),

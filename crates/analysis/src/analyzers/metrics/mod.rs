@@ -34,13 +34,17 @@ struct Context<'e, 'a> {
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let mut all = series::classify(evidence.index.metrics());
-    // Spans tell who waits for whom, which latency metrics cannot.
-    let has_spans = evidence.index.period_of(Signal::Traces).is_some();
     all.retain(|series| {
-        let is_a_nodes = evidence.entities.get(series.metric.service).is("Node");
-        !(has_spans && series.measure == Measure::Latency) && (is_a_nodes || !series.is_the_hosts())
+        !series.is_the_hosts() || evidence.entities.get(series.metric.service).is("Node")
     });
     let context = Context::new(evidence, &all);
+    // Spans tell who waits for whom, and how many requests there are, better than metrics can.
+    let has_spans = evidence.index.period_of(Signal::Traces).is_some();
+    all.retain(|series| match series.measure {
+        Measure::Latency => !has_spans,
+        Measure::Traffic => !has_spans && series.counts_requests(),
+        _ => true,
+    });
     all.iter_mut().for_each(|series| context.drop_idle_samples(series));
     all.retain(|series| !series.points.is_empty());
 
@@ -95,7 +99,7 @@ impl<'e, 'a> Context<'e, 'a> {
             // A series that is mostly nothing has its level in its spikes.
             let level = [0.5, 0.9].map(|part| quantile(values(&series.points), part));
             levels.entry(&series.name).or_default().push(level[usize::from(level[0] == 0.0)]);
-            if series.measure == Measure::Traffic && !series.name.contains("network") {
+            if series.counts_requests() {
                 let sums = requests.entry(series.metric.service).or_default();
                 series
                     .points
@@ -202,7 +206,8 @@ impl<'e, 'a> Context<'e, 'a> {
             effect,
         );
         // Requests that only began to be made, and fail, are the doing of whoever began to make them.
-        let is_throughout = series.metric.points.first() == Some(since);
+        let is_new = self.load(series, when.range).is_some_and(|[usual, _]| usual == 0.0);
+        let is_throughout = series.metric.points.first() == Some(since) && !is_new;
         let counts = if series.measure.is_resource() {
             is_throughout || samples >= FEW
         } else {
@@ -291,7 +296,12 @@ impl<'e, 'a> Context<'e, 'a> {
                     .map_or(1.0, |load| LOST_REQUESTS.of(rise / load[1]));
                 (Role::Symptom, share * GROWTH.of(growth / load_growth))
             }
-            (Measure::Traffic, _) => (Role::Trigger, FAINT * GROWTH.of(growth)),
+            (Measure::Traffic, _) if shift.level < shift.usual => {
+                (Role::Fault, WEAK * GROWTH.of(growth))
+            }
+            (Measure::Traffic, _) => {
+                (Role::Trigger, FAINT * f64::from(growth >= DISTINCT_FACTOR && shift.usual > 0.0))
+            }
             (Measure::Other, _) => (Role::Fault, WEAK * GROWTH.of(growth)),
             _ => (Role::Fault, self.pressure(series, shift, growth / load_growth)),
         };

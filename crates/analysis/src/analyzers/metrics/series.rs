@@ -162,6 +162,12 @@ impl<'m> Series<'m> {
         }
     }
 
+    pub fn counts_requests(&self) -> bool {
+        self.measure == Measure::Traffic
+            && !self.words.contains("network")
+            && !self.words.contains("bytes")
+    }
+
     pub fn is_throttling(&self) -> bool {
         self.words.contains("throttl")
     }
