@@ -1,45 +1,39 @@
 //! `cairn export`: a whole session as one file.
 
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::fs::File;
 
 use anyhow::Context;
 
+use super::destination::Destination;
 use super::host;
-use cairn_session::Folder;
+use super::privacy::Disclosure;
+use cairn_session::{Entry, Folder};
+use cairn_telemetry::read::decoded;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// A session's id, the start of one, or `last`
     id: String,
-    /// The file to write [default: standard output]
-    #[arg(long, short, value_name = "FILE")]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    disclosure: Disclosure,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    let write = |folder: &Folder, entries: Vec<Entry>| {
+        args.destination.write(|out| {
+            folder.export(entries)?.try_for_each(|line| Ok(writeln!(out, "{}", line?)?))
+        })
+    };
     let folder = host::store()?.find(&args.id)?;
-    match &args.out {
-        None => write(&folder, io::stdout().lock()),
-        Some(path) => {
-            save(&folder, path).with_context(|| format!("cannot write {}", path.display()))
-        }
-    }
-}
-
-/// The file is private, and appears only when it is whole.
-fn save(folder: &Folder, path: &Path) -> anyhow::Result<()> {
-    let mut file =
-        tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-    write(folder, &mut file)?;
-    file.persist(path)?;
-    Ok(())
-}
-
-fn write(folder: &Folder, out: impl Write) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(out);
-    for line in folder.export()? {
-        writeln!(out, "{}", line?)?;
-    }
-    Ok(out.flush()?)
+    let entries = folder.entries()?;
+    let Some(mut redactor) = args.disclosure.redactor(&entries)? else {
+        return write(&folder, entries);
+    };
+    let scratch = tempfile::tempdir().context("cannot make a folder for the redacted copy")?;
+    let (copy, entries) = folder
+        .redacted_copy(&entries, scratch.path(), &mut redactor, |path| decoded(File::open(path)?))
+        .context("cannot redact the session (--raw exports it as it is)")?;
+    write(&copy, entries)
 }

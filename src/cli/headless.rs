@@ -8,19 +8,39 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::console::say;
 use super::host::Host;
 use super::outcome;
+use super::privacy::Disclosure;
 use cairn_core::text;
 use cairn_platform::signals;
-use cairn_session::{Answer, BUILTIN, Command, Ending, Event, Log, SessionId, State, Update};
+use cairn_redact::Redactor;
+use cairn_session::{
+    Answer, BUILTIN, Command, Ending, Entry, Event, Log, SessionId, State, Update,
+};
 
-pub async fn investigate(host: &Host, log: Log, json: bool) -> anyhow::Result<()> {
-    let id = log.folder().id().clone();
+pub async fn investigate(
+    host: &Host,
+    log: Log,
+    json: bool,
+    disclosure: Disclosure,
+) -> anyhow::Result<()> {
+    let (folder, id) = (log.folder().clone(), log.folder().id().clone());
     let model = &log.state().settings.model;
     say(&format!(
         "session {id}, {}",
         if model == BUILTIN { "built-in investigator (rule-driven)" } else { model }
     ));
-    let state =
-        if log.state().is_settled() { log.state().clone() } else { work(host, log).await? };
+    let mut redactor = disclosure.redactor(log.entries())?;
+    let mut entries = log.entries().to_vec();
+    if !log.state().is_settled() {
+        // Progress may quote a value that only an earlier event marks.
+        if let Some(redactor) = &mut redactor {
+            folder.redact(&entries, redactor)?;
+        }
+        entries = work(host, log, redactor.clone()).await?;
+    }
+    if let Some(redactor) = &mut redactor {
+        entries = folder.redact(&entries, redactor)?;
+    }
+    let state = State::fold(&entries);
     match &state.ending {
         Some(Ending::Failed(reason)) => bail!(kept(&id, reason)),
         Some(Ending::Interrupted) => bail!(kept(&id, "interrupted")),
@@ -34,7 +54,8 @@ pub async fn investigate(host: &Host, log: Log, json: bool) -> anyhow::Result<()
     Ok(writeln!(io::stdout(), "{printed}")?)
 }
 
-async fn work(host: &Host, log: Log) -> anyhow::Result<State> {
+/// Runs the loop, and gives all of the session's events.
+async fn work(host: &Host, log: Log, mut redactor: Option<Redactor>) -> anyhow::Result<Vec<Entry>> {
     let id = log.folder().id().clone();
     let since = log.entries().len();
     let mut termination = Box::pin(signals::termination()?);
@@ -51,17 +72,22 @@ async fn work(host: &Host, log: Log) -> anyhow::Result<State> {
     let printer = tokio::spawn(async move {
         while let Some(update) = updates.recv().await {
             if let Update::Recorded(entry) = update {
-                progress(&entry.event).iter().for_each(|line| say(line));
+                // The event is redacted, not the line, which may be cut inside a credential.
+                let event = match &mut redactor {
+                    Some(redactor) => entry.event.redacted(redactor).ok(),
+                    None => Some(entry.event),
+                };
+                event.as_ref().and_then(progress).iter().for_each(|line| say(line));
             }
         }
     });
     let worked = agent.run().await;
     super::traces::send(host, agent.log().folder(), since).await;
-    let state = agent.log().state().clone();
+    let entries = agent.log().entries().to_vec();
     drop(agent);
     printer.await?;
     worked.map_err(|error| anyhow!(kept(&id, &error.to_string())))?;
-    Ok(state)
+    Ok(entries)
 }
 
 fn kept(id: &SessionId, reason: &str) -> String {

@@ -5,6 +5,7 @@ mod bench;
 mod config;
 mod console;
 mod demo;
+mod destination;
 mod doctor;
 mod eval;
 mod export;

@@ -5,33 +5,70 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::config::{Config, Home};
 use super::host::Host;
 use cairn_redact::{Keys, Redactor};
+use cairn_session::{Entry, State};
 use cairn_tools::mcp::Servers;
+
+/// Whether a command's output may show credentials.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub struct Disclosure {
+    /// Show credentials as they were read, in place of placeholders
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Disclosure {
+    /// The redactor for the session that has `entries`, or none with `--raw`.
+    pub fn redactor(self, entries: &[Entry]) -> anyhow::Result<Option<Redactor>> {
+        (!self.raw).then(|| session_redactor(entries)).transpose()
+    }
+}
+
+/// Personal data is replaced too if the session has that turned on.
+pub fn session_redactor(entries: &[Entry]) -> anyhow::Result<Redactor> {
+    let home = Home::locate()?;
+    // A report must be possible while the configuration is broken.
+    let config = Config::load(&home.config_file()).unwrap_or_default();
+    let personal = State::fold(entries).settings.features.redaction;
+    redactor(&home, keys(&config, &Servers::default()), personal)
+}
 
 impl Host {
     /// The variables that hold a key to the model's server or to a source.
     pub fn key_variables(&self) -> Vec<&str> {
-        let headers = self.config.server.headers_env.values().map(String::as_str);
-        let configured = self.config.api_key_env.as_deref().into_iter().chain(headers);
-        let sources = self.config.sources.values().flat_map(|source| source.secret_variables());
-        configured.chain(sources).chain(["OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]).collect()
+        key_variables(&self.config)
     }
 
     /// Every key that cairn was given, those of `servers` and of the configured ones among them.
     pub fn keys(&self, servers: &Servers) -> Keys {
-        let own = self.key_variables().into_iter().filter_map(|name| std::env::var(name).ok());
-        let servers = servers.values().chain(self.config.mcp.values());
-        Keys::new(own.chain(servers.flat_map(|server| server.keys())))
+        keys(&self.config, servers)
     }
 
     pub fn redactor(&self, keys: Keys, personal: bool) -> anyhow::Result<Redactor> {
-        let path = self.home.sessions.with_file_name("salt");
-        let salt = salt(&path).with_context(|| {
-            format!("cannot keep the salt of placeholders in {}", path.display())
-        })?;
-        Ok(Redactor::new(salt, keys, personal))
+        redactor(&self.home, keys, personal)
     }
+}
+
+fn key_variables(config: &Config) -> Vec<&str> {
+    let headers = config.server.headers_env.values().map(String::as_str);
+    let configured = config.api_key_env.as_deref().into_iter().chain(headers);
+    let sources = config.sources.values().flat_map(|source| source.secret_variables());
+    configured.chain(sources).chain(["OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]).collect()
+}
+
+fn keys(config: &Config, servers: &Servers) -> Keys {
+    let own = key_variables(config).into_iter().filter_map(|name| std::env::var(name).ok());
+    let servers = servers.values().chain(config.mcp.values());
+    Keys::new(own.chain(servers.flat_map(|server| server.keys())))
+}
+
+fn redactor(home: &Home, keys: Keys, personal: bool) -> anyhow::Result<Redactor> {
+    let path = home.sessions.with_file_name("salt");
+    let salt = salt(&path)
+        .with_context(|| format!("cannot keep the salt of placeholders in {}", path.display()))?;
+    Ok(Redactor::new(salt, keys, personal))
 }
 
 /// Made once, private to the user, and the same for two processes that start together.

@@ -1,11 +1,8 @@
 //! `cairn report`: a session as a document to hand over.
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-
-use anyhow::Context;
-
+use super::destination::Destination;
 use super::host;
+use super::privacy::Disclosure;
 use crate::report;
 
 #[derive(Debug, clap::Args)]
@@ -15,18 +12,19 @@ pub struct Args {
     /// One self-contained page with charts and expandable evidence, in place of Markdown
     #[arg(long)]
     html: bool,
-    /// The file to write [default: standard output]
-    #[arg(long, short, value_name = "FILE")]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    disclosure: Disclosure,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let folder = host::store()?.find(&args.id)?;
-    let write = if args.html { report::html } else { report::markdown };
-    let document = write(&folder.id().to_string(), &folder.entries()?);
-    match &args.out {
-        None => Ok(io::stdout().write_all(document.as_bytes())?),
-        Some(path) => std::fs::write(path, document)
-            .with_context(|| format!("cannot write {}", path.display())),
+    let mut entries = folder.entries()?;
+    if let Some(mut redactor) = args.disclosure.redactor(&entries)? {
+        entries = folder.redact(&entries, &mut redactor)?;
     }
+    let write = if args.html { report::html } else { report::markdown };
+    let document = write(&folder.id().to_string(), &entries);
+    args.destination.write(|out| Ok(out.write_all(document.as_bytes())?))
 }

@@ -6,6 +6,7 @@ use super::console::{UsageError, say};
 use super::headless;
 use super::host::Host;
 use super::options::{RunOptions, Subject, absolute_paths};
+use super::privacy::Disclosure;
 use super::screen::{self, ScreenHost};
 use super::screen_args::ScreenArgs;
 use cairn_session::{Event, Speaker};
@@ -23,6 +24,8 @@ pub struct Args {
     /// Go on without a screen, and print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    disclosure: Disclosure,
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
@@ -49,7 +52,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         log.append(Event::Said { by: Speaker::Operator, text })?;
     }
     if args.json || !crate::tui::is_available() {
-        return headless::investigate(&host, log, args.json).await;
+        return headless::investigate(&host, log, args.json, args.disclosure).await;
     }
     screen::show(ScreenHost::new(host, Subject::default()), &args.screen, async |screen_host| {
         Ok(Some(screen_host.serve(log)))

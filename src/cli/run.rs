@@ -3,6 +3,7 @@
 use super::headless;
 use super::host::Host;
 use super::options::{RunOptions, Subject};
+use super::privacy::Disclosure;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -15,6 +16,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    disclosure: Disclosure,
+    #[command(flatten)]
     options: RunOptions,
 }
 
@@ -22,5 +25,5 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = Host::load(args.options)?;
     let subject = host.settle(args.subject).await?;
     let log = host.store.create(host.task(args.question.unwrap_or_default(), &subject)?)?;
-    headless::investigate(&host, log, args.json).await
+    headless::investigate(&host, log, args.json, args.disclosure).await
 }

@@ -8,16 +8,19 @@ use url::Url;
 
 use super::console::say;
 use super::host::Host;
+use super::privacy::session_redactor;
 use crate::report::otlp;
 use cairn_platform::http::{self, parse_url};
-use cairn_session::{Folder, State};
+use cairn_session::Folder;
 
 /// A collector that is down must not hold up a verdict for long.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Where every OpenTelemetry exporter takes its credentials from.
 const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
+/// The same in Langfuse Cloud and in a self-hosted Langfuse.
+const LANGFUSE_PATH: &str = "/api/public/otel/v1/traces";
 
-/// Sends what the session recorded from event `since` on. A failure is told, and fails no run.
+/// Sends what the session recorded from event `since` on. A failure is only a warning.
 pub async fn send(host: &Host, folder: &Folder, since: usize) {
     let traces = &host.config.traces;
     let Some(endpoint) = host.options.otlp_endpoint.as_ref().or(traces.endpoint.as_ref()) else {
@@ -25,12 +28,8 @@ pub async fn send(host: &Host, folder: &Folder, since: usize) {
     };
     let sent = async {
         let entries = folder.entries()?;
-        let mut redactor = host.redactor(
-            host.keys(&Default::default()),
-            State::fold(&entries).settings.features.redaction,
-        )?;
-        let mut content = |words: &str| traces.content.then(|| redactor.redact(words));
-        match otlp::export(&folder.id().to_string(), &entries, since, &mut content) {
+        let entries = folder.redact(&entries, &mut session_redactor(&entries)?)?;
+        match otlp::export(&folder.id().to_string(), &entries, since, traces.content) {
             Some(request) => post(endpoint, &request).await,
             None => Ok(()),
         }
@@ -43,9 +42,13 @@ pub async fn send(host: &Host, folder: &Folder, since: usize) {
 async fn post(endpoint: &str, request: &serde_json::Value) -> anyhow::Result<()> {
     let url =
         traces_url(endpoint).context("the OTLP endpoint must look like http://127.0.0.1:4318")?;
-    let headers = headers(&std::env::var(HEADERS).unwrap_or_default())
+    let mut headers = headers(&std::env::var(HEADERS).unwrap_or_default())
         .with_context(|| format!("{HEADERS} must look like name=value,name=value"))?;
-    let client = http::client().timeout(TIMEOUT);
+    if url.path().ends_with(LANGFUSE_PATH) {
+        // Without it, Langfuse takes its legacy ingestion path, and shows the trace minutes late.
+        headers.entry("x-langfuse-ingestion-version").or_insert(4.into());
+    }
+    let client = http::client(url.as_str()).timeout(TIMEOUT);
     let response = client.build()?.post(url).headers(headers).json(request).send().await;
     let status = response.map_err(reqwest::Error::without_url)?.status();
     ensure!(

@@ -20,7 +20,7 @@ pub fn sessions(bytes: &[u8]) {
     let entries = folder.entries().unwrap();
     assert_plain(&report::markdown("id", &entries));
     assert!(!report::html("id", &entries).contains("<script"));
-    report::otlp::export("id", &entries, 0, &mut |text| Some(text.to_owned()));
+    report::otlp::export("id", &entries, 0, true);
 
     let state = State::fold(&entries);
     let (window, gauge) = Window::measured(&state);

@@ -1,6 +1,6 @@
 //! The report as one page. Its policy forbids scripts and requests, as a second line of defence.
 
-use super::{Block, Document, Exhibit, Inline, Line, Svg};
+use super::{Block, Document, Inline, Line, ShownResult, Svg};
 use cairn_core::text;
 
 const STYLE: &str = include_str!("page.css");
@@ -45,20 +45,20 @@ fn block(block: &Block) -> String {
             format!("<table><tr>{head}</tr>{rows}</table>")
         }
         Block::Charts(pictures) => charts(pictures),
-        Block::Results(exhibits) => each(exhibits, exhibit),
+        Block::Results(results) => each(results, shown_result),
     }
 }
 
 /// The id is on the content, since a browser opens the `details` around a link's target.
-fn exhibit(exhibit: &Exhibit) -> String {
+fn shown_result(shown_result: &ShownResult) -> String {
     format!(
         "<details><summary><b>{id}</b> <code>{}</code> <span class=\"aside\">{}</span></summary>\
          <div id=\"{id}\">{}<pre>{}</pre></div></details>\n",
-        prose(&exhibit.call),
-        prose(&exhibit.about),
-        charts(&exhibit.charts),
-        verbatim(&exhibit.body),
-        id = exhibit.id,
+        prose(&shown_result.call),
+        prose(&shown_result.about),
+        charts(&shown_result.charts),
+        verbatim(&shown_result.body),
+        id = shown_result.id,
     )
 }
 

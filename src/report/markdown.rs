@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Block, Document, Exhibit, Inline, Line};
+use super::{Block, Document, Inline, Line, ShownResult};
 use cairn_core::text;
 
 pub(super) fn write(document: &Document) -> String {
@@ -32,15 +32,16 @@ fn block(block: &Block) -> Option<String> {
         Block::Table(head, rows) => {
             table(head, rows.iter().map(|row| row.iter().map(line).collect()))
         }
-        Block::Results(exhibits) if !exhibits.is_empty() => {
-            let row = |it: &Exhibit| vec![it.id.to_string(), escape(&it.call), escape(&it.about)];
-            table(&["Result", "Call", "What it holds"], exhibits.iter().map(row))
+        Block::Results(results) if !results.is_empty() => {
+            let row =
+                |it: &ShownResult| vec![it.id.to_string(), escape(&it.call), escape(&it.about)];
+            table(&["Result", "Call", "What it holds"], results.iter().map(row))
         }
         Block::Results(_) | Block::Charts(_) => return None,
     })
 }
 
-/// The cells are Markdown already, but for the bars in them.
+/// The cells are already Markdown; only their `|` are escaped here.
 pub fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let head = format!("| {} |\n|{}", head.join(" | "), "---|".repeat(head.len()));
     rows.fold(head, |table, row| {

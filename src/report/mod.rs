@@ -37,10 +37,10 @@ enum Block {
     /// Each with the lines that it quotes.
     Notes(Vec<(Line, Vec<String>)>),
     Table(&'static [&'static str], Vec<Vec<Line>>),
-    /// Only the page has these.
+    /// Only the HTML report has these.
     Charts(Vec<Svg>),
-    /// The page can expand each; Markdown lists them.
-    Results(Vec<Exhibit>),
+    /// HTML can expand each; Markdown lists them.
+    Results(Vec<ShownResult>),
 }
 
 /// Its parts are joined by spaces.
@@ -55,7 +55,7 @@ enum Inline {
 }
 
 /// A result, as the model saw it.
-struct Exhibit {
+struct ShownResult {
     id: ResultId,
     call: String,
     /// Its coverage, its size and what became of it.

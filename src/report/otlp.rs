@@ -18,14 +18,9 @@ const CONTENT_BYTES: usize = 16_000;
 
 /// The export request for the events from index `since` on, or none if they hold no work.
 ///
-/// Whatever the operator, the model or a tool wrote goes through `content`, and is left out where
-/// that gives nothing. Ids follow from the session, so sending a stretch twice adds nothing.
-pub fn export(
-    session: &str,
-    entries: &[Entry],
-    since: usize,
-    content: &mut dyn FnMut(&str) -> Option<String>,
-) -> Option<Value> {
+/// What the operator, the model and the tools wrote is included only `with_content`. Ids are derived
+/// from the session, so a collector that gets the same events twice sees the same spans.
+pub fn export(session: &str, entries: &[Entry], since: usize, with_content: bool) -> Option<Value> {
     let (before, run) = entries.split_at_checked(since)?;
     let (first, last) = (run.first()?, run.last()?);
     let mut state = State::fold(before);
@@ -56,9 +51,11 @@ pub fn export(
 
     let trace = format!("{session} {since} {}", first.at);
     let spans = spans.into_iter().enumerate().map(|(index, span)| {
-        span.with("gen_ai.conversation.id", session)
-            .with("session.id", session)
-            .encode(&trace, index, content)
+        span.with("gen_ai.conversation.id", session).with("session.id", session).encode(
+            &trace,
+            index,
+            with_content,
+        )
     });
     let version = env!("CARGO_PKG_VERSION");
     Some(json!({"resourceSpans": [{
@@ -84,8 +81,11 @@ fn agent(state: &State, start: Timestamp, end: Timestamp) -> Span {
         .with("cairn.checklist", state.checklist.score())
         .with("cairn.confidence", verdict.confidence.to_string())
         .with("cairn.cost", state.totals.cost())
-        .says("gen_ai.input.messages", Content::Message("user", state.task.question.clone()))
-        .says("gen_ai.output.messages", Content::Message("assistant", verdict.cause));
+        .with_content(
+            "gen_ai.input.messages",
+            Content::Message("user", state.task.question.clone()),
+        )
+        .with_content("gen_ai.output.messages", Content::Message("assistant", verdict.cause));
     span.failure = matches!(state.ending, Some(Ending::Failed(_))).then_some("run_failed");
     span
 }
@@ -97,10 +97,10 @@ fn chat(settings: &Settings, turn: &Turn, end: Timestamp) -> Span {
         .with("cairn.context.tokens", turn.gauge.total())
         .with("cairn.context.result_tokens", turn.gauge.results)
         .with("cairn.context.without_clearing", turn.gauge.without_clearing)
-        .says("gen_ai.output.messages", Content::Message("assistant", turn.text.clone()))
+        .with_content("gen_ai.output.messages", Content::Message("assistant", turn.text.clone()))
 }
 
-/// The conventions have no cost; `gen_ai.usage.cost` is what Langfuse and its kin read.
+/// The conventions have no cost; `gen_ai.usage.cost` is what Langfuse and similar backends read.
 fn request(settings: &Settings, usage: Usage, start: Timestamp, end: Timestamp) -> Span {
     let server = settings.base_url.as_deref().and_then(|base| url::Url::parse(base).ok());
     Span { is_client: true, ..Span::new(&format!("chat {}", settings.model), start, end) }
@@ -115,7 +115,7 @@ fn request(settings: &Settings, usage: Usage, start: Timestamp, end: Timestamp) 
         .with("gen_ai.usage.cost", settings.prices.map(|prices| prices.cost(usage)))
 }
 
-/// The conventions name the API that is spoken, whoever serves it.
+/// The conventions use `openai` for any server with that API.
 fn provider(settings: &Settings) -> &'static str {
     if settings.model == BUILTIN { "cairn" } else { "openai" }
 }
@@ -126,8 +126,8 @@ fn tool(call: &Call, answer: &Answer, start: Timestamp, end: Timestamp) -> Span 
         .with("gen_ai.operation.name", "execute_tool")
         .with("gen_ai.tool.name", name)
         .with("gen_ai.tool.call.id", call.id.as_str())
-        .says("gen_ai.tool.call.arguments", Content::Plain(call.arguments.clone()))
-        .says("gen_ai.tool.call.result", Content::Plain(render::answer(answer).1));
+        .with_content("gen_ai.tool.call.arguments", Content::Plain(call.arguments.clone()))
+        .with_content("gen_ai.tool.call.result", Content::Plain(render::answer(answer).1));
     match answer {
         Answer::Result(result) => {
             span = span
@@ -178,20 +178,15 @@ impl Span {
         self
     }
 
-    fn says(mut self, key: &'static str, content: Content) -> Self {
+    fn with_content(mut self, key: &'static str, content: Content) -> Self {
         self.content.push((key, content));
         self
     }
 
     /// The span at index 0 is the parent of the others.
-    fn encode(
-        mut self,
-        trace: &str,
-        index: usize,
-        filter: &mut dyn FnMut(&str) -> Option<String>,
-    ) -> Value {
+    fn encode(mut self, trace: &str, index: usize, with_content: bool) -> Value {
         for (key, content) in std::mem::take(&mut self.content) {
-            self = self.with(key, content.encode(filter));
+            self = self.with(key, content.encode().filter(|_| with_content));
         }
         let failure = self.failure;
         self = self.with("error.type", failure);
@@ -211,11 +206,9 @@ impl Span {
 }
 
 impl Content {
-    /// The cut comes after the filter, which would not know half a credential.
-    fn encode(&self, filter: &mut dyn FnMut(&str) -> Option<String>) -> Option<String> {
+    fn encode(&self) -> Option<String> {
         let (Self::Plain(words) | Self::Message(_, words)) = self;
-        let filtered = filter(words).filter(|words| !words.is_empty())?;
-        let words = text::prefix(&filtered, CONTENT_BYTES);
+        let words = Some(text::prefix(words, CONTENT_BYTES)).filter(|words| !words.is_empty())?;
         let Self::Message(role, _) = self else { return Some(words.to_owned()) };
         let mut message = json!({"role": role, "parts": [{"type": "text", "content": words}]});
         if *role == "assistant" {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inline::{Code, Pointer, Strong, Text};
-use super::{Block, Document, Exhibit, Line, chart};
+use super::{Block, Document, Line, ShownResult, chart};
 use cairn_context::clearing::{self, Standing};
 use cairn_core::facts::Figure;
 use cairn_core::text;
@@ -183,7 +183,7 @@ fn investigation(
     if state.totals.steps == 0 {
         return Vec::new();
     }
-    let exhibit = |tracked: &Tracked| Exhibit {
+    let exhibit = |tracked: &Tracked| ShownResult {
         id: tracked.result.id,
         call: tracked.result.label.clone(),
         about: about(state, tracked),

@@ -88,7 +88,7 @@ fn no_credential_in_a_line_an_event_a_slot_or_a_marker_reaches_the_wire() {
     }
 }
 
-/// Plain words, which nothing but the name of their slot gives away.
+/// Plain words, which only the name of their slot marks.
 #[test]
 fn no_way_in_which_a_view_lists_a_slot_s_values_shows_a_password() {
     let word = |n: usize| {
@@ -168,7 +168,8 @@ fn the_operator_sees_real_values_and_a_quote_with_a_placeholder_holds() {
             )
         }
     });
-    let outcome = sandbox.json(&server.run_args(&["--from", "auth.log", "--enable", "redaction"]));
+    let options = ["--from", "auth.log", "--enable", "redaction", "--raw"];
+    let outcome = sandbox.json(&server.run_args(&options));
     assert_eq!(
         outcome["verdict"]["evidence"][0]["quote"],
         "ann@example.com failed password=hunter2xyz"

@@ -362,7 +362,7 @@ fn a_session_of_every_format_opens_whole_from_its_folder_and_from_its_export() {
         let stored =
             stored.replace(r#""retention":"note_then_clear","#, "").replace(r#","views":true"#, "");
         for sandbox in [with_stored_fixture(format), imported] {
-            let opened = sandbox.stdout(&["export", "last"]);
+            let opened = sandbox.stdout(&["export", "last", "--raw"]);
             assert_eq!(opened.lines().count(), stored.lines().count());
             for (stored, opened) in stored.lines().zip(opened.lines()).skip(1) {
                 let [old, new] = [stored, opened].map(|line| serde_json::from_str(line).unwrap());
@@ -394,7 +394,7 @@ fn format_1_is_migrated_on_resume_and_its_template_ids_name_nothing_new() {
     for format_after_a_crash in ["1\n", "2\n"] {
         let sandbox = with_stored_fixture(1);
         let format = sandbox.write("home/sessions/ea8da730/format", format_after_a_crash);
-        let before = sandbox.stdout(&["export", "last"]);
+        let before = sandbox.stdout(&["export", "last", "--raw"]);
         assert_eq!(std::fs::read_to_string(&format).unwrap(), format_after_a_crash);
 
         let (result, outcome) = follow_up_on_t4(&sandbox);
@@ -402,7 +402,7 @@ fn format_1_is_migrated_on_resume_and_its_template_ids_name_nothing_new() {
         assert_has(&outcome["verdict"]["gaps"].to_string(), &["may have changed"]);
         assert_eq!(std::fs::read_to_string(&format).unwrap(), "2\n");
         let (_, events) = before.split_once('\n').unwrap();
-        assert!(sandbox.stdout(&["export", "last"]).contains(events));
+        assert!(sandbox.stdout(&["export", "last", "--raw"]).contains(events));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Window in, reply out: OpenAI-compatible servers.
+//! The trait of a model, and its implementation for OpenAI-compatible servers.
 
 mod redacting;
 mod remote;
@@ -37,7 +37,7 @@ pub struct Reply {
     pub calls: Vec<Call>,
     /// Fields that the server wants back with this turn.
     pub opaque: Map<String, Value>,
-    /// Absent where nobody counted.
+    /// Absent if the server reported none.
     pub usage: Option<Usage>,
 }
 

@@ -27,7 +27,7 @@ impl<M> Redacting<M> {
 
     fn redacted(&self, window: &Window) -> Window {
         let mut redactor = lock(&self.redactor);
-        // A value that a late message gives away must not stand in an early one.
+        // A value that only a late message marks must not stay in an early one.
         window.messages.iter().for_each(|message| redactor.learn(message.text()));
         let mut window = window.clone();
         for message in &mut window.messages {

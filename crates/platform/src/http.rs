@@ -1,19 +1,35 @@
-//! What every HTTP client here needs: a set-up, an address, when a busy server wants to be asked again, and
-//! why a request failed.
+//! What all HTTP clients share: their set-up, address parsing, `Retry-After` and error messages.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{ClientBuilder, redirect};
-use url::Url;
+use url::{Host, Url};
 
-pub const USER_AGENT: &str = concat!("cairn/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!("cairn/", env!("CARGO_PKG_VERSION"));
 
-/// It follows no redirect, which would carry a key in a header to wherever it points.
-pub fn client() -> ClientBuilder {
-    reqwest::Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none())
+/// A client for the server at `address`. It follows no redirect, which would send a key in a header
+/// to another host. The system's proxy is not used for loopback, since it would reach its own machine.
+pub fn client(address: &str) -> ClientBuilder {
+    let builder =
+        reqwest::Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none());
+    if is_loopback(address) { builder.no_proxy() } else { builder }
+}
+
+/// Whether `address` is a URL of this machine. Connecting to `0.0.0.0` reaches it too.
+pub fn is_loopback(address: &str) -> bool {
+    let is_local = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+    parse_url(address).is_some_and(|url| match url.host() {
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
+        Some(Host::Ipv4(ip)) => is_local(ip.into()),
+        Some(Host::Ipv6(ip)) => is_local(ip.into()),
+        None => false,
+    })
 }
 
 /// A header whose value no debug output shows, if HTTP allows its characters.
@@ -40,7 +56,7 @@ pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds.or(number(RETRY_AFTER.as_str())).or_else(until_date)?).ok()
 }
 
-/// The outer layers of an error name Rust types, and the address with its query.
+/// The innermost cause. The outer ones name Rust types and the URL, whose query may hold a key.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     anyhow::Chain::new(error).next_back().map(ToString::to_string).unwrap_or_default()
 }
@@ -50,6 +66,20 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn each_spelling_of_this_machine_is_loopback() {
+        let is_local = |host: &str| is_loopback(&format!("https://{host}:9090/x"));
+        for host in
+            ["LocalHost", "loki.localhost.", "127.8.0.1", "[::1]", "[::ffff:127.0.0.1]", "0.0.0.0"]
+        {
+            assert!(is_local(host), "{host}");
+        }
+        for host in ["localhost.example.com", "notlocalhost", "192.0.2.1", "localhost@example.com"]
+        {
+            assert!(!is_local(host), "{host}");
+        }
+    }
 
     #[test]
     fn retry_after_is_read_in_each_of_its_forms() {

@@ -32,7 +32,7 @@ impl ProcessGroup {
         Self(child)
     }
 
-    /// Lets what is left of the group live on.
+    /// Leaves the group's remaining processes running.
     pub fn release(mut self) {
         self.0 = None;
     }

@@ -7,7 +7,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlC, CtrlClose, ctrl_c, ctrl_close};
 
-/// Listens from now on. The future is ready at the first of the [`Endings`].
+/// Installs the handlers at once. The future is ready when one of the [`Endings`] arrives.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut endings = Endings::listen()?;
     Ok(async move { endings.next().await })

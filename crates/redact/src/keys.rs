@@ -5,13 +5,13 @@ use std::borrow::Cow;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::credentials::is_distinctive;
+use crate::values::is_distinctive;
 
 #[derive(Debug, Clone, Default)]
 pub struct Keys(Vec<SecretString>);
 
 impl Keys {
-    /// A stand-in such as `ollama` or `EMPTY` is left out: it is no secret, and it is a word.
+    /// A dummy key such as `ollama` or `EMPTY` is left out, since hiding it would hide a common word.
     pub fn new<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Self {
         // Of a header such as `Bearer abc`, the last word is the key.
         let key = |value: S| {

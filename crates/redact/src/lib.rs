@@ -4,12 +4,21 @@
 //! reads the same in every request, which keeps the prompt cache warm and lets a model correlate,
 //! while whoever lacks the salt cannot try guesses against it.
 
-mod credentials;
+mod assignments;
+mod blocks;
 mod keys;
+mod known;
+mod names;
 mod personal;
-mod slots;
+mod source;
+mod stored_views;
+mod structure;
+mod syntax;
+mod tokens;
+mod values;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -17,15 +26,17 @@ use regex::Regex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use self::credentials::is_name as names_a_credential;
 pub use self::keys::Keys;
+use self::known::Known;
+pub use self::names::{mentions_a_credential, names_a_credential};
+pub use self::source::{MASK, RecordSecrets, SourceSecrets};
 use cairn_core::text;
 
 /// No credential is longer, a private key included.
 const MAX_VALUE_BYTES: usize = 8 << 10;
-/// This much of a known value, before a cut, is taken for that value.
-const STEM_BYTES: usize = 6;
-/// How far from a value the words stand that give it away.
+/// How many values are remembered. Later ones are still replaced where something marks them.
+const MAX_VALUES: usize = 100_000;
+/// How far from a value its name may stand.
 const CONTEXT_BYTES: usize = 160;
 /// No placeholder is longer.
 pub const PLACEHOLDER_BYTES: usize = 18;
@@ -59,36 +70,89 @@ pub struct Redactor {
     salt: Vec<u8>,
     keys: Keys,
     personal: bool,
-    /// Values that their surroundings gave away once, and that are now hidden anywhere.
-    known: BTreeMap<String, Kind>,
+    known: Known,
+    /// By placeholder.
     originals: HashMap<String, (Kind, String)>,
 }
 
 impl Redactor {
     pub fn new(salt: Vec<u8>, keys: Keys, personal: bool) -> Self {
-        Self { salt, keys, personal, known: BTreeMap::new(), originals: HashMap::new() }
+        Self { salt, keys, personal, known: Known::default(), originals: HashMap::new() }
     }
 
-    /// Takes note of the values in `text`, to hide them in other texts and to restore them.
+    /// Keeps a service's name readable even if it is also a password.
+    pub fn spare(&mut self, name: &str) {
+        self.known.spare(name);
+    }
+
+    /// Remembers the values that `text` marks, to hide them where nothing marks them.
     pub fn learn(&mut self, text: &str) {
         let text = self.keys.hide(text);
-        for (at, kind) in self.by_context(&text) {
-            if credentials::is_distinctive(&text[at.clone()]) {
-                self.known.entry(text[at].to_owned()).or_insert(kind);
+        for (at, kind) in self.marked(&text) {
+            // The words after a password may be the rest of a sentence.
+            let first_word = text[at.clone()].split(' ').take(1).filter(|_| kind == Kind::Secret);
+            for value in first_word.chain([&text[at]]).filter(|it| values::is_distinctive(it)) {
+                self.known.add(value, kind);
             }
         }
+        structure::find(&text).iter().for_each(|secret| self.known.add_structural(&text, secret));
+    }
+
+    /// As [`Self::learn`], for each string of `value`.
+    pub fn learn_in(&mut self, value: &mut Value) {
+        walk(value, &mut |text| {
+            self.learn(text);
+            text.to_owned()
+        });
+    }
+
+    pub fn learn_file(&mut self, file: impl Read) -> io::Result<()> {
+        blocks::each(file, |block, _| {
+            self.learn(block);
+            Ok(())
+        })
     }
 
     pub fn redact(&mut self, text: &str) -> String {
         self.learn(text);
-        let text = self.keys.hide(text);
-        let (mut redacted, mut done) = (String::with_capacity(text.len()), 0);
-        for (at, kind) in self.find(&text) {
-            redacted += &text[done..at.start];
-            redacted += &self.placeholder(kind, &text[at.clone()]);
-            done = at.end;
+        self.redact_between("", text, "")
+    }
+
+    /// Replaces the values in each string of `value`, which [`Self::learn_in`] has read.
+    pub fn redact_in(&mut self, value: &mut Value) {
+        walk(value, &mut |text| self.redact_between("", text, ""));
+    }
+
+    /// Copies a file that [`Self::learn_file`] has read. Every line keeps its number.
+    pub fn redact_file(&mut self, file: impl Read, out: &mut impl Write) -> io::Result<()> {
+        blocks::each(file, |block, repeated| {
+            let (before, new) = block.split_at(repeated);
+            out.write_all(self.redact_between(before, new, "").as_bytes())
+        })
+    }
+
+    /// `quote` as it reads in the redacted `body`, even if it starts or ends inside a credential.
+    pub fn redact_quote(&mut self, body: &str, quote: &str) -> String {
+        let (before, after) = body.split_once(quote).unwrap_or_default();
+        let before =
+            &before[before.floor_char_boundary(before.len().saturating_sub(MAX_VALUE_BYTES))..];
+        self.redact_between(before, quote, text::prefix(after, MAX_VALUE_BYTES))
+    }
+
+    fn redact_between(&mut self, before: &str, text: &str, after: &str) -> String {
+        let parts = [before, text, after].map(|part| self.keys.hide(part));
+        let (whole, mut done) = (parts.concat(), parts[0].len());
+        let end = done + parts[1].len();
+        let mut redacted = String::with_capacity(text.len());
+        for (at, kind) in self.find(&whole) {
+            if done < at.end && at.start < end {
+                let quote = json_number_quote(&whole, &at);
+                let placeholder = self.placeholder(kind, &whole[at.clone()]);
+                redacted.extend([&whole[done..at.start.max(done)], quote, &placeholder, quote]);
+                done = at.end;
+            }
         }
-        redacted + &text[done..]
+        redacted + &whole[done.min(end)..end]
     }
 
     /// Puts values back in place of their placeholders. What a model wrote is sent again later, so
@@ -123,39 +187,56 @@ impl Redactor {
         let hash = Sha256::new().chain_update(&self.salt).chain_update(value).finalize();
         let number = u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]);
         let placeholder = format!("[{kind:?}#{number:08x}]").to_lowercase();
-        self.originals.entry(placeholder.clone()).or_insert_with(|| (kind, value.to_owned()));
+        if self.originals.len() < MAX_VALUES {
+            self.originals.entry(placeholder.clone()).or_insert_with(|| (kind, value.to_owned()));
+        }
         placeholder
     }
 
-    fn by_context(&self, text: &str) -> Vec<(Range<usize>, Kind)> {
-        let secrets = secrets_by_context(text).map(|at| (at, Kind::Secret));
+    /// The values that something on their own line marks.
+    fn marked(&self, text: &str) -> Vec<(Range<usize>, Kind)> {
+        let secrets = on_one_line(text).into_iter().chain(stored_views::find(text));
         let names = self.personal.then(|| personal::by_context(text)).into_iter().flatten();
-        secrets.chain(names.map(|at| (at, Kind::Person))).collect()
+        secrets.map(|at| (at, Kind::Secret)).chain(names.map(|at| (at, Kind::Person))).collect()
     }
 
     /// What to hide in `text`, in order and without overlaps.
     fn find(&self, text: &str) -> Vec<(Range<usize>, Kind)> {
-        let mut found = self.by_context(text);
-        found.extend(credentials::by_shape(text).map(|at| (at, Kind::Secret)));
-        found.extend(credentials::random(text).map(|at| (at, Kind::Random)));
+        let mut found = self.marked(text);
+        found.extend(structure::find(text).into_iter().map(|it| (it.value, Kind::Secret)));
+        found.extend(tokens::find(text).map(|at| (at, Kind::Secret)));
+        found.extend(tokens::random(text).map(|at| (at, Kind::Random)));
         if self.personal {
             found.extend(personal::by_shape(text));
         }
-        for (value, kind) in &self.known {
-            found.extend(occurrences(text, value).map(|at| (at, *kind)));
-        }
-        found.sort_by_key(|(at, kind)| (at.start, std::cmp::Reverse(at.end), *kind));
-        let mut merged: Vec<(Range<usize>, Kind)> = Vec::new();
-        for (at, kind) in found {
-            match merged.last_mut() {
-                Some(last) if at.start < last.0.end => {
-                    *last = (last.0.start..last.0.end.max(at.end), last.1.min(kind))
-                }
-                _ => merged.push((at, kind)),
-            }
-        }
-        merged
+        found.extend(self.known.find(text));
+        merge(found)
     }
+}
+
+/// The credentials that a name or a syntax on their own line marks.
+fn on_one_line(text: &str) -> Vec<Range<usize>> {
+    let found = assignments::find(text).chain(syntax::find(text));
+    found.filter(|at| !values::is_stand_in(&text[at.clone()])).collect()
+}
+
+fn merge(mut found: Vec<(Range<usize>, Kind)>) -> Vec<(Range<usize>, Kind)> {
+    found.sort_by_key(|(at, _)| at.start);
+    found.dedup_by(|(next, next_kind), (at, kind)| {
+        let overlaps = next.start < at.end;
+        if overlaps {
+            (at.end, *kind) = (at.end.max(next.end), (*kind).min(*next_kind));
+        }
+        overlaps
+    });
+    found
+}
+
+/// The quote that keeps JSON valid when the number at `at` becomes a placeholder, or nothing.
+fn json_number_quote<'a>(text: &'a str, at: &Range<usize>) -> &'a str {
+    let key = text[..at.start].trim_end_matches(' ').strip_suffix("\":");
+    key.filter(|_| text[at.clone()].parse::<f64>().is_ok())
+        .map_or("", |key| &text[key.trim_end_matches('\\').len()..=key.len()])
 }
 
 /// Changes each string in a call's arguments, which keep their spelling if none changes.
@@ -175,30 +256,17 @@ fn walk(value: &mut Value, change: &mut dyn FnMut(&str) -> String) {
     }
 }
 
-fn secrets_by_context(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let in_slots = slots::credentials(text)
-        .into_iter()
-        .filter(|at| !credentials::is_remark(&text[at.clone()]));
-    in_slots.chain(credentials::by_context(text))
-}
-
-/// Where `value` stands in `text`, whole or cut short.
-fn occurrences<'a>(text: &'a str, value: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-    let stem = text::prefix(value, STEM_BYTES);
-    memchr::memmem::find_iter(text.as_bytes(), stem).filter_map(move |start| {
-        let shared = text[start..].chars().zip(value.chars()).take_while(|(a, b)| a == b);
-        let end = start + shared.map(|(c, _)| c.len_utf8()).sum::<usize>();
-        (end - start == value.len() || text[end..].starts_with('…')).then_some(start..end)
-    })
-}
-
 /// The place at or before `offset` from which `body` may be shown. A page that began inside a
-/// credential, or between it and its name, would show a value that nothing gives away.
+/// credential, or between it and its name, would show a value that nothing marks.
 pub fn safe_start(body: &str, offset: usize) -> usize {
     let offset = body.floor_char_boundary(offset);
     let from = body.floor_char_boundary(offset.saturating_sub(MAX_VALUE_BYTES));
     let near = text::prefix(&body[from..], offset - from + MAX_VALUE_BYTES);
-    let find = |text| secrets_by_context(text).chain(credentials::by_shape(text));
+    let find = |text| {
+        let structural = structure::find(text).into_iter().map(|secret| secret.value);
+        let marked = on_one_line(text).into_iter().chain(stored_views::find(text));
+        marked.chain(structural).chain(tokens::find(text))
+    };
     let cut = offset - from;
     let still_found: Vec<_> = find(&near[cut..]).map(|at| cut + at.start..cut + at.end).collect();
     let orphaned = find(near).filter(|at| cut < at.end && !still_found.contains(at));

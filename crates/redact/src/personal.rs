@@ -52,7 +52,7 @@ fn is_remote_address(text: &str) -> bool {
     text.parse::<IpAddr>().is_ok_and(|ip| !ip.is_loopback() && !ip.is_unspecified())
 }
 
-/// Luhn's sum, which nine in ten other numbers fail.
+/// The Luhn check of card numbers. Nine in ten other numbers fail it.
 fn has_check_digit(number: &str) -> bool {
     let digits = number.chars().rev().filter_map(|c| c.to_digit(10));
     let weighted = digits.zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);

@@ -52,9 +52,97 @@ fn a_named_credential_is_hidden_and_nothing_around_it() {
     }
 }
 
+/// The entries of a table in `fixtures`, whose first paragraph explains it.
+fn entries(table: &str) -> impl Iterator<Item = &str> {
+    table.trim_end().split("\n\n").skip(1)
+}
+
+/// The ways in which a document gets into a log: as it is, with CRLF, behind a prefix of varying
+/// width, a line in each JSON record, and whole in one JSON string.
+fn as_logged(document: &str) -> [String; 5] {
+    let each = |write: &dyn Fn(usize, &str) -> String| {
+        document.lines().enumerate().map(|(n, line)| write(n, line) + "\n").collect()
+    };
+    [
+        document.to_owned(),
+        each(&|_, line| format!("{line}\r")),
+        each(&|n, line| format!("2026-01-05T14:06:11.{}Z INFO [main] - {line}", 10 << n)),
+        each(&|_, line| serde_json::json!({"log": format!("{line}\n"), "n": 1}).to_string()),
+        serde_json::json!({"level": "info", "dump": document, "n": 1}).to_string(),
+    ]
+}
+
+#[test]
+fn every_spelling_is_hidden_however_it_was_logged() {
+    let mut faults = Vec::new();
+    for spelling in entries(include_str!("../fixtures/spellings.txt")) {
+        let document = spelling.replace('§', "qzq17xqzq").replace('¶', "qzqword");
+        for (form, text) in as_logged(&document).into_iter().enumerate() {
+            let redacted = redactor(false).redact(&text);
+            let is_json = |line| serde_json::from_str::<Value>(line).is_ok();
+            let is_sound = !redacted.contains("qzq")
+                && redacted.lines().count() == text.lines().count()
+                && (form < 3 || redacted.lines().all(is_json))
+                && redactor(false).redact(&redacted) == redacted;
+            faults.extend((!is_sound).then_some(redacted));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n====\n"));
+}
+
+#[test]
+fn every_harmless_text_stays_however_it_was_logged() {
+    let texts = entries(include_str!("../fixtures/harmless.txt")).flat_map(as_logged);
+    let changed =
+        texts.filter_map(|text| Some(redactor(false).redact(&text)).filter(|it| *it != text));
+    let changed: Vec<_> = changed.collect();
+    assert!(changed.is_empty(), "{}", changed.join("\n====\n"));
+}
+
+#[test]
+fn a_secret_s_host_name_stays_readable_outside_the_secret() {
+    let mut secrets = SourceSecrets::default();
+    let object = "kind: Secret\nstringData:\n  host: orders-db\n  pin: swordfish\n  a: x7k2p9q\n";
+    secrets.scan(object.as_bytes()).unwrap();
+    assert_eq!(
+        secrets.mask("orders-db refused x7k2p9q; pin=swordfish; a swordfish"),
+        "orders-db refused <redacted>; pin=<redacted>; a swordfish"
+    );
+}
+
+#[test]
+fn a_quote_that_cuts_into_a_credential_still_stands_in_the_redacted_body() {
+    let (body, mut redactor) = ("login password=swordfish failed", redactor(false));
+    let redacted = redactor.redact(body);
+    for quote in ["login password=sw", "fish failed", "failed"] {
+        let quote = redactor.redact_quote(body, quote);
+        assert!(redacted.contains(&quote), "{quote}");
+    }
+}
+
+#[test]
+fn a_file_is_redacted_across_its_blocks() {
+    let padding = "x".repeat((1 << 20) - "\n- name: DB_PASSWORD".len());
+    let file = format!("{padding}\n- name: DB_PASSWORD\n  value: swordfish\n");
+    let mut copy = Vec::new();
+    redactor(false).redact_file(file.as_bytes(), &mut copy).unwrap();
+    let copy = String::from_utf8(copy).unwrap();
+    assert!(PLACEHOLDER.replace(&copy, "swordfish") == file && copy != file);
+}
+
+#[test]
+fn a_table_s_credential_columns_are_hidden_in_every_block() {
+    let padding = "x".repeat(1 << 20);
+    let table = format!("note,token,password\r\n{padding},7,\r\n\"a, b\",512,\"sword, fish\"\r\n");
+    let mut copy = Vec::new();
+    redactor(false).redact_file(table.as_bytes(), &mut copy).unwrap();
+    let copy = String::from_utf8(copy).unwrap();
+    assert!(PLACEHOLDER.replace(&copy, "sword, fish") == table && copy != table);
+}
+
 #[test]
 fn an_awkward_password_is_hidden_whole() {
-    assert_eq!(shape("password=p@ss&w0rd!,x next", false), "password=[secret] next");
+    assert_eq!(shape("password=p@ss&w0rd!,x failed", false), "password=[secret] failed");
     assert_eq!(shape(r#"password="two \"quoted\" words" ok"#, false), r#"password="[secret]" ok"#);
     assert_eq!(shape("amqp://app:p@ss:1@mq/", false), "amqp://app:[secret]@mq/");
     assert_eq!(
@@ -78,7 +166,7 @@ fn a_private_key_is_hidden_whole_cut_or_line_by_line() {
     let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
     assert_eq!(
         shape(&format!("{begin}\n{line}\nAb==\n{end}"), false),
-        format!("{begin}\n[secret]\n{end}")
+        format!("{begin}\n[secret]\n[secret]\n{end}")
     );
     assert_eq!(shape(&format!(r"{begin}\nMIIE…"), false), format!(r"{begin}\n[secret]…"));
     assert_eq!(
@@ -88,7 +176,7 @@ fn a_private_key_is_hidden_whole_cut_or_line_by_line() {
 }
 
 #[test]
-fn every_value_of_a_secret_slot_is_hidden() {
+fn every_value_of_a_secret_slot_in_a_stored_view_is_hidden() {
     let view = "t1 ×5 login password=<id>\n    host=db; password: $ (3), $ (2), 1 more; port: 80 (4), 81 (1)\n\
                 t2 ×9 the password is <id> for <id>\n    new is=$ | ×1 of 9; at 14:06\n    is: many values, like $; for=bob\n\
                 t3 ×9 the state is <id>\n    is: up (8), down (1)";

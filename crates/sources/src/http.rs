@@ -138,7 +138,7 @@ pub struct Access {
 
 impl Access {
     pub fn to(url: &str) -> Self {
-        Self { url: url.to_owned(), builder: client(), token: None, headers: HeaderMap::new() }
+        Self { url: url.to_owned(), builder: client(url), token: None, headers: HeaderMap::new() }
     }
 }
 

@@ -99,7 +99,7 @@ pub async fn access(config: &Settings) -> Result<(Access, Option<String>), Failu
         .ok_or_else(|| setup("no context is current; set `context`"))?;
     let context = files.find("context", name)?;
     let cluster = files.find("cluster", context.text("cluster").unwrap_or_default())?;
-    let mut builder = cairn_platform::http::client()
+    let mut builder = cairn_platform::http::client(cluster.text("server").unwrap_or_default())
         .tls_danger_accept_invalid_certs(cluster.value["insecure-skip-tls-verify"] == true);
     if let Some(pem) = cluster.pem("certificate-authority")? {
         builder = builder.tls_certs_only(http::certificates(&pem)?);
@@ -265,7 +265,7 @@ mod tests {
     async fn the_name_on_the_certificate_takes_the_place_of_the_address() {
         let cluster =
             json!({"server": "https://127.0.0.1:6443/k8s", "tls-server-name": "api.inner"});
-        let (url, _) = address(&section(cluster), cairn_platform::http::client()).await.unwrap();
+        let (url, _) = address(&section(cluster), cairn_platform::http::client("")).await.unwrap();
         assert_eq!(url, "https://api.inner:6443/k8s");
     }
 

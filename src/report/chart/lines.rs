@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Anchor, Point, Svg, WIDE};
+use super::{Anchor, PAGE_WIDTH, Point, Svg};
 use cairn_core::facts::Curve;
 use cairn_core::text;
 use cairn_session::{Answer, Entry, Event, Origin};
@@ -37,7 +37,7 @@ pub fn context(entries: &[Entry]) -> Svg {
     }
     let caption = "Context per step, in estimated tokens. Dashed: without clearing. \
                    ▼ clear, ▲ recall, ■ compaction.";
-    let mut plot = Plot::new(caption, (WIDE, 220.0), &[held.as_slice(), &uncleared].concat());
+    let mut plot = Plot::new(caption, (PAGE_WIDTH, 220.0), &[held.as_slice(), &uncleared].concat());
     plot.axes(|step| format!("step {step}"));
     plot.line("ghost", &uncleared);
     plot.line("", &held);

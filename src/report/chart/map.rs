@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Anchor, Point, Svg, WIDE};
+use super::{Anchor, PAGE_WIDTH, Point, Svg};
 use cairn_core::facts::Edge;
 use cairn_core::text;
 use cairn_session::Suspect;
 
 /// With more edges than this a map cannot be read, so the least telling ones are left out.
-const MOST_EDGES: usize = 32;
+const MAX_EDGES: usize = 32;
 const NODE: Point = (150.0, 26.0);
 const ROW: f64 = 46.0;
 const NARROWEST_COLUMN: f64 = 200.0;
@@ -17,16 +17,16 @@ pub fn service_map(all: &[&Edge], suspects: &[Suspect]) -> Option<Svg> {
     let is_suspect = |name: &str| suspects.first().is_some_and(|first| first.service == name);
     let mut edges: Vec<_> = all.iter().copied().filter(|edge| edge.caller != edge.callee).collect();
     let total = edges.len();
-    if total > MOST_EDGES {
+    if total > MAX_EDGES {
         edges.retain(|edge| edge.troubled || is_suspect(&edge.caller) || is_suspect(&edge.callee));
     }
     edges.sort_by_key(|edge| !edge.troubled);
-    edges.truncate(MOST_EDGES);
+    edges.truncate(MAX_EDGES);
 
     let columns = columns(&edges);
     let height = ROW * columns.iter().map(Vec::len).max()? as f64;
     let gaps = (columns.len() as f64 - 1.0).max(1.0);
-    let pitch = ((WIDE - NODE.0 - 2.0) / gaps).max(NARROWEST_COLUMN);
+    let pitch = ((PAGE_WIDTH - NODE.0 - 2.0) / gaps).max(NARROWEST_COLUMN);
     let mut places = BTreeMap::new();
     for (column, names) in columns.iter().enumerate() {
         for (row, name) in names.iter().enumerate() {
@@ -39,7 +39,7 @@ pub fn service_map(all: &[&Edge], suspects: &[Suspect]) -> Option<Svg> {
         "Calls between services ({} of {total}). Thick arrows fail or are slow; ● marks the suspect.",
         edges.len()
     );
-    let mut svg = Svg::new(&caption, ((pitch * gaps + NODE.0 + 2.0).max(WIDE), height));
+    let mut svg = Svg::new(&caption, ((pitch * gaps + NODE.0 + 2.0).max(PAGE_WIDTH), height));
     let ends = |edge: &Edge| {
         let (from, to) = (places[edge.caller.as_str()], places[edge.callee.as_str()]);
         ((from.0 + NODE.0, from.1), to)
@@ -63,7 +63,7 @@ pub fn service_map(all: &[&Edge], suspects: &[Suspect]) -> Option<Svg> {
     Some(svg)
 }
 
-/// Peels off the services that nobody left calls. A cycle is broken at its first name.
+/// Layers the services so that callers come first. A cycle is broken at its first name.
 fn columns<'a>(edges: &[&'a Edge]) -> Vec<Vec<&'a str>> {
     let mut left: BTreeSet<&str> =
         edges.iter().flat_map(|edge| [edge.caller.as_str(), &edge.callee]).collect();

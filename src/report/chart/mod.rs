@@ -13,7 +13,7 @@ pub use lines::context;
 pub use map::service_map;
 
 /// The width of the page, in the units of a chart.
-const WIDE: f64 = 960.0;
+const PAGE_WIDTH: f64 = 960.0;
 
 /// A timeline has no chart: it is a table of the report.
 pub fn figure(figure: &Figure) -> Vec<Svg> {
@@ -81,7 +81,7 @@ impl Svg {
 impl fmt::Display for Svg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { caption, size: (width, height), shapes } = self;
-        let class = if *width < WIDE { "small" } else { "wide" };
+        let class = if *width < PAGE_WIDTH { "small" } else { "wide" };
         writeln!(
             f,
             r#"<figure class="{class}"><figcaption>{caption}</figcaption><svg role="img" aria-label="{caption}" viewBox="0 0 {width:.0} {height:.0}">{shapes}</svg></figure>"#

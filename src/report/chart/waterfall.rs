@@ -1,6 +1,6 @@
 //! One trace: a row for each span, with its bar on a shared time axis.
 
-use super::{Anchor, Svg, WIDE};
+use super::{Anchor, PAGE_WIDTH, Svg};
 use cairn_core::facts::Bar;
 use cairn_core::text;
 
@@ -10,16 +10,16 @@ const NAMES: f64 = 440.0;
 const DURATIONS: f64 = 110.0;
 const NAME_CHARACTERS: usize = 66;
 /// Deeper spans are indented no further, which leaves room for their names.
-const DEEPEST: u32 = 16;
+const MAX_DEPTH: u32 = 16;
 
 pub fn waterfall(bars: &[Bar]) -> Option<Svg> {
     let root = bars.first()?;
     let end = bars.iter().map(|bar| bar.start_ms + bar.duration_ms).fold(1e-3, f64::max);
-    let scale = (WIDE - NAMES - DURATIONS) / end;
+    let scale = (PAGE_WIDTH - NAMES - DURATIONS) / end;
     let caption = format!("A trace of {} {}", root.service, root.name);
-    let mut svg = Svg::new(&caption, (WIDE, ROW * bars.len() as f64 + 4.0));
+    let mut svg = Svg::new(&caption, (PAGE_WIDTH, ROW * bars.len() as f64 + 4.0));
     for (row, bar) in bars.iter().enumerate() {
-        let (y, depth) = (ROW * row as f64 + 4.0, bar.depth.min(DEEPEST));
+        let (y, depth) = (ROW * row as f64 + 4.0, bar.depth.min(MAX_DEPTH));
         let times = if bar.count > 1 { format!("×{} ", bar.count) } else { String::new() };
         let name = format!("{times}{} {}", bar.service, bar.name);
         let name = text::one_line(&name, NAME_CHARACTERS - 2 * depth as usize);

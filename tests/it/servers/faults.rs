@@ -43,7 +43,7 @@ fn check(config: &str, fault: Reply, tries: usize, cause: &str, next_step: &str)
     let id = sandbox.json(&["sessions", "--json"])[0]["id"].as_str().unwrap().to_owned();
     let outcome = sandbox.json(&["resume", &id, "--json"]);
     assert_eq!((&outcome["answer"], &outcome["tool_calls"]), (&json!("done"), &json!(1)));
-    assert!(!stderr.contains(KEY) && !sandbox.stdout(&["export", &id]).contains(KEY));
+    assert!(!stderr.contains(KEY) && !sandbox.stdout(&["export", &id, "--raw"]).contains(KEY));
 }
 
 fn at_once(reply: Reply) -> Reply {

@@ -216,3 +216,16 @@ fn reasoning_that_a_clear_made_stale_is_left_out_only_where_the_server_binds_it(
         assert_eq!(last.contains("reasoning_details"), kept, "{model}");
     }
 }
+
+#[test]
+fn a_call_written_as_json_after_a_sentence_is_run() {
+    let call = r#"{"name": "records", "arguments": {"contains": "started"}}"#;
+    for text in [format!("Let me look. {call}"), format!("Let me look.\n```json\n{call}\n```")] {
+        let sandbox = crate::support::Sandbox::new();
+        sandbox.write("app.log", "2026-01-05T14:06:11Z INFO started\n");
+        let server = Server::replying([Reply::text(&text), Reply::text("It started.")]);
+        let outcome = sandbox.json(&server.run_args(&["--from", "app.log", "--no-plan"]));
+        assert!(server.requests()[1].last_result().contains("INFO started"));
+        assert_eq!(outcome["verdict"]["cause"], "It started.");
+    }
+}

@@ -13,7 +13,7 @@ use cairn_session::{Call, ToolSpec, Usage};
 
 /// Fields of a turn that Gemini, OpenRouter, DeepSeek, and Ollama and vLLM want back as they sent them.
 const OPAQUE: [&str; 4] = ["extra_content", "reasoning_details", "reasoning_content", "reasoning"];
-/// What Gemini documents for a call that it did not make itself.
+/// The dummy signature that Gemini documents for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// There is no `tool_choice`: its default is right, and Ollama does not know it.
@@ -21,7 +21,7 @@ pub fn request(window: &Window, dialect: Dialect) -> Value {
     let system =
         (!window.system.is_empty()).then(|| json!({"role": "system", "content": window.system}));
     let mut history: Vec<_> = window.messages.iter().map(|each| message(each, dialect)).collect();
-    // The mark stands before the reminder, which the next request will not repeat.
+    // The cache breakpoint goes before the reminder, which the next request will not repeat.
     if let Some(last) = history.last_mut().filter(|_| dialect.marks_cache) {
         let text = last["content"].take();
         last["content"] =

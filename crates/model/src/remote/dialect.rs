@@ -35,7 +35,7 @@ pub struct Dialect {
 pub enum Required {
     /// DeepSeek's `reasoning_content`.
     Reasoning,
-    /// Gemini's, on a turn's first call.
+    /// Gemini's `thought_signature`, on a turn's first call.
     Signature,
 }
 
@@ -60,8 +60,8 @@ impl Dialect {
         }
     }
 
-    /// Changes what `refusal` complains of, and says what it changed. Each change goes one way
-    /// only, so learning ends.
+    /// Changes what `refusal` complains of, and says what it changed. No change is ever undone,
+    /// so the retries end.
     pub fn learn(&mut self, refusal: &str) -> Option<&'static str> {
         let says = |words: &str| refusal.to_lowercase().contains(words);
         let chat = self.api == Api::Chat;

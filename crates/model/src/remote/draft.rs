@@ -12,7 +12,7 @@ use cairn_session::Call;
 /// Eight times the longest reply that cairn asks for: past it, the server ignores the limit.
 const MAX_REPLY_BYTES: usize = 256 << 10;
 /// No step needs this many calls; a model that writes them is stuck.
-const MAX_CALLS: usize = 256;
+pub const MAX_CALLS: usize = 256;
 /// Ollama's smallest window. A shorter prompt is never cut.
 const SMALLEST_WINDOW: u64 = 2_048;
 
@@ -63,7 +63,7 @@ impl Draft {
     }
 }
 
-/// No tokenizer is so much thriftier than the estimate that it counts under three fifths of it.
+/// A count under three fifths of the estimate means a cut prompt: tokenizers differ by less.
 fn check_prompt(window: &Window, read: u64) -> Result<(), Fault> {
     let messages: usize = window.messages.iter().map(Message::tokens).sum();
     let sent = (text::tokens(&window.system) + window.schema_tokens() + messages) as u64;

@@ -1,7 +1,6 @@
-//! Where a model's server is, how it is addressed, and which dialect it is first spoken to in.
+//! The address of a model's server, and the headers that authorize a request to it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use anyhow::{Context, bail};
 use async_openai::config::Config;
@@ -132,13 +131,6 @@ impl Endpoint {
 
     fn is_deployment(&self) -> bool {
         self.base.path().contains("/openai/deployments/")
-    }
-
-    /// Plain HTTP to this machine, which needs neither a proxy nor certificates.
-    pub fn is_local(&self) -> bool {
-        let address = self.host().trim_matches(['[', ']']).parse::<IpAddr>();
-        self.base.scheme() == "http"
-            && (self.host() == "localhost" || address.is_ok_and(|ip| ip.is_loopback()))
     }
 
     pub fn has_key(&self) -> bool {

@@ -79,7 +79,7 @@ impl Fault {
 pub struct Refusal {
     /// Absent for an error inside a stream that names none.
     status: Option<StatusCode>,
-    /// The whole body, in which the known complaints are looked for.
+    /// The whole body, which is searched for known error phrases.
     pub body: String,
     message: String,
     retry_after: Option<Duration>,
@@ -199,7 +199,7 @@ static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
     text::pattern(forms)
 });
 
-/// The wait that Gemini names in its error, and OpenAI in one inside a stream, where no header can.
+/// The wait named in an error's text. Gemini sends no `Retry-After`, and an error in a stream cannot.
 fn wait_in(body: &str) -> Option<Duration> {
     static WAIT: LazyLock<Regex> = LazyLock::new(|| {
         text::pattern(

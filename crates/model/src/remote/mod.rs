@@ -33,7 +33,7 @@ use cairn_redact::Keys;
 
 /// After the finish reason only the usage is still to come, and some servers never end the stream.
 const USAGE_WAIT: Duration = Duration::from_secs(3);
-/// Of a server's own words in a message.
+/// How much of a server's error text a message quotes.
 const MAX_QUOTE_CHARS: usize = 400;
 
 pub struct Remote {

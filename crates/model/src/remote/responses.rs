@@ -32,7 +32,7 @@ pub fn request(window: &Window, dialect: Dialect) -> Value {
     body
 }
 
-/// Strict, the default here, would make every optional argument a required one.
+/// Tools are not `strict`, this API's default, which would make every optional argument required.
 fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
 }

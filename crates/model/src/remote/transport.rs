@@ -16,19 +16,21 @@ use serde_json::Value;
 use super::endpoint::Endpoint;
 use super::fault::{Fault, Refusal};
 use cairn_core::text;
-use cairn_platform::http::{retry_after, root_cause};
+use cairn_platform::http::{is_loopback, retry_after, root_cause};
 
 /// Three attempts at an address that drops packets still end within seconds.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// The longest reply, at one token for each event, is a fifth of this.
+/// Five times the longest reply, even if each event holds a single token.
 const MAX_STREAM_BYTES: usize = 16 << 20;
-/// Of a body that is not a stream.
+/// The limit on an error body, or on a reply that is not streamed.
 const MAX_BODY_BYTES: usize = 1 << 20;
 
 pub fn client(endpoint: Endpoint) -> reqwest::Result<Client<Endpoint>> {
-    let mut builder = cairn_platform::http::client().connect_timeout(CONNECT_TIMEOUT);
-    if endpoint.is_local() {
-        builder = builder.no_proxy().tls_certs_only([]);
+    let address = endpoint.shown();
+    let mut builder = cairn_platform::http::client(&address).connect_timeout(CONNECT_TIMEOUT);
+    // A local model must work on a machine that has no root certificates.
+    if address.starts_with("http:") && is_loopback(&address) {
+        builder = builder.tls_certs_only([]);
     }
     let http = builder.build()?;
     let client = Client::build(http.clone(), endpoint);

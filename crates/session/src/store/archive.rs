@@ -31,9 +31,12 @@ struct Attachment {
 }
 
 impl Folder {
-    /// The lines of the session's export.
-    pub fn export(&self) -> Result<impl Iterator<Item = Result<String, StoreError>>, StoreError> {
-        let (entries, mut pieces) = (self.entries()?, Vec::new());
+    /// The lines of an export of `entries` and this folder's files.
+    pub fn export(
+        &self,
+        entries: Vec<Entry>,
+    ) -> Result<impl Iterator<Item = Result<String, StoreError>>, StoreError> {
+        let mut pieces = Vec::new();
         for file in self.files()? {
             let path = self.path().join(&file);
             let size = fs::metadata(&path).while_reading(&path)?.len();

@@ -17,6 +17,7 @@ mod feed;
 mod folder;
 mod log;
 mod migration;
+mod redacted;
 mod summary;
 
 use std::cmp::Reverse;

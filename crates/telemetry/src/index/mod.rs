@@ -89,6 +89,11 @@ impl Index {
         &self.templates
     }
 
+    /// For masking values before any view shows them.
+    pub fn templates_mut(&mut self) -> &mut [Template] {
+        &mut self.templates
+    }
+
     pub fn template(&self, id: TemplateId) -> &Template {
         &self.templates[id.position()]
     }

@@ -130,7 +130,17 @@ impl Input {
     }
 }
 
+/// Stored bytes as UTF-8 text, unpacked if they are compressed.
+pub fn decoded<R: Read + Send + 'static>(stored: R) -> io::Result<impl Read + use<R>> {
+    static UNWATCHED: AtomicU64 = AtomicU64::new(0);
+    decode::text(Box::new(stored), &UNWATCHED)
+}
+
 impl Input {
+    pub fn decoded(&self) -> io::Result<impl Read + use<>> {
+        decoded(self.open()?)
+    }
+
     /// Up to `limit` bytes from the start of the text, and the failure that ended it early.
     pub fn prefix(&self, limit: usize) -> (String, Option<Cause>) {
         let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());

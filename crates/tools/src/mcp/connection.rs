@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
-use reqwest::header::{self, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::redirect;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ErrorCode,
     Implementation, ProtocolVersion, Tool,
@@ -23,7 +24,7 @@ use tokio::time::timeout;
 
 use super::child::{Child, LastWords};
 use super::config::{ServerConfig, expand};
-use cairn_platform::http::{USER_AGENT, retry_after, secret_header};
+use cairn_platform::http::{client, retry_after, secret_header};
 
 /// Enough for `npx` or `uvx` to fetch a server, and for a wide query.
 const TIMEOUT_SECONDS: u64 = 60;
@@ -178,19 +179,31 @@ impl Connection {
             secret_header(name, &expand(value)?)
                 .with_context(|| format!("the header {name} holds a character that is not allowed"))
         };
-        let mut headers: HashMap<_, _> =
+        let headers: HashMap<_, _> =
             self.config.headers.iter().map(header).collect::<anyhow::Result<_>>()?;
-        // The library's own client is kept, since it follows redirects within an origin.
-        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
-        let config =
-            StreamableHttpClientTransportConfig::with_uri(expand(url)?).custom_headers(headers);
-        Ok(StreamableHttpClientTransport::from_config(config))
+        let url = expand(url)?;
+        // As in the library's own client: reusing a connection whose stream was not drained stalls.
+        let client = client(&url).pool_max_idle_per_host(0).redirect(same_origin_redirects());
+        let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
+        Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
     }
 
     async fn last_words(&self) -> Option<String> {
         let last_words = self.link.try_lock().ok()?.last_words.clone()?;
         Some(format!(". Its last words: {}", last_words.line().await?))
     }
+}
+
+/// Follows only the redirects that keep a POST's body and send its headers to no other server.
+fn same_origin_redirects() -> redirect::Policy {
+    redirect::Policy::custom(|attempt| {
+        let stays = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+        if stays && matches!(attempt.status().as_u16(), 307 | 308) {
+            redirect::Policy::default().redirect(attempt)
+        } else {
+            attempt.stop()
+        }
+    })
 }
 
 /// Does the work again for as long as the server is [`Busy`] and the pauses last.

@@ -2,6 +2,7 @@
 
 mod args;
 mod cluster;
+mod credentials;
 mod query;
 mod raw;
 mod resolve;
@@ -26,11 +27,12 @@ use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
 use cairn_kube::Cluster;
+use cairn_redact::SourceSecrets;
 use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
 use cairn_telemetry::index::{Index, Pointer};
 use cairn_telemetry::mine::Grouping;
-use cairn_telemetry::read::Input;
+use cairn_telemetry::read::{self, Input};
 
 /// How many records a call gets if it names no limit.
 const RECORDS: usize = 20;
@@ -88,6 +90,7 @@ pub struct Telemetry {
     index: Arc<Index>,
     cluster: Arc<Cluster>,
     inventory: Arc<Inventory>,
+    secrets: Arc<SourceSecrets>,
     pub options: Options,
 }
 
@@ -95,17 +98,20 @@ impl Telemetry {
     /// Reads and indexes the files.
     pub async fn open(files: Files, options: Options) -> anyhow::Result<Self> {
         let mut catalog = options.catalog.lock().clone();
-        let build =
-            move || files.index(&mut catalog).map(|index| (Self::new(index, options), catalog));
+        let build = move || {
+            let (inputs, _) = read::inputs(&files.paths);
+            files.index(&mut catalog).map(|index| (Self::new(index, &inputs, options), catalog))
+        };
         let (tools, catalog) = tokio::task::spawn_blocking(build).await??;
         // Not inside the build: an abandoned one runs on, and could overwrite a newer catalog.
         *tools.options.catalog.lock() = catalog;
         Ok(tools)
     }
 
-    fn new((index, cluster): (Index, Cluster), options: Options) -> Self {
+    fn new((mut index, cluster): (Index, Cluster), inputs: &[Input], options: Options) -> Self {
+        let secrets = credentials::mask_index(&mut index, inputs).into();
         let inventory = view::inventory(&index, &cluster).into();
-        Self { index: index.into(), cluster: cluster.into(), inventory, options }
+        Self { index: index.into(), cluster: cluster.into(), inventory, secrets, options }
     }
 
     /// The instant that a time in a call names.
@@ -143,7 +149,10 @@ impl TelemetryTools for Telemetry {
             return Err(ToolError(advice.to_owned()));
         }
         let tools = self.clone();
-        let view = tokio::task::spawn_blocking(move || tools.view(&request)).await;
+        let view = tokio::task::spawn_blocking(move || {
+            credentials::mask_view(tools.view(&request)?, &tools.secrets)
+        })
+        .await;
         let View { text, facts } =
             view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
         Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
@@ -246,7 +255,9 @@ pub fn digest(name: &str, bytes: Arc<[u8]>, tokens: usize) -> Option<View> {
     static LINKS: LazyLock<Regex> = LazyLock::new(|| {
         text::pattern(r"(?m)(?:;| \|) (?:(?:first )?f1:[\d.]+~\w{5}|\w+ \{.*\} opens the next)$")
     });
-    let index = Index::build(vec![Input::memory(name, bytes)], Vec::new(), None);
+    let inputs = [Input::memory(name, bytes)];
+    let mut index = Index::build(inputs.to_vec(), Vec::new(), None);
+    let secrets = credentials::mask_index(&mut index, &inputs);
     let scope = Scope::whole(&index, None, tokens);
     let volume =
         |signal| index.templates_of(signal, None).map(|t| index.entries(t.id).len()).sum::<usize>();
@@ -269,5 +280,6 @@ pub fn digest(name: &str, bytes: Arc<[u8]>, tokens: usize) -> Option<View> {
         let look = |id| Examined { signal, service: Some(index.name(id).to_owned()) };
         facts.looked = services.into_iter().map(look).collect();
     }
-    Some(View { text: LINKS.replace_all(&text, "").into_owned(), facts })
+    let text = LINKS.replace_all(&text, "").into_owned();
+    credentials::mask_view(View { text, facts }, &secrets).ok()
 }

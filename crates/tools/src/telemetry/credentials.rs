@@ -1,0 +1,89 @@
+//! Masks the credentials that a view would show apart from the name that marks them.
+
+use std::collections::{HashMap, HashSet};
+
+use cairn_analysis::view::View;
+use cairn_redact::{MASK, RecordSecrets, SourceSecrets, mentions_a_credential};
+use cairn_telemetry::index::{Entry, Index, Pointer, Template};
+use cairn_telemetry::read::Input;
+
+use crate::ToolError;
+
+/// How many records are in memory at a time. Each batch costs a pass over a compressed file.
+const BATCH: usize = 4_096;
+
+/// Masks the credentials in the slots of `index`, and gives those in its `inputs` that are marked
+/// by another line than their own.
+pub fn mask_index(index: &mut Index, inputs: &[Input]) -> SourceSecrets {
+    let mut secrets = SourceSecrets::default();
+    index.services().for_each(|service| secrets.spare(index.name(service)));
+    // A pipe cannot be read again. A file that fails is already a gap of the index.
+    for input in inputs.iter().filter(|input| input.size().is_some()) {
+        let _ = input.decoded().and_then(|text| secrets.scan(text));
+    }
+    let by_record = secrets_behind_slots(index);
+    for template in index.templates_mut() {
+        secrets.note_message(template.shown_text());
+        for slot in &mut template.slots {
+            let name = slot.name.clone();
+            let largest = slot.largest.as_ref().map(|largest| largest.value.clone());
+            for tally in slot.tallies.iter_mut().chain(&mut slot.largest) {
+                let own = by_record.get(&tally.seen.pointer);
+                if secrets.holds(&name, &tally.value) {
+                    tally.value = MASK.into();
+                } else if let Some(own) = own {
+                    tally.value = own.mask(&name, &tally.value).into();
+                }
+                // A slot is named after the word before it, which can be a credential too.
+                if let Some(own) = own.filter(|_| !mentions_a_credential(&name)) {
+                    slot.name = own.mask("", &slot.name).into();
+                }
+            }
+            // The median and the maximum of numeric passwords would show two of them.
+            slot.largest.take_if(|masked| Some(&masked.value) != largest.as_ref());
+        }
+    }
+    secrets
+}
+
+/// The credentials of the records in which slot values were first seen. Only templates that name a
+/// credential, or whose first record has one, are read.
+fn secrets_behind_slots(index: &Index) -> HashMap<Pointer, RecordSecrets> {
+    let first = |template: &Template| index.entries(template.id).get(0);
+    let templates = || index.templates().iter().filter(|template| !template.slots.is_empty());
+    let examples = secrets_of(index, templates().filter_map(first).collect());
+    let suspects = templates().filter(|template| {
+        first(template).is_some_and(|entry| examples.contains_key(&entry.pointer()))
+            || mentions_a_credential(&template.text)
+            || template.slots.iter().any(|slot| mentions_a_credential(&slot.name))
+    });
+    let sightings = suspects.flat_map(|template| {
+        let tallies =
+            template.slots.iter().flat_map(|slot| slot.tallies.iter().chain(&slot.largest));
+        let pointers: HashSet<_> = tallies.map(|tally| tally.seen.pointer).collect();
+        index.entries(template.id).filter(move |entry| pointers.contains(&entry.pointer()))
+    });
+    secrets_of(index, sightings.collect())
+}
+
+fn secrets_of(index: &Index, entries: Vec<Entry<'_>>) -> HashMap<Pointer, RecordSecrets> {
+    let originals = entries.chunks(BATCH).flat_map(|batch| batch.iter().zip(index.read(batch)));
+    let found = originals.filter_map(|(entry, original)| {
+        let original = original.ok()?;
+        let secrets = RecordSecrets::of(&format!("{}\n{}", original.raw, original.summary()));
+        (!secrets.is_empty()).then(|| (entry.pointer(), secrets))
+    });
+    found.collect()
+}
+
+pub fn mask_view(view: View, secrets: &SourceSecrets) -> Result<View, ToolError> {
+    if secrets.is_empty() {
+        return Ok(view);
+    }
+    let facts = serde_json::to_value(&view.facts).and_then(|mut facts| {
+        secrets.mask_in(&mut facts);
+        serde_json::from_value(facts)
+    });
+    let facts = facts.map_err(|error| ToolError(format!("the tool failed: {error}")))?;
+    Ok(View { text: secrets.mask(&view.text), facts })
+}
