@@ -1,0 +1,85 @@
+//! The state of a cluster at one time, related and checked.
+
+use cairn_core::entity::{Entity, EntityKind};
+use cairn_core::facts::Gap;
+use cairn_core::finding::Finding;
+use cairn_core::graph::Graph;
+use cairn_core::time::Nanos;
+
+use crate::address::Directory;
+use crate::object::{Event, Object};
+use crate::relations::Relations;
+use crate::state::State;
+use crate::store::Store;
+use crate::{rules, workload};
+
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    store: Store,
+    directory: Directory,
+    relations: Relations,
+    findings: Vec<Finding>,
+    gaps: Vec<Gap>,
+}
+
+impl Cluster {
+    pub(crate) fn new(store: Store, gaps: Vec<Gap>) -> Self {
+        let workloads = workload::all(&store);
+        let directory = Directory::new(&store, &workloads);
+        let state = State::new(&store, &workloads, &directory);
+        let relations = Relations::new(&state);
+        let findings = rules::check(&state);
+        Self { store, directory, relations, findings, gaps }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.store.objects.is_empty() && self.store.other_events.is_empty()
+    }
+
+    /// Sorted by kind, namespace and name. Events are not among them.
+    pub fn objects(&self) -> &[Object] {
+        &self.store.objects
+    }
+
+    /// The object that is `Kind/name`, or that runs a workload.
+    pub fn object(&self, entity: &Entity) -> Option<&Object> {
+        self.store.find(self.relations.controllers.get(entity).unwrap_or(entity))
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.store.objects.iter().flat_map(|object| &object.events).chain(&self.store.other_events)
+    }
+
+    /// A workload calls a Service, which selects a workload, which owns pods, which run on nodes.
+    pub fn graph(&self) -> &Graph {
+        &self.relations.graph
+    }
+
+    /// The workload that an entity belongs to: a pod's owner, what a Service is in front of,
+    /// what mounts a claim. `None` for a node, a quota, or what several workloads share.
+    pub fn workload_of(&self, entity: &Entity) -> Option<Entity> {
+        match entity.kind {
+            EntityKind::Workload => Some(entity.clone()),
+            _ => self.relations.workload_of.get(entity)?.clone(),
+        }
+    }
+
+    /// The Service, or else the workload, at a DNS name, cluster IP or pod IP (with or without
+    /// a port), as seen from a pod in `namespace`, or from any namespace.
+    pub fn resolve(&self, address: &str, namespace: Option<&str>) -> Option<Entity> {
+        self.directory.resolve(address, namespace).cloned()
+    }
+
+    /// Every broken rule, the most root-like first.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.findings.clone()
+    }
+
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
+    pub fn captured_at(&self) -> Option<Nanos> {
+        self.store.now
+    }
+}
