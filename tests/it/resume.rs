@@ -87,6 +87,20 @@ fn untouched_files_are_not_said_to_have_changed() {
 }
 
 #[test]
+fn a_file_that_is_truncated_during_a_run_is_reported_once() {
+    let sandbox = incident();
+    let log = sandbox.path().join("logs/orders.log");
+    let server = Server::start(move |request| match request.turns() {
+        0 => fs::write(&log, NEW_LINE).map(|()| logs_of("orders")).unwrap(),
+        1 => logs_of("gateway"),
+        _ => undetermined(),
+    });
+    let change = "orders.log: changed during the session: on disk";
+    assert_has(&run(&sandbox, &server, &[])["verdict"]["gaps"].to_string(), &[change]);
+    assert_eq!(server.requests().pop().unwrap().body.to_string().matches(change).count(), 1);
+}
+
+#[test]
 fn a_call_is_not_answered_from_before_an_edit_of_the_same_size() {
     let server = by_turn([logs_of("orders"), logs_of("orders"), undetermined()]);
     let sandbox = incident();

@@ -354,7 +354,7 @@ fn with_stored_fixture(format: u32) -> Sandbox {
 
 #[test]
 fn a_session_of_every_format_opens_whole_from_its_folder_and_from_its_export() {
-    for format in [1] {
+    for format in [1, 2] {
         let (export, imported) = (fixture(format).join("export.jsonl"), Sandbox::new());
         imported.stdout(&["import", export.to_str().unwrap()]);
         // These two have become the task's `ablation`, which a usual session does not have.
@@ -386,6 +386,17 @@ fn follow_up_on_t4(sandbox: &Sandbox) -> (String, Value) {
     let flags = ["--from", "logs", "--json", "--model", "m", "--base-url", &url];
     let outcome = sandbox.json(&[&["resume", "last", "And?"][..], &flags].concat());
     (server.requests()[1].last_result().to_owned(), outcome)
+}
+
+#[test]
+fn format_2_keeps_its_template_ids() {
+    let sandbox = with_stored_fixture(2);
+    let gateway = std::fs::read_to_string(sandbox.path().join("logs/gateway.log")).unwrap();
+    sandbox.write("logs/gateway.log", gateway + "2025-03-04T14:10:00Z INFO reloaded\n");
+    let (result, outcome) = follow_up_on_t4(&sandbox);
+    assert_has(&result, &[ORIGIN_QUOTE]);
+    let gaps = outcome["verdict"]["gaps"].to_string();
+    assert!(gaps.contains("gateway.log: changed") && !gaps.contains("orders.log"), "{gaps}");
 }
 
 #[test]

@@ -33,6 +33,8 @@ pub struct SourceFile {
     /// The latest change since the session first read it.
     pub change: Option<Change>,
     pub missing: bool,
+    /// It has changed on disk since the present index was built.
+    pub stale: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +103,11 @@ impl SourceFile {
     fn reason(&self) -> Option<&'static str> {
         if self.missing {
             return Some("changed during the session: moved or deleted");
+        }
+        if self.stale {
+            return Some(
+                "changed during the session: on disk, and only `cairn resume` reads it again",
+            );
         }
         Some(match self.change? {
             Change::Appended => "changed during the session: appended to",

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Index;
 use crate::read::Input;
 use cairn_core::catalog::{Change, Fingerprint, SourceFile};
 
@@ -43,7 +44,13 @@ pub fn number_files(inputs: &mut [Input], roots: &[PathBuf], known: &mut Vec<Sou
             unclaimed.remove(&(names[position].clone(), position));
             inputs[position].number = Some(number);
             let (name, change) = (names[position].clone(), change.or(file.change));
-            *file = SourceFile { name, fingerprint: prints[position], change, missing: false };
+            *file = SourceFile {
+                name,
+                fingerprint: prints[position],
+                change,
+                missing: false,
+                stale: false,
+            };
         }
     }
     for ((input, name), fingerprint) in inputs.iter_mut().zip(&names).zip(prints) {
@@ -54,7 +61,22 @@ pub fn number_files(inputs: &mut [Input], roots: &[PathBuf], known: &mut Vec<Sou
                 fingerprint,
                 change: None,
                 missing: false,
+                stale: false,
             });
+        }
+    }
+}
+
+impl Index {
+    /// Marks the files whose size is no longer the one that was indexed. This reads no content, so
+    /// it can run on every call.
+    pub fn mark_stale(&self, known: &mut [SourceFile]) {
+        let inputs = self.sources.iter().map(|source| &source.input);
+        for input in inputs.filter(|input| input.path().is_some()) {
+            let file = input.number.and_then(|number| known.get_mut(number as usize));
+            if let Some(file) = file.filter(|file| file.fingerprint != Fingerprint::default()) {
+                file.stale |= input.size() != Some(file.fingerprint.len);
+            }
         }
     }
 }

@@ -148,6 +148,7 @@ impl TelemetryTools for Telemetry {
                 "the files were moved or deleted. Go on from the notes and recall_observation";
             return Err(ToolError(advice.to_owned()));
         }
+        self.index.mark_stale(&mut self.options.catalog.lock().files);
         let tools = self.clone();
         let view = tokio::task::spawn_blocking(move || {
             credentials::mask_view(tools.view(&request)?, &tools.secrets)
