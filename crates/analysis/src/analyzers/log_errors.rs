@@ -23,7 +23,7 @@ use crate::evidence::samples::{self, Sample};
 use crate::evidence::traffic::RequestId;
 use crate::evidence::vocabulary::{self, Topic};
 use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
-use crate::thresholds::{RESOLUTION, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
+use crate::thresholds::{SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
 
 /// The raw text is read for this many templates: those that changed, then the commonest.
 const MOST_READ: usize = 150;
@@ -158,19 +158,8 @@ impl Writer {
         self.range.filter(|_| !self.routine.is_empty()).unwrap_or(TimeRange::ALL).from
     }
 
-    /// The factor by which it did more work during a burst than before: errors that keep their
-    /// share through a daily peak are no change.
-    fn load_growth(&self, evidence: &Evidence, burst: &Burst) -> f64 {
-        let lines = |range| -> f64 {
-            self.routine
-                .iter()
-                .map(|&id| evidence.index.entries(id).within(range).len() as f64)
-                .sum()
-        };
-        let during = burst.interval.range;
-        let before = lines(TimeRange { from: self.observed_since(), to: during.from });
-        let expected = before * during.seconds().max(RESOLUTION) / burst.baseline_seconds;
-        if before > 0.0 { (lines(during) / expected).max(1.0) } else { 1.0 }
+    fn lines_within(&self, evidence: &Evidence, range: TimeRange) -> usize {
+        self.routine.iter().map(|&id| evidence.index.entries(id).within(range).len()).sum()
     }
 }
 
@@ -202,8 +191,9 @@ impl<'a> Candidate<'a> {
     fn by_time(&self, evidence: &Evidence, writer: &Writer) -> Option<(Change, f64)> {
         let entries = evidence.index.entries(self.template.id).timed();
         let times: Vec<_> = entries.filter_map(Entry::time).collect();
-        let burst = detect::burst(&evidence.timeline, writer.observed_since(), &times)?;
-        let size = burst.effect(&evidence.timeline, writer.load_growth(evidence, &burst));
+        let work = |range| writer.lines_within(evidence, range);
+        let burst = detect::burst(&evidence.timeline, writer.observed_since(), &times, work)?;
+        let size = burst.effect(&evidence.timeline);
         Some((Change::InTime(burst), size))
     }
 
@@ -243,7 +233,11 @@ impl<'a> Candidate<'a> {
                 let count = burst.run.len();
                 // A first-ever error needs no count, if it is of a sort that would worry a reader.
                 let alone = match self.template.level {
-                    _ if count as u64 != self.template.count() => 0.0,
+                    _ if count as u64 != self.template.count()
+                        || count > FEW && !is_grave(error) =>
+                    {
+                        0.0
+                    }
                     _ if is_grave(error) => STRONG,
                     Level::Fatal => STRONG * UNSEEN_FOR.of(burst.baseline_seconds),
                     _ if error.error_type.is_some() => {

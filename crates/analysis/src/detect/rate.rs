@@ -19,24 +19,32 @@ pub struct Burst {
     pub usual: f64,
     /// The recorded seconds before it.
     pub baseline_seconds: f64,
+    /// The factor by which the work that could have produced its events grew.
+    load_growth: f64,
 }
 
 impl Burst {
-    /// From 0 to 1: how much it matters if the events are errors, and the work that could have
-    /// produced them grew by `load_growth`.
-    pub fn effect(&self, timeline: &Timeline, load_growth: f64) -> f64 {
+    /// From 0 to 1: how much it matters if the events are errors.
+    pub fn effect(&self, timeline: &Timeline) -> f64 {
         let count = self.run.len() as f64;
         let many = COUNT.of(count);
         // Any number of lines in one moment are still one event.
         let brief = if self.interval.range.seconds() < RESOLUTION { MODERATE } else { STRONG };
         timeline.persistence(self.interval).max(brief * many)
             * f64::midpoint(many, 1.0)
-            * NOVELTY.of(1.0 - self.usual * load_growth / count)
+            * NOVELTY.of(1.0 - self.usual * self.load_growth / count)
     }
 }
 
 /// The best burst among events at `times`, in order, whose writer has been observed from `since`.
-pub fn burst(timeline: &Timeline, since: Nanos, times: &[Nanos]) -> Option<Burst> {
+/// `work` counts what that writer did in a range: errors that keep their share of it through a daily
+/// peak are no burst.
+pub fn burst(
+    timeline: &Timeline,
+    since: Nanos,
+    times: &[Nanos],
+    work: impl Fn(TimeRange) -> usize,
+) -> Option<Burst> {
     let coverage = &timeline.coverage;
     let elapsed = |time: Nanos| coverage.elapsed(time) - coverage.elapsed(since);
     let positions: Vec<_> = times.iter().map(|&time| elapsed(time)).collect();
@@ -45,15 +53,25 @@ pub fn burst(timeline: &Timeline, since: Nanos, times: &[Nanos]) -> Option<Burst
     let rates = [0.2, 1.1, 2.0, 8.0].map(|factor| factor * times.len() as f64 / total);
 
     let runs = rates.into_iter().flat_map(|rate| dense_runs(&separated, rate));
-    let bursts = runs.filter_map(|run| {
+    // The longest runs and the latest bound the work for a line that comes in thousands of bursts.
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_by_key(|run| std::cmp::Reverse((run.len(), run.start)));
+    let bursts = runs.into_iter().take(MANY).filter_map(|run| {
         let seconds = (positions[run.end - 1] - positions[run.start]).max(RESOLUTION);
         let baseline_seconds = positions[run.start].min(elapsed(timeline.baseline_end()));
         let before = positions.partition_point(|&position| position < baseline_seconds);
-        let part = seconds / (seconds + baseline_seconds);
-        let significance = clustering(run.len(), before, part) - (total / seconds).log10();
         let range = TimeRange { from: times[run.start], to: times[run.end - 1] };
+        let load_growth = match work(TimeRange { from: since, to: range.from }) {
+            0 => 1.0,
+            usual => {
+                (work(range) as f64 / seconds / (usual as f64 / positions[run.start])).max(1.0)
+            }
+        };
+        let part = seconds * load_growth / (seconds * load_growth + baseline_seconds);
+        let significance = clustering(run.len(), before, part) - (total / seconds).log10();
         let interval = timeline.interval(range, run.len());
-        let burst = Burst { run, interval, significance, usual: 0.0, baseline_seconds };
+        let burst =
+            Burst { run, interval, significance, usual: 0.0, baseline_seconds, load_growth };
         (baseline_seconds > RESOLUTION).then_some((burst, before, seconds))
     });
     let merit = |burst: &Burst| burst.significance.max(0.1) * timeline.timeliness(burst.interval);
@@ -102,7 +120,7 @@ mod tests {
 
     fn effect(since: i64, seconds: impl Iterator<Item = i64>) -> f64 {
         let (timeline, times) = (timeline(&[(0, 1200)], None), Vec::from_iter(seconds.map(second)));
-        burst(&timeline, second(since), &times).map_or(0.0, |burst| burst.effect(&timeline, 1.0))
+        burst(&timeline, second(since), &times, |_| 0).map_or(0.0, |burst| burst.effect(&timeline))
     }
 
     #[test]

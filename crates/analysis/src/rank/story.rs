@@ -39,7 +39,11 @@ impl Causality<'_, '_> {
         let is_unbroken = path.iter().all(|&n| self.link(n).is_none_or(|link| link.is_shown));
         // A complaint only repeats the caller's error, and so is no link of its own.
         path.retain(|&n| n != first.root() && self.all[n].kind() != ProblemKind::NamedInErrors);
-        let chain: Vec<_> = [first.root()].into_iter().chain(path.into_iter().rev()).collect();
+        let mut chain = vec![first.root()];
+        for effect in path.into_iter().rev() {
+            chain.extend(self.between(chain[chain.len() - 1], effect));
+            chain.push(effect);
+        }
 
         let incident = self.incident(first);
         let finding = |n: usize| self.all[n].finding.clone();
@@ -55,6 +59,18 @@ impl Causality<'_, '_> {
             preceding: self.preceding(first),
             ..Diagnosis::default()
         }
+    }
+
+    /// The worst finding of each entity that passes trouble on from a cause to an effect.
+    fn between(&self, cause: usize, effect: usize) -> Vec<usize> {
+        let steps = self.graph.reach(self.all[effect].entity()).path(self.all[cause].entity());
+        let worst = |entity: &Entity| {
+            let own = (0..self.all.len())
+                .filter(|&n| self.all[n].entity() == entity && self.all[n].role == Role::Symptom);
+            let passed_on = own.filter(|&n| self.root_entity(n) == self.root_entity(cause));
+            passed_on.max_by(|&a, &b| self.all[a].severity().total_cmp(&self.all[b].severity()))
+        };
+        steps.iter().skip(1).rev().filter_map(|step| worst(step.0)).collect()
     }
 
     fn suspect(&self, ranked: &Ranked, most: usize) -> Suspect {
@@ -101,7 +117,9 @@ impl Causality<'_, '_> {
         let candidates = (0..self.all.len()).filter(|&n| {
             let one = &self.all[n];
             // An average over all requests moves little even where some suffer much.
-            let least = if one.finding.metric().is_some() { FAINT } else { CLEAR };
+            let is_an_average = one.finding.metric().is_some()
+                && root.finding.metric().is_some_and(|shift| shift.measure.is_resource());
+            let least = if is_an_average { FAINT } else { CLEAR };
             let is_concurrent = one.entity() != first.entity
                 || first.findings.iter().any(|own| own.0 == n)
                 || root.holds_at_onset_of(one);
