@@ -198,26 +198,37 @@ fn of_a_record_past_16_mib_the_start_is_shown() {
 /// Limit: Records in traces that `changes` cuts into requests
 #[test]
 #[ignore = "slow: a million records"]
-fn past_a_million_records_in_traces_changes_takes_every_other_trace() {
-    let changes = |records: usize| {
-        let line = |n: usize| format!("{} INFO up trace_id={:032x}", at(n / 2_000), n / 10 + 1);
-        holding(lines((0..records).map(line))).view("changes", json!({}))
+fn past_a_million_records_in_traces_counts_are_scaled_up_and_called_estimates() {
+    let changes = |spans: usize| {
+        let line = |n: usize| {
+            let tags = if n >= 700_000 { json!({"error": "full"}) } else { json!({}) };
+            let (id, start) = (format!("{:016x}", n + 1), 1_714_978_800_000_000 + 500 * n);
+            json!([{"traceId": id, "id": id, "name": "pay", "timestamp": start, "duration": 9,
+                    "localEndpoint": {"serviceName": "till"}, "tags": tags}])
+            .to_string()
+        };
+        holding(lines((0..spans).map(line))).view("changes", json!({}))
     };
-    assert!(!changes(1_000_000).contains("1 trace of"));
-    assert_has(&changes(1_000_001), &["all 1,000,001 records", "1 trace of 2"]);
+    assert_has(&changes(1_000_000), &["- 300,000 of 300,000 requests fail"]);
+    assert_has(
+        &changes(1_000_002),
+        &["1 trace in 2", "- an estimated 300,002 of 300,002 requests"],
+    );
 }
 
-/// Limit: Changes that `changes` weighs against each other
+/// Limit: Findings of one analyzer that `changes` weighs against each other
 #[test]
-fn changes_past_400_are_left_out() {
+fn past_100_findings_the_worst_is_still_among_those_weighed() {
     let history = |service: usize| {
-        (0..400).step_by(20).map(move |second| {
+        let step = if service == 140 { 2 } else { 20 };
+        (0..400).step_by(step).map(move |second| {
             let rest = if second < 300 { "level=info msg=up" } else { "level=error msg=failed" };
             format!("{} app={} {rest}", at(second), word(service))
         })
     };
-    for (services, weighed) in [(399, "399 lesser changes"), (450, "400 lesser changes")] {
-        let sandbox = holding(lines((0..services).flat_map(history)));
-        assert_has(&sandbox.view("changes", json!({"at": at(300)})), &[weighed]);
-    }
+    let sandbox = holding(lines((0..450).flat_map(history)));
+    assert_has(
+        &sandbox.view("changes", json!({"at": at(300)})),
+        &[&format!("Suspect: {} ", word(140))],
+    );
 }

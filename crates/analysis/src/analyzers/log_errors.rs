@@ -219,7 +219,16 @@ impl<'a> Candidate<'a> {
         let (change, size) = self.change.as_ref()?;
         let entity = evidence.entity(self.template.service);
         let errors = |seen| Problem::Errors { error: error.clone(), seen };
-        let gravity = if is_grave(error) { self.gravity.max(STRONG) } else { self.gravity };
+        // Words that name a cause say more than the level that they were filed under.
+        let names_a_cause = error.condition.is_some_and(Condition::is_definite);
+        let least = if is_grave(error) {
+            STRONG
+        } else if names_a_cause {
+            MODERATE
+        } else {
+            0.0
+        };
+        let gravity = self.gravity.max(least);
         match change {
             Change::InRequests(episode, ids) => {
                 let subject = (entity, errors(evidence.occurrences(episode)));
@@ -239,6 +248,7 @@ impl<'a> Candidate<'a> {
                         0.0
                     }
                     _ if is_grave(error) => STRONG,
+                    Level::Error if names_a_cause => MODERATE,
                     Level::Fatal => STRONG * UNSEEN_FOR.of(burst.baseline_seconds),
                     _ if error.error_type.is_some() => {
                         MODERATE * UNSEEN_FOR.of(burst.baseline_seconds)
@@ -297,8 +307,12 @@ impl<'a> Candidate<'a> {
         // A log that holds only errors does not say how much went well.
         let is_one_sided = writer.routine.is_empty() && evidence.index.services().len() > 1;
         let dominance = DOMINANCE.of(share).min(if is_one_sided { SUGGESTIVE } else { 1.0 });
-        let is_named =
-            evidence.question.states_symptom && evidence.question.names(&sample.texts[0]);
+        // The operator says that something fails, and names this error or has little else to show.
+        let is_prominent = share >= FAINT
+            && !is_one_sided
+            && !evidence.entities.is_deployed(evidence.entities.get(self.template.service));
+        let is_named = evidence.question.states_symptom
+            && (is_prominent || evidence.question.names(&sample.texts[0]));
         let (size, role) = match self.gravity {
             _ if is_grave(error) && count > FEW as u64 => (STRONG, Role::Symptom),
             gravity if is_grave(error) => (gravity.min(STRONG), self.role(1, error)),

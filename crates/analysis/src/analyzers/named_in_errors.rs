@@ -150,7 +150,7 @@ impl<'a> Inquiry<'_, 'a> {
         let address = hosts::address(text).filter(|_| is_the_callees).filter(|address| {
             // A local port that never answered is more likely a wrong setting than a lost server.
             let never_worked = address.is_loopback() && error.finding.basis != Basis::Change;
-            !never_worked && !address.host.starts_with(&error.entity().name)
+            !never_worked && address.host.split('.').next() != Some(&error.entity().name)
         });
         let is_named = address
             .as_ref()

@@ -82,8 +82,8 @@ impl Sample {
     /// Whether it is the error of a call to somebody else.
     pub fn is_about_a_call(&self) -> bool {
         match self.error.condition {
-            Some(condition) if condition.is_definite() => condition.is_about_the_callee(),
-            _ => self.texts.iter().any(|text| Topic::Call.is_in(text)),
+            Some(condition) => condition.is_about_the_callee(),
+            None => self.texts.iter().any(|text| Topic::Call.is_in(text)),
         }
     }
 

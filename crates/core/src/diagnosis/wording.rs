@@ -1,6 +1,7 @@
 //! A diagnosis as a person would write it: the cause first, in the innermost error's own words.
 
 use super::Diagnosis;
+use crate::error_words;
 use crate::finding::{Basis, Condition, ErrorText, Finding, Measure, Problem, ProblemKind};
 
 /// How many leads, and how many further findings of the culprit, the cause tells of.
@@ -19,6 +20,9 @@ impl Diagnosis {
         // A complaint is told by the chain, and a further error only if it says something else.
         let further = culprit.findings.iter().filter(|finding| match finding.error() {
             _ if finding.kind() == ProblemKind::NamedInErrors => false,
+            Some(_) if root.kind() == ProblemKind::Stopped && finding.basis != Basis::Change => {
+                false
+            }
             Some(error) => root.error().is_none_or(|told| told.innermost() != error.innermost()),
             None => finding.kind() != root.kind() || finding.metric().is_some(),
         });
@@ -40,7 +44,8 @@ impl Diagnosis {
 
     fn leads(&self) -> String {
         let best = self.suspects.iter().filter_map(|suspect| suspect.findings.first());
-        let loudest = self.unexplained.iter().filter(|finding| finding.error().is_some());
+        let loudest =
+            self.unexplained.iter().filter(|finding| finding.kind() == ProblemKind::Errors);
         let leads: Vec<_> =
             best.chain(loudest).take(TOLD).map(|lead| format!("{}: {lead}", lead.entity)).collect();
         let reason = match self.suspects.first() {
@@ -80,6 +85,11 @@ fn headline(root: &Finding) -> String {
         (problem, Some(error)) => {
             let plainly = match problem {
                 Problem::Stopped { .. } => "stopped",
+                Problem::Errors { .. }
+                    if error.reason.is_none() && !error_words::is_alarming(&error.message) =>
+                {
+                    "began to report trouble"
+                }
                 _ => "began to fail",
             };
             let what = error.condition.and_then(as_its_own).unwrap_or(plainly);
