@@ -35,8 +35,12 @@ pub fn split<'a>(
     known: &BTreeSet<String>,
 ) -> BTreeMap<&'a str, (&'a str, String)> {
     let titles: Vec<&str> = titles.iter().map(String::as_str).collect();
-    let cuts: Vec<Vec<Cut<'a>>> = titles.iter().map(|title| cuts(title)).collect();
-    let grid = Grid::new(&cuts, known);
+    // Where hyphens part entity and measure, they do so in `cart-success_rate` too.
+    let is_hyphenated =
+        |title: &&&str| title.contains('-') && !title.contains(SEPARATORS) && is_measure(title);
+    let uses_hyphens = titles.iter().filter(is_hyphenated).count() * 4 > titles.len();
+    let cuts: Vec<Vec<Cut<'a>>> = titles.iter().map(|title| cuts(title, uses_hyphens)).collect();
+    let grid = Grid::new(&cuts, known, uses_hyphens);
     let best = |cuts: &[Cut<'a>], entity_first: Option<bool>| {
         let fitting = cuts.iter().filter(|cut| entity_first.is_none_or(|e| e == cut.entity_first));
         fitting.filter(|cut| grid.allows(cut)).max_by_key(|cut| grid.merit(cut)).copied()
@@ -60,11 +64,11 @@ pub fn split<'a>(
     titles.iter().zip(&cuts).filter_map(read).collect()
 }
 
-fn cuts(title: &str) -> Vec<Cut<'_>> {
+fn cuts(title: &str, uses_hyphens: bool) -> Vec<Cut<'_>> {
     let name = title.split(['(', '[', '%']).next().unwrap_or_default().trim_end();
     let unit = &title[name.len()..];
     let is_separator = |c: char| c == '-' || SEPARATORS.contains(&c);
-    let at_hyphen = !name.contains(SEPARATORS);
+    let at_hyphen = !name.contains(SEPARATORS) || uses_hyphens && name.contains('-');
     let places = name.match_indices(if at_hyphen { &['-'][..] } else { &SEPARATORS });
     let mut sides: Vec<_> = (places.filter(|_| title.len() <= LONGEST_TITLE))
         .map(|(at, _)| {
@@ -84,11 +88,14 @@ struct Grid<'a> {
     entities: BTreeMap<(&'a str, bool), usize>,
     measures: BTreeMap<(&'a str, bool), usize>,
     known: &'a BTreeSet<String>,
+    /// Many titles end in a hyphen and a measure, so the others do too.
+    uses_hyphens: bool,
 }
 
 impl<'a> Grid<'a> {
-    fn new(cuts: &[Vec<Cut<'a>>], known: &'a BTreeSet<String>) -> Self {
-        let mut grid = Self { entities: BTreeMap::new(), measures: BTreeMap::new(), known };
+    fn new(cuts: &[Vec<Cut<'a>>], known: &'a BTreeSet<String>, uses_hyphens: bool) -> Self {
+        let mut grid =
+            Self { entities: BTreeMap::new(), measures: BTreeMap::new(), known, uses_hyphens };
         for cut in cuts.iter().flatten() {
             *grid.entities.entry((cut.entity, cut.entity_first)).or_default() += 1;
             *grid.measures.entry((cut.measure, cut.entity_first)).or_default() += 1;
@@ -106,7 +113,10 @@ impl<'a> Grid<'a> {
         let is_known = self.known.contains(cut.entity);
         let is_measured =
             has_measure(cut.measure) && (cut.entity_first || measures > 1 || is_known);
-        let recurs = !cut.at_hyphen && (is_known || (entities > 1 && cut.entity_first));
+        let recurs = match cut.at_hyphen {
+            true => entities > 1 && measures > 1 && cut.entity_first && self.uses_hyphens,
+            false => is_known || (entities > 1 && cut.entity_first),
+        };
         (is_known || is_entity(cut.entity)) && (is_measured || recurs)
     }
 
@@ -121,7 +131,12 @@ impl<'a> Grid<'a> {
         let is_at_measure = beside_cut.is_some_and(has_measure);
         (
             Reverse(words(cut.entity).filter(|word| is_only_measure(word)).count()),
-            entities.min(measures),
+            // Hyphenated names share their words, as `order-service` and `order-db-service` do.
+            if self.uses_hyphens {
+                (measures * usize::from(entities > 1), entities)
+            } else {
+                (entities.min(measures), 0)
+            },
             is_at_measure && measures > 1,
             self.known.contains(cut.entity),
             entities > 1,
@@ -210,6 +225,15 @@ mod tests {
                 "rate_limiter_cpu = rate_limiter, cpu",
             ],
         );
+    }
+
+    #[test]
+    fn a_hyphen_parts_every_title_of_a_table_that_uses_hyphens() {
+        let entities = ["pay-service", "pay-old-service", "edge-1"];
+        let measures = ["cpu", "mem", "cpu_steal", "p99latency", "tcp_resets"];
+        let titles: Vec<_> =
+            entities.iter().flat_map(|e| measures.map(|m| format!("{e}-{m} = {e}, {m}"))).collect();
+        check("export", &[], &titles.iter().map(String::as_str).collect::<Vec<_>>());
     }
 
     #[test]

@@ -98,7 +98,10 @@ impl<'e, 'a> Context<'e, 'a> {
         for series in all {
             // A series that is mostly nothing has its level in its spikes.
             let level = [0.5, 0.9].map(|part| quantile(values(&series.points), part));
-            levels.entry(&series.name).or_default().push(level[usize::from(level[0] == 0.0)]);
+            levels
+                .entry(&series.name)
+                .or_default()
+                .extend(level.into_iter().find(|&level| level != 0.0));
             if series.counts_requests() {
                 let sums = requests.entry(series.metric.service).or_default();
                 series
@@ -282,7 +285,7 @@ impl<'e, 'a> Context<'e, 'a> {
         let growth = shift.growth().max(1.0 / shift.growth());
         // More work takes more of everything, and brings more errors.
         let load_growth =
-            load.filter(|load| load[0] > 0.0).map_or(1.0, |[usual, now]| (now / usual).max(1.0));
+            load.map_or(1.0, |[usual, now]| (now / usual.max(f64::MIN_POSITIVE)).max(1.0));
         let (role, size) = match (series.measure, series.full_scale) {
             (Measure::Restarts, _) => (Role::Fault, MODERATE),
             (Measure::Readiness, _) => (Role::Fault, MODERATE * GROWTH.of(growth)),

@@ -30,7 +30,7 @@ pub fn measure_words(text: &str) -> impl Iterator<Item = bool> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         let words: Vec<_> = MEASURE_WORDS.split(' ').collect();
         text::pattern(&format!(
-            r"^(?:(?:{})[0-9]*|p[0-9]+|[0-9]xx|[0-9]+(?:m|th))$",
+            r"^(?:(?:p[0-9]+)?(?:{})[0-9]*|p[0-9]+|[0-9]xx|[0-9]+(?:m|th))$",
             words.join("|")
         ))
     });
