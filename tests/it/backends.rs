@@ -129,6 +129,53 @@ fn prometheus_gives_what_changed_and_answers_promql() {
 
 #[test]
 #[ignore = "needs a real server: run .ci/backends"]
+fn prometheus_gives_latency_and_keeps_the_meaning_of_many_series() {
+    let (folder, onset, mut text) = (Sandbox::new(), onset(), String::new());
+    let mut series = |name: String, value: &dyn Fn(i64) -> i64| {
+        for second in (-1800..900).step_by(60) {
+            writeln!(text, "{name} {} {}", value(second), onset + second).unwrap();
+        }
+    };
+    // Ten requests a second, which take 0.1 s before the onset and 2 s after it.
+    series(r#"wait_seconds_bucket{team="cart",le="0.2"}"#.into(), &|s| (s.min(0) + 1800) * 10);
+    for name in [
+        r#"bucket{team="cart",le="4"}"#,
+        r#"bucket{team="cart",le="+Inf"}"#,
+        r#"count{team="cart"}"#,
+    ] {
+        series(format!("wait_seconds_{name}"), &|s| (s + 1800) * 10);
+    }
+    series(r#"wait_seconds_sum{team="cart"}"#.into(), &|s| s + 1800 + s.max(0) * 19);
+    for n in 0..160 {
+        for (phase, is_later) in [("Running", false), ("Pending", true)] {
+            let name = format!(r#"pod_phase{{team="cart",uid="{n}",phase="{phase}"}}"#);
+            series(name, &|s| i64::from((s >= 0) == is_later));
+        }
+        for status in ["UNSET", "ERROR"] {
+            let name = format!(
+                r#"calls_total{{team="pay",span_name="{n}",status_code="STATUS_CODE_{status}"}}"#
+            );
+            series(name, &|s| if status == "ERROR" { s.max(0) } else { s.min(0) + 1800 });
+        }
+    }
+    folder.write("past.txt", text + "# EOF\n");
+    let _server = Real::start("prometheus", folder, &["http://127.0.0.1:19090/-/ready"]);
+    let (sandbox, at) = (
+        configured("prometheus", "http://127.0.0.1:19090", "service_label = 'team'"),
+        stamp(onset),
+    );
+    let metrics = |query: &str, service: &str| {
+        let arguments = json!({"query": query, "service": service}).to_string();
+        sandbox.stdout(&["tool", "metrics", &arguments, "--at", &at])
+    };
+    assert_has(&metrics("wait_seconds:mean", "cart"), &["ROSE", "0.1 to 2"]);
+    assert_has(&metrics("wait_seconds:p95", "cart"), &["ROSE", "to 3.81"]);
+    assert_has(&metrics("phase", "cart"), &["Pending", "to 160"]);
+    assert_has(&metrics("calls", "pay"), &["STATUS_CODE_ERROR", "to 160"]);
+}
+
+#[test]
+#[ignore = "needs a real server: run .ci/backends"]
 fn victoria_metrics_gives_the_same() {
     const URL: &str = "http://127.0.0.1:18428";
     let (_server, onset) = (Real::start("victoria-metrics", Sandbox::new(), &[URL]), onset());
@@ -183,7 +230,7 @@ fn jaeger_gives_every_trace_of_hotrod() {
         "{edges}"
     );
     let capped = configured("jaeger", URL, "max_records = 500").stdout(&["tool", "overview"]);
-    assert_has(&capped, &["Gap: jaeger", "there are more"]);
+    assert_has(&capped, &["Gap: jaeger", "drawn evenly"]);
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod questions;
 mod redaction;
 mod report;
 mod resume;
+mod sampling;
 mod scenarios;
 mod screen;
 mod servers;

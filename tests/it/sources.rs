@@ -94,7 +94,8 @@ fn loki_is_asked_by_its_widest_label_and_counts_at_multiples_of_the_step() {
     let counting = Backend::start(loki(routine(900), 5000));
     let sandbox = configured("loki", &counting.url, "max_records = 10");
     sandbox.stdout(&["tool", "overview", "--at", "2024-05-06T07:00:07Z"]);
-    let counts = counting.asked().pop().unwrap();
+    let counts =
+        counting.asked().into_iter().find(|asked| asked.query.contains_key("step")).unwrap();
     assert_eq!(["start", "end"].map(|key| counts.number(key) % (15 * SECOND)), [0, 0]);
 
     let labelled = Backend::start(|_| ok(json!({"status": "success", "data": ["app", "job"]})));
@@ -117,6 +118,11 @@ fn a_native_histogram_gives_its_count_and_its_sum_and_a_partial_reply_is_a_gap()
     assert_has(
         &tool(&sandbox, "metrics", r#"{"query": "wait"}"#),
         &["wait_seconds_count", "wait_seconds_sum"],
+    );
+    let asked = server.asked().into_iter().filter_map(|asked| asked.query.get("query").cloned());
+    assert_has(
+        &asked.collect::<String>(),
+        &["histogram_quantile(0.95, sum by (", ") / histogram_count("],
     );
     assert_has(&tool(&sandbox, "overview", "{}"), &["did not answer"]);
 }
@@ -213,6 +219,69 @@ fn the_checklist_and_repeated_calls_follow_a_source_that_recovers() {
     let run = configured("loki", &loki.url, "").json(&args);
     assert_eq!(run["checklist"][2]["detail"], "call log_patterns(service=cart)");
     assert_eq!(run["repeats"], 1);
+    let (checklist, gaps) = (run["checklist"].to_string(), run["verdict"]["gaps"].to_string());
+    assert!(
+        !checklist.contains("loki") && !gaps.contains("loki") && !gaps.contains("logs: none"),
+        "{checklist}\n{gaps}"
+    );
+}
+
+#[test]
+fn a_verdict_that_quotes_the_gap_of_a_recovered_source_loses_it() {
+    let (mut answer, mut is_up) = (loki(routine(5), 5000), false);
+    let loki = Backend::start(move |asked| match std::mem::replace(&mut is_up, true) {
+        true => answer(asked),
+        false => refuse(500, "starting"),
+    });
+    let look = || Reply::call("overview", json!({}));
+    let gaps = ["loki: HTTP 500 Internal Server Error: starting", "no access to the database"];
+    let verdict = json!({"symptom": "s", "cause": "c", "confidence": "undetermined", "gaps": gaps});
+    let model = Server::replying([look(), look(), Reply::call("conclude", verdict)]);
+    let run = configured("loki", &loki.url, "").json(&model.run_args(&["--at", AT]));
+    let gaps = run["verdict"]["gaps"].to_string();
+    assert!(gaps.contains("the database") && !gaps.contains("loki"), "{gaps}");
+}
+
+#[test]
+fn a_query_that_succeeds_the_second_time_leaves_no_gap() {
+    let mut is_up = false;
+    let server = Backend::start(move |asked| match asked.query.get("query") {
+        None => ok(json!({"status": "success", "data": []})),
+        Some(_) if !std::mem::replace(&mut is_up, true) => refuse(500, "starting"),
+        Some(_) => ok(
+            json!({"data": {"result": [{"metric": {"job": "cart"}, "values": [[AT_SECONDS, "1"]]}]}}),
+        ),
+    });
+    let query = || Reply::call("metrics", json!({"query": "sum(up)"}));
+    let model = Server::replying([
+        query(),
+        query(),
+        Reply::call("overview", json!({})),
+        Reply::text("Seen."),
+    ]);
+    configured("prometheus", &server.url, "").json(&model.run_args(&["--at", AT, "--no-plan"]));
+    let last = model.requests().pop().unwrap();
+    let overview = last.last_result();
+    assert!(overview.contains("1 series") && !overview.contains("HTTP 500"), "{overview}");
+}
+
+#[test]
+fn elasticsearchs_opentelemetry_mapping_gives_the_message_the_level_and_the_service() {
+    let server = Backend::start(|asked| {
+        let mapping = json!({"@timestamp": {"date_nanos": {}}, "body.text": {"match_only_text": {}},
+                             "resource.attributes.service.name": {"keyword": {}}});
+        let mut fields = mapping.as_object().unwrap().clone();
+        fields.retain(|name, _| {
+            asked.query.get("fields").is_some_and(|asked| asked.split(',').any(|one| one == name))
+        });
+        let hit = json!({"_source": {"@timestamp": format!("{AT_SECONDS}123.456"), "severity_text": "ERROR",
+            "body": {"text": "no stock"}, "resource": {"attributes": {"service.name": "cart"}}}});
+        ok(json!({"fields": fields, "hits": {"total": {"value": 1}, "hits": [hit]}}))
+    });
+    let sandbox = configured("elasticsearch", &server.url, "index = 'logs'\nservices = ['cart']");
+    let view = tool(&sandbox, "records", r#"{"service": "cart", "level": "error"}"#);
+    assert_has(&view, &["07:00:00.123", "no stock"]);
+    assert!(!view.contains("body.text"), "{view}");
 }
 
 #[test]
@@ -237,10 +306,7 @@ fn a_service_name_with_quotes_and_braces_stays_text() {
     assert_has(&tool(&sandbox, "overview", "{}"), &["all 1 record", NAME]);
     let tempo = Backend::start(tempo(Vec::new()));
     tool(&configured("tempo", &tempo.url, r#"services = ['a"} || {']"#), "overview", "{}");
-    assert_eq!(
-        tempo.asked()[0].query["q"],
-        r#"{resource.service.name = "a\"} || {" && status = error}"#
-    );
+    assert_eq!(tempo.asked()[0].query["q"], r#"{resource.service.name = "a\"} || {"}"#);
 }
 
 #[test]
@@ -314,7 +380,7 @@ fn a_trace_store_is_searched_in_halves_until_every_trace_is_in() {
 
 #[test]
 fn what_tempo_refuses_is_a_gap_and_the_other_traces_still_come() {
-    let mut answer = tempo((0..150).map(|n| (850 + n / 10, false)).collect());
+    let mut answer = tempo((0..150).map(|n| (856 + n / 10, false)).collect());
     let tempo = Backend::start(move |asked| match &*asked.path {
         "/api/traces/1" => refuse(422, "trace exceeds max size"),
         _ => answer(asked),
@@ -322,17 +388,6 @@ fn what_tempo_refuses_is_a_gap_and_the_other_traces_still_come() {
     assert_has(
         &tool(&configured("tempo", &tempo.url, ""), "overview", "{}"),
         &["298 spans", "max_bytes_per_trace", "query_end_cutoff"],
-    );
-}
-
-#[test]
-fn past_the_cap_failed_traces_come_first() {
-    let tempo = Backend::start(tempo((0..400).map(|n| (n, n >= 397)).collect()));
-    let sandbox = configured("tempo", &tempo.url, "max_records = 40");
-    assert_has(&tool(&sandbox, "service_edges", "{}"), &["3 failed"]);
-    assert_has(
-        &tool(&sandbox, "overview", "{}"),
-        &["Gap: tempo: read 20 traces and there are more"],
     );
 }
 

@@ -3,6 +3,7 @@
 use super::checklist::{self, Outcome};
 use super::diagnosed::Diagnosed;
 use super::{chain, grounding};
+use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_session::{Answer, Confidence, Ending, Log, Row, State, Verdict};
 use cairn_tools::host::ConcludeArgs;
@@ -157,6 +158,13 @@ fn accept(state: &State, mut verdict: Verdict, flaws: Vec<String>) -> Answer {
     if verdict.confidence == Confidence::Undetermined {
         (verdict.chain, verdict.fix) = (Vec::new(), None);
     }
+    // Notes outlive a source's failure, so a verdict may still quote a gap that has closed.
+    verdict.gaps.retain(|listed| {
+        let quoted = listed.trim_end_matches('…');
+        let is_quoted =
+            |gap: &Gap| quoted.len() > gap.source.len() + 2 && gap.to_string().starts_with(quoted);
+        !state.closed_gaps.iter().any(is_quoted) || state.gaps().into_iter().any(is_quoted)
+    });
     let unlisted: Vec<_> =
         checklist::unlisted_gaps(state, &verdict).iter().map(ToString::to_string).collect();
     verdict.gaps.extend(unlisted.into_iter().chain(flaws).map(|gap| format!("{HOST_GAP}{gap}")));

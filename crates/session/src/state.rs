@@ -22,6 +22,8 @@ pub struct State {
     pub catalog: Catalog,
     /// The results of steps before this one show sources that have changed since.
     pub surveyed_after: u32,
+    /// The gaps that the sources had earlier and have no longer.
+    pub closed_gaps: BTreeSet<Gap>,
     /// Absent until the sources were opened.
     pub briefing: Option<Briefing>,
     /// The conversation after the task, in order.
@@ -139,6 +141,8 @@ impl State {
                 {
                     self.surveyed_after = self.surveyed_after.max(self.totals.steps);
                 }
+                self.closed_gaps.extend(self.inventory.gaps.iter().cloned());
+                self.closed_gaps.retain(|gap| !inventory.gaps.contains(gap));
                 self.inventory = inventory.clone();
                 self.briefing.get_or_insert_with(|| briefing.clone());
             }
@@ -271,9 +275,16 @@ impl State {
         tracked.marker.is_none() && !dropped && (kept || tracked.step > self.compacted_through())
     }
 
-    /// Every gap that the sources or a result have shown.
+    /// Every gap that the sources or a result have shown, and that is still open.
     pub fn gaps(&self) -> BTreeSet<&Gap> {
-        let of_results = self.results.iter().flat_map(|tracked| &tracked.result.facts.gaps);
+        // Of the calls to another server's tool, only the latest says whether it still fails.
+        let mut calls = BTreeSet::new();
+        let current = self.results.iter().rev().map(|tracked| &tracked.result);
+        let current = current
+            .filter(|result| result.origin != Origin::External || calls.insert(&result.label));
+        let of_results = current
+            .flat_map(|result| &result.facts.gaps)
+            .filter(|gap| !self.closed_gaps.contains(*gap));
         self.inventory.gaps.iter().chain(of_results).collect()
     }
 

@@ -23,8 +23,8 @@ pub struct Alert {
     pub service: Option<String>,
     pub severity: Option<String>,
     pub started: Option<Timestamp>,
-    /// It is over, or has yet to fire.
-    pub quiet: bool,
+    /// It is resolved or pending.
+    pub inactive: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +55,7 @@ impl Alert {
         let one =
             |item| labelled(item).or_else(|| pagerduty(item)).or_else(|| legacy_grafana(item));
         let mut alerts: Vec<_> = items.iter().filter_map(one).collect();
-        alerts.sort_by_key(|alert| (alert.quiet, alert.urgency(), alert.started));
+        alerts.sort_by_key(|alert| (alert.inactive, alert.urgency(), alert.started));
         alerts
     }
 
@@ -105,7 +105,7 @@ fn labelled(item: &Value) -> Option<Alert> {
         service: service(labels),
         severity: line(&labels["severity"]),
         started: time(&item["startsAt"]).or(time(&item["activeAt"])),
-        quiet: item["status"] == "resolved" || item["state"] == "pending",
+        inactive: item["status"] == "resolved" || item["state"] == "pending",
     })
 }
 
@@ -133,7 +133,7 @@ fn pagerduty(item: &Value) -> Option<Alert> {
         started: [&incident["created_at"], &incident["timestamp"], &item["event"]["occurred_at"]]
             .into_iter()
             .find_map(time),
-        quiet: incident["status"] == "resolved",
+        inactive: incident["status"] == "resolved",
     })
 }
 
@@ -145,7 +145,7 @@ fn legacy_grafana(item: &Value) -> Option<Alert> {
         service: service(&item["tags"]).or_else(|| service(&item["evalMatches"][0]["tags"])),
         severity: line(&item["tags"]["severity"]),
         started: None,
-        quiet: item["state"] == "ok",
+        inactive: item["state"] == "ok",
     })
 }
 
@@ -259,7 +259,7 @@ mod tests {
             let payload = json!({"alerts": alerts.iter().map(alert).collect::<Value>()});
             let parsed = Alert::parse(&payload.to_string()).unwrap();
             prop_assert_eq!(parsed.len(), alerts.len());
-            prop_assert_eq!(!parsed[0].quiet, alerts.iter().any(|alert| alert.1 == "firing"));
+            prop_assert_eq!(!parsed[0].inactive, alerts.iter().any(|alert| alert.1 == "firing"));
             prop_assert!(parsed.iter().all(|alert| !alert.question().contains(char::is_control)));
         }
     }

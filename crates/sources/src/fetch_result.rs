@@ -1,4 +1,4 @@
-//! What a fetch brought in: ordinary files that the readers know, and what is missing from them.
+//! What one fetch wrote: ordinary files that the readers know, and what is missing from them.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -6,34 +6,59 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-/// Takes what one source gives for one period. It outlives a fetch that fails or times out, so
+use cairn_telemetry::index::Sampling;
+
+/// Collects what one source gives for one range. It outlives a fetch that fails or times out, so
 /// what came before the failure is kept.
 #[derive(Debug)]
 pub struct FetchResult {
-    /// A file's path without its part and extension.
-    stem: PathBuf,
-    /// Each gets its name at the end, so a fetch that is abandoned leaves nothing behind.
-    open: Vec<(PathBuf, NamedTempFile)>,
+    folder: PathBuf,
+    /// The start of each file's name.
+    stem: String,
+    files: Vec<OpenFile>,
+    /// One for each stratum: a class of records that is sampled at its own rate.
+    strata: Vec<Sampling>,
     /// Lines, spans, series or objects.
     pub records: u64,
     /// What could not be had.
     pub gaps: Vec<String>,
     /// How much of the records it holds, where that is not all: `200,000 of 3.1M`.
     pub coverage: Option<String>,
-    /// The source failed before it gave anything, so asking again brings nothing twice.
+    /// The source failed before it gave anything, so a retry duplicates nothing.
     pub has_failed: bool,
 }
 
+/// It gets its name at the end, so an abandoned fetch leaves nothing behind.
+#[derive(Debug)]
+struct OpenFile {
+    name: String,
+    stratum: usize,
+    file: NamedTempFile,
+}
+
 impl FetchResult {
-    pub fn new(stem: PathBuf) -> Self {
+    pub fn new(folder: PathBuf, stem: String) -> Self {
         Self {
+            folder,
             stem,
-            open: Vec::new(),
+            files: Vec::new(),
+            strata: vec![Sampling::WHOLE],
             records: 0,
             gaps: Vec::new(),
             coverage: None,
             has_failed: false,
         }
+    }
+
+    /// What is written from now on goes to files of its own, with this sampling.
+    pub fn begin_stratum(&mut self, sampling: Sampling) {
+        self.strata.push(sampling);
+    }
+
+    /// Corrects the sampling of the current stratum.
+    pub fn set_sampling(&mut self, sampling: Sampling) {
+        let current = self.strata.len() - 1;
+        self.strata[current] = sampling;
     }
 
     /// Adds a line of JSON to the file for `part`, which holds one kind of thing.
@@ -42,22 +67,35 @@ impl FetchResult {
     }
 
     pub fn write_lines(&mut self, part: &str, lines: &str) -> io::Result<()> {
+        let name = match self.strata.len() - 1 {
+            0 => format!("{}.{part}.jsonl", self.stem),
+            stratum => format!("{}.{part}.{stratum}.jsonl", self.stem),
+        };
+        self.append(name, lines)
+    }
+
+    /// Keeps a trace that was picked because it failed. In the index it would raise error rates.
+    pub fn write_exemplar(&mut self, id: &str, trace: &impl Serialize) -> io::Result<()> {
+        let Some(name) = exemplar_file(id) else { return Ok(()) };
+        self.append(name, &(serde_json::to_string(trace)? + "\n"))
+    }
+
+    fn append(&mut self, name: String, lines: &str) -> io::Result<()> {
         if lines.is_empty() {
             return Ok(());
         }
-        let path = self.stem.with_added_extension(format!("{part}.jsonl"));
-        let index = match self.open.iter().position(|(open, _)| *open == path) {
+        let index = match self.files.iter().position(|open| open.name == name) {
             Some(index) => index,
             None => {
-                let file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-                self.open.push((path, file));
-                self.open.len() - 1
+                let file = NamedTempFile::new_in(&self.folder)?;
+                self.files.push(OpenFile { name, stratum: self.strata.len() - 1, file });
+                self.files.len() - 1
             }
         };
-        self.open[index].1.write_all(lines.as_bytes())
+        self.files[index].file.write_all(lines.as_bytes())
     }
 
-    /// A gap that leaves the counts in every view short.
+    /// A gap that makes the records a part of the whole, which every view then states.
     pub fn partial(&mut self, coverage: String, reason: String) {
         self.coverage = Some(coverage);
         self.gap(reason);
@@ -70,12 +108,21 @@ impl FetchResult {
         }
     }
 
-    /// Makes the files durable, since pointers will lead into them, and gives the gaps.
-    pub fn finish(self) -> io::Result<Vec<String>> {
-        for (path, file) in self.open {
+    /// Makes the files durable, since pointers will lead into them. It gives the names of those
+    /// that are not whole.
+    pub fn persist(&mut self) -> io::Result<Vec<(String, Sampling)>> {
+        let mut samples = Vec::new();
+        for OpenFile { name, stratum, file } in self.files.drain(..) {
             file.as_file().sync_all()?;
-            file.persist(path)?;
+            file.persist(self.folder.join(&name))?;
+            let sampling = self.strata[stratum];
+            samples.extend((sampling != Sampling::WHOLE).then_some((name, sampling)));
         }
-        Ok(self.gaps)
+        Ok(samples)
     }
+}
+
+/// A dot file, which is not indexed with its folder. Only a hexadecimal id gives a name.
+pub fn exemplar_file(id: &str) -> Option<String> {
+    Some(format!(".trace-{:032x}.jsonl", u128::from_str_radix(id.trim(), 16).ok()?))
 }

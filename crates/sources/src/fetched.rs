@@ -4,6 +4,7 @@
 //! retention. A manifest beside them says which periods they cover and what is missing, so that a
 //! resumed session asks again only for what failed.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::config::{Kind, SourceConfig};
-use super::fetch_result::FetchResult;
+use super::fetch_result::{FetchResult, exemplar_file};
 use super::files::Files;
 use super::prometheus::Prometheus;
 use super::seconds::WholeSeconds;
@@ -20,6 +21,7 @@ use super::source::Source;
 use cairn_core::facts::Gap;
 use cairn_core::time::TimeRange;
 use cairn_platform::sync_folder;
+use cairn_telemetry::index::Sampling;
 use cairn_telemetry::read::is_stdin;
 
 const STANDARD_INPUT: &str = "stdin.log";
@@ -33,10 +35,14 @@ struct Manifest {
     periods: Vec<StoredRange>,
     queries: Vec<(String, StoredRange)>,
     gaps: Vec<Gap>,
-    /// Of each fetch that gave only a part.
+    /// The coverage of each fetch that gave only a part.
     coverage: Vec<String>,
     /// The holes in `periods`.
     failures: Vec<Failed>,
+    /// The gaps of each query that failed, until it succeeds.
+    failed_queries: BTreeMap<String, Vec<Gap>>,
+    /// The files that are not whole, by name.
+    samples: BTreeMap<String, Sampling>,
     /// The number in the name of the newest files.
     #[serde(rename = "hauls")]
     fetches: u32,
@@ -108,12 +114,21 @@ impl Fetched {
     pub fn files(&self, own: &[PathBuf]) -> Files {
         let kept = Some(&self.folder).filter(|folder| folder.exists());
         let failures = self.manifest.failures.iter().flat_map(|failed| &failed.gaps);
+        let failures = failures.chain(self.manifest.failed_queries.values().flatten());
+        let samples = self.manifest.samples.iter();
         Files {
+            samples: samples.map(|(name, &sampling)| (self.folder.join(name), sampling)).collect(),
             paths: own.iter().filter(|path| !self.has_kept(path)).chain(kept).cloned().collect(),
             gaps: failures.chain(&self.manifest.gaps).cloned().collect(),
             coverage: Some(self.manifest.coverage.join(", ")).filter(|text| !text.is_empty()),
             may_be_empty: self.window().is_some(),
         }
+    }
+
+    /// A failed trace that is kept apart from the sample.
+    pub fn exemplar(&self, trace: &str) -> Option<Files> {
+        let path = self.folder.join(exemplar_file(trace)?);
+        path.exists().then(|| Files { paths: vec![path], ..Files::default() })
     }
 
     /// Standard input can be read only once, so a session that is given it keeps a copy.
@@ -213,7 +228,7 @@ impl Fetched {
     pub async fn query(&mut self, promql: &str, range: TimeRange) -> anyhow::Result<()> {
         let asked = self.manifest.queries.iter().filter(|(query, _)| query == promql);
         for range in range.without(asked.map(|(_, stored)| stored.range())) {
-            let mut is_done = true;
+            let mut failures = Vec::new();
             for index in 0..self.sources.len() {
                 let config = self.sources[index].config.clone();
                 let SourceConfig { connection, kind: Kind::Prometheus(settings), .. } = &config
@@ -230,13 +245,16 @@ impl Fetched {
                     if matches!(failure.status().map(u16::from), Some(400 | 422)) {
                         anyhow::bail!("{} refuses the query. {failure}", self.sources[index].name);
                     }
-                    result.gap(failure.to_string());
-                    is_done = false;
+                    let source = self.sources[index].name.clone();
+                    failures.push(Gap { source, reason: format!("for a query: {failure}") });
                 }
                 let gaps = self.add(index, result, Some("for a query"))?;
                 self.note(gaps);
             }
-            self.manifest.queries.extend(is_done.then(|| (promql.to_owned(), range.into())));
+            self.manifest
+                .queries
+                .extend(failures.is_empty().then(|| (promql.to_owned(), range.into())));
+            self.manifest.failed_queries.insert(promql.to_owned(), failures);
             self.save()?;
         }
         Ok(())
@@ -246,14 +264,14 @@ impl Fetched {
         std::fs::create_dir_all(&self.folder)?;
         self.manifest.fetches += 1;
         let name = self.sources[source].name.replace(|c: char| !c.is_alphanumeric(), "-");
-        Ok(FetchResult::new(self.folder.join(format!("{:04}-{name}", self.manifest.fetches))))
+        Ok(FetchResult::new(self.folder.clone(), format!("{:04}-{name}", self.manifest.fetches)))
     }
 
     /// Keeps the result's files, and gives its gaps.
     fn add(
         &mut self,
         source: usize,
-        result: FetchResult,
+        mut result: FetchResult,
         when: Option<&str>,
     ) -> io::Result<Vec<Gap>> {
         let name = &self.sources[source].name;
@@ -264,7 +282,8 @@ impl Fetched {
             let reason = when.map_or(reason.clone(), |when| format!("{when}: {reason}"));
             Gap { source: name.clone(), reason }
         };
-        Ok(result.finish()?.into_iter().map(gap).collect())
+        self.manifest.samples.extend(result.persist()?);
+        Ok(result.gaps.into_iter().map(gap).collect())
     }
 
     fn note(&mut self, gaps: Vec<Gap>) {
@@ -279,15 +298,33 @@ impl Fetched {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         file.write_all(&serde_json::to_vec(&self.manifest)?)?;
         file.as_file().sync_all()?;
-        // The manifest must never outlive a file that it vouches for.
+        // After a crash, the manifest must not name a file that was lost.
         self.sync_names()?;
         file.persist(self.folder.join(MANIFEST))?;
         sync_folder(&self.folder)
     }
 
-    /// Makes the names of the files durable, and that of the folder in a session's own.
+    /// Syncs the folder, and the session's folder that holds it.
     fn sync_names(&self) -> io::Result<()> {
         sync_folder(&self.folder)?;
         self.folder.parent().filter(|_| self.scratch.is_none()).map_or(Ok(()), sync_folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_form_of_the_manifest_is_read() {
+        let folder = TempDir::new().unwrap();
+        let manifest = r#"{"periods": [{"from": 100, "to": 200}], "queries": [["up", {"from": 100, "to": 200}]],
+            "gaps": [], "coverage": ["5 of 9 from logs"], "hauls": 2,
+            "failures": [{"source": "tempo", "period": {"from": 100, "to": 200}, "gaps": []}]}"#;
+        std::fs::write(folder.path().join(MANIFEST), manifest).unwrap();
+        let fetched = Fetched::open(Some(folder.path().to_owned()), Vec::new()).unwrap();
+        assert_eq!(fetched.window(), Some(TimeRange::from_seconds(100, 200)));
+        assert_eq!(fetched.lacks(TimeRange::from_seconds(150, 230)), 30);
+        assert_eq!((fetched.revision(), fetched.failed_sources()), (2, vec!["tempo".to_owned()]));
     }
 }

@@ -1,5 +1,6 @@
 //! Telemetry in files and folders.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::bail;
@@ -9,7 +10,7 @@ use cairn_core::catalog::Catalog;
 use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_kube::Cluster;
-use cairn_telemetry::index::{Index, number_files};
+use cairn_telemetry::index::{Index, Sampling, number_files};
 use cairn_telemetry::read::{self, Cause};
 
 /// What to index. Files are numbered in the order of the paths, and within a folder by name.
@@ -20,6 +21,8 @@ pub struct Files {
     pub gaps: Vec<Gap>,
     /// How much of the sources the files hold, where that is not all: `200,000 of 3.1M`.
     pub coverage: Option<String>,
+    /// The files that hold only a part of their source.
+    pub samples: BTreeMap<PathBuf, Sampling>,
     /// More may come, so it is no error if there is nothing yet.
     pub may_be_empty: bool,
 }
@@ -43,6 +46,7 @@ impl Files {
         number_files(&mut inputs, &self.paths, &mut catalog.files);
         let cluster = captures::extract(&mut inputs, &mut self.gaps);
         let mut index = Index::build(inputs, self.gaps, self.coverage);
+        index.set_sampling(|path| self.samples.get(path).copied());
         index.number_templates(catalog);
         let has_state = !cluster.is_empty() || cluster.events().next().is_some();
         if index.records() == 0 && index.metrics().is_empty() && !has_state && !self.may_be_empty {

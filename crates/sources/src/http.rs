@@ -1,4 +1,4 @@
-//! Requests to a backend: credentials, patience with a busy server, and failures that say what to do.
+//! Requests to a backend: credentials, retries, and failures that say what to do.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -120,14 +120,14 @@ fn status_advice(status: StatusCode) -> &'static str {
         401 => {
             "; check the credentials (`token_env`, or `username` and `password_env`) and `tenant`"
         }
-        403 => "; give these credentials leave to read",
+        403 => "; give these credentials permission to read",
         404 => "; check the path in `url`, and `grafana_uid` or `index`",
         429 => "; lower `max_records`, or try again later",
         _ => "",
     }
 }
 
-/// Where a server is and how to be let in, before the options of a source are applied.
+/// A server's address and credentials, before the options of a source are applied.
 pub struct Access {
     pub url: String,
     pub builder: ClientBuilder,
@@ -149,7 +149,7 @@ pub struct Http {
     headers: HeaderMap,
     /// Grafana's proxy refuses to POST a search to Elasticsearch, which takes a GET's body too.
     search_method: Method,
-    /// Hidden in whatever the server says back.
+    /// Secrets to hide in the server's error messages.
     keys: Keys,
 }
 
@@ -243,7 +243,7 @@ impl Http {
         Failure::Unreachable { origin, cause: root_cause(error) }
     }
 
-    /// The gist of a reply, safe to show.
+    /// The error message in a reply, without secrets.
     fn said(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let places =

@@ -1,8 +1,9 @@
-//! How a log store is read: all of it up to the cap, and past the cap what matters most.
+//! How a log store is read: every line up to the cap, and past it a stratified sample.
 //!
-//! Past the cap the lines are split into three classes that the backend can tell apart: errors,
-//! lines like the commonest ones, and the rest, which is where rare lines are. The first and the
-//! last are fetched before the common ones, and the backend counts all of them.
+//! The lines are split into three classes that the backend can tell apart and count: errors, lines
+//! like the commonest ones, and the rest, which is where rare lines are. A class that fits its part
+//! of the cap is read whole. Of one that does not, the backend draws each line with the same
+//! probability, which keeps the shape of every template over time, and the class gets a weight.
 
 use foldhash::HashMap;
 
@@ -10,10 +11,11 @@ use super::fetch_result::FetchResult;
 use super::http::Failure;
 use cairn_core::text;
 use cairn_core::time::TimeRange;
+use cairn_telemetry::index::Sampling;
 
 /// The default for `max_records`.
 pub const MAX_LINES: u64 = 200_000;
-/// Each pattern makes the backend's query dearer.
+/// Each pattern makes the backend's query slower.
 const MAX_PATTERNS: usize = 30;
 const MAX_PATTERN_WORDS: usize = 40;
 /// The lines that are read to learn what is common.
@@ -39,22 +41,13 @@ pub trait LogStore: Sync {
         range: TimeRange,
     ) -> impl Future<Output = Result<u64, Failure>> + Send;
 
-    /// Keeps lines in order of time, until there are no more or it has `limit`.
+    /// Keeps lines in time order, each with this probability, until it has `limit` or all.
     fn page(
         &self,
         class: Class<'_>,
+        probability: f64,
         range: TimeRange,
         limit: u64,
-        result: &mut FetchResult,
-    ) -> impl Future<Output = Result<(), Failure>> + Send;
-
-    /// Keeps about `limit` of the `total` lines, spread evenly over the range.
-    fn sample(
-        &self,
-        class: Class<'_>,
-        range: TimeRange,
-        limit: u64,
-        total: u64,
         result: &mut FetchResult,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
@@ -77,65 +70,60 @@ pub async fn fetch(
 ) -> Result<(), Failure> {
     let total = match store.count(Class::All, range).await {
         Ok(total) => Some(total),
-        // A count is dearer than a page, and some servers refuse it.
+        // A count costs more than a page, and some servers refuse it.
         Err(Failure::Refused { .. }) => None,
         Err(failure) => return Err(failure),
     };
     if let Some(total) = total.filter(|&total| total > cap) {
-        return fetch_part(store, range, cap, total, result).await;
+        return fetch_sample(store, range, cap, total, result).await;
     }
-    store.page(Class::All, range, cap, result).await?;
+    result.set_sampling(Sampling::WHOLE.cut());
+    store.page(Class::All, 1.0, range, cap, result).await?;
     let read = text::count(result.records);
-    match total {
-        Some(total) if result.records < total => {
-            let total = text::count(total);
-            result.partial(
-                format!("{read} of {total}"),
-                format!("gave {read} of the {total} records that it counts"),
-            );
-        }
-        None if result.records >= cap => {
-            result.partial(
-                format!("the first {read}"),
-                format!("read the first {read} records, and cannot count the rest"),
-            );
-        }
-        _ => {}
+    if total.is_none() && result.records >= cap {
+        let reason = format!("read the first {read} records, and cannot count the rest");
+        result.partial(format!("the first {read}"), reason);
+        return Ok(());
+    }
+    result.set_sampling(Sampling::WHOLE);
+    if let Some(total) = total.filter(|&total| result.records < total).map(text::count) {
+        let reason = format!("gave {read} of the {total} records that it counts");
+        result.partial(format!("{read} of {total}"), reason);
     }
     Ok(())
 }
 
-async fn fetch_part(
+async fn fetch_sample(
     store: &impl LogStore,
     range: TimeRange,
     cap: u64,
     total: u64,
     result: &mut FetchResult,
 ) -> Result<(), Failure> {
-    let errors = take(store, Class::Errors, range, cap.div_ceil(2), result).await?;
-    let patterns = common_patterns(&store.probe(range).await?);
-    let room = cap.saturating_sub(result.records);
-    let limit = if patterns.is_empty() { room } else { room / 2 };
-    let rare = take(store, Class::Rare(&patterns), range, limit, result).await?;
-    if !patterns.is_empty() {
-        take(store, Class::Common(&patterns), range, cap.saturating_sub(result.records), result)
-            .await?;
-    }
     let counted = match store.volumes(range, result).await {
         Ok(()) => "the metrics log_lines and log_errors count them all".to_owned(),
         Err(failure) => format!("counting them failed: {failure}"),
     };
+    let errors = fetch_class(store, Class::Errors, range, cap.div_ceil(2), result).await?;
+    let patterns = common_patterns(&store.probe(range).await?);
+    let room = cap.saturating_sub(result.records);
+    let limit = if patterns.is_empty() { room } else { room / 2 };
+    let rare = fetch_class(store, Class::Rare(&patterns), range, limit, result).await?;
+    if !patterns.is_empty() {
+        let room = cap.saturating_sub(result.records);
+        fetch_class(store, Class::Common(&patterns), range, room, result).await?;
+    }
     let coverage = format!("{} of {}", text::count(result.records), text::short(total));
     let reason = format!(
         "read {coverage} records: {errors} errors, {rare} uncommon lines and a sample of the rest; \
-         {counted}"
+         ~ marks estimates; {counted}"
     );
     result.partial(coverage, reason);
     Ok(())
 }
 
-/// Keeps up to `limit` lines of a class, and says how many: `all 28`, `500 of 9,000`.
-async fn take(
+/// Keeps a class whole or about `limit` of its lines, and says how many: `all 28`, `500 of 9,000`.
+async fn fetch_class(
     store: &impl LogStore,
     class: Class<'_>,
     range: TimeRange,
@@ -143,14 +131,22 @@ async fn take(
     result: &mut FetchResult,
 ) -> Result<String, Failure> {
     let (before, total) = (result.records, store.count(class, range).await?);
-    if total <= limit {
-        store.page(class, range, limit, result).await?;
-    } else if limit > 0 {
-        store.sample(class, range, limit, total, result).await?;
+    // Three standard deviations below the limit, so that a draw seldom exceeds it.
+    let expected = (limit as f64 - 3.0 * (limit as f64).sqrt()).max(limit as f64 / 2.0).max(1.0);
+    let probability = if total <= limit { 1.0 } else { expected / total as f64 };
+    // Stopping at the limit would cut off the end of the range, so a large draw may exceed it.
+    let most = limit.saturating_mul(2).max(PROBE_LINES);
+    result.begin_stratum(Sampling::one_in(1.0 / probability).cut());
+    store.page(class, probability, range, most, result).await?;
+    let read = result.records - before;
+    if read < most {
+        let weight = if probability < 1.0 { total as f64 / read.max(1) as f64 } else { 1.0 };
+        result.set_sampling(Sampling::one_in(weight));
     }
-    Ok(match result.records - before {
-        read if read >= total => format!("all {}", text::count(read)),
-        read => format!("{} of {}", text::count(read), text::count(total)),
+    Ok(if read >= total {
+        format!("all {}", text::count(read))
+    } else {
+        format!("{} of {}", text::count(read), text::count(total))
     })
 }
 

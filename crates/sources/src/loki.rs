@@ -15,27 +15,31 @@ use super::logs::{self, Class, LogStore, MAX_LINES, PROBE_LINES, Pattern};
 use super::matchers::{self, quoted};
 use super::prometheus::{LabelsReply, Reply, Series};
 use super::seconds::WholeSeconds;
-use cairn_core::error_words::ERROR_WORDS;
+use cairn_core::error_words::{ERROR_LEVELS, ERROR_WORDS};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 
 /// Loki's default for `max_entries_limit_per_query`.
 const PAGE_LINES: u64 = 5_000;
-/// Half of the 4 MiB that Loki's parts pass to each other by default. A query for more fails or hangs.
+/// Half of the default gRPC message limit between Loki's components. A larger reply fails or hangs.
 const PAGE_BYTES: u64 = 2 << 20;
 /// The length of a line until a page has shown it.
 const ASSUMED_LINE_BYTES: u64 = 2 << 10;
-/// Of the patterns in one query, as a URL spells them. Loki 2 parses no more than 5,120 bytes, and
-/// the nginx before Loki takes no URL above 8 KiB.
-const MAX_FILTER_BYTES: usize = 4_000;
-/// Loki cannot draw at random, so a sample is the start of each of this many slices.
-const SAMPLE_SLICES: i64 = 180;
+/// The URL-encoded size of the patterns in one query. Loki 2 parses no more than 5,120 bytes, and
+/// the nginx in front of Loki takes no URL above 8 KiB.
+const MAX_FILTER_BYTES: usize = 3_800;
 const PROBE_SLICES: i64 = 10;
 const SERVICE_LABELS: [&str; 6] =
     ["service_name", "service", "app", "container", "job", "namespace"];
 /// No selector matches every stream. These labels come nearest: Loki 3 gives each stream the first,
 /// and the usual agents set the others.
 const WIDEST_LABELS: [&str; 3] = ["service_name", "job", "namespace"];
+/// Labels or structured metadata: set by agents, by Loki 3 itself, and by its OTLP endpoint.
+const LEVEL_LABELS: [&str; 3] = ["level", "detected_level", "severity_text"];
+/// The label that a sampling query adds to each line.
+const DRAWN: &str = "cairn_drawn";
+/// A prime whose square fits the 64-bit integers of LogQL's templates.
+const HASH_MODULUS: u64 = 1_000_000_007;
 const NANOS: i128 = 1_000_000_000;
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -122,16 +126,68 @@ impl Loki {
         Ok(Self { http, selector, service_label, max_lines, line_bytes })
     }
 
-    fn query(&self, class: Class<'_>) -> String {
-        let errors = quoted(&format!("(?i){}", ERROR_WORDS.join("|")));
+    /// Queries that between them match each line of the class once. Errors take two, because LogQL
+    /// has no `or` between a line filter and a label filter.
+    fn queries(&self, class: Class<'_>) -> Vec<String> {
+        let words = quoted(&format!("(?i){}", ERROR_WORDS.join("|")));
+        // OpenTelemetry has ERROR2 to ERROR4, and the same for FATAL.
+        let levels = quoted(&format!("(?i)^(?:{})[2-4]?$", ERROR_LEVELS.join("|")));
+        let level = |operator, joint| {
+            LEVEL_LABELS.map(|label| format!("{label}{operator}{levels}")).join(joint)
+        };
         let selector = &self.selector;
+        let no_error = |filter: String| {
+            vec![format!("{selector} !~ {words}{filter} | {}", level("!~", " | "))]
+        };
         match class {
-            Class::All => selector.clone(),
-            Class::Errors => format!("{selector} |~ {errors}"),
-            Class::Rare([]) => format!("{selector} !~ {errors}"),
-            Class::Rare(common) => format!("{selector} !~ {errors} !~ {}", any_of(common)),
-            Class::Common(common) => format!("{selector} !~ {errors} |~ {}", any_of(common)),
+            Class::All => vec![selector.clone()],
+            Class::Errors => vec![
+                format!("{selector} |~ {words}"),
+                format!("{selector} !~ {words} | {}", level("=~", " or ")),
+            ],
+            Class::Rare([]) => no_error(String::new()),
+            Class::Rare(common) => no_error(format!(" !~ {}", any_of(common))),
+            Class::Common(common) => no_error(format!(" |~ {}", any_of(common))),
         }
+    }
+
+    /// Loki has no cursor but time. The lines of a page's last instant may go on beyond it, so they
+    /// are left for the next page. A short page is no proof of the end, as proxies cut pages too.
+    async fn read(
+        &self,
+        query: &str,
+        range: TimeRange,
+        goal: u64,
+        result: &mut FetchResult,
+    ) -> Result<(), Failure> {
+        let (mut start, end) = (nanos(range.start_second()), nanos(range.end_second()));
+        while result.records < goal && start < end {
+            let wanted = goal - result.records;
+            let (mut streams, asked) = self.lines(query, start, end, wanted).await?;
+            let times =
+                || streams.iter().flat_map(|stream| &stream.values).map(|entry| time(entry));
+            let (Some(first), Some(last)) = (times().min(), times().max()) else { break };
+            let count = times().count() as u64;
+            let is_crowded = first == last && (asked..wanted).contains(&count);
+            if first < start {
+                return Err(Failure::Unexpected("lines from before the range".to_owned()));
+            } else if is_crowded && asked < self.page_lines() {
+                continue;
+            } else if first == last || count >= wanted {
+                if is_crowded {
+                    let page = text::count(count);
+                    result.gap(format!("more lines share one instant than the {page} of a page"));
+                }
+                start = last.saturating_add(1);
+            } else {
+                streams
+                    .iter_mut()
+                    .for_each(|stream| stream.values.retain(|entry| time(entry) < last));
+                start = last;
+            }
+            keep(streams, result)?;
+        }
+        Ok(())
     }
 
     fn page_lines(&self) -> u64 {
@@ -170,6 +226,21 @@ impl Loki {
             }
         }
     }
+}
+
+/// The stages that pass each line with this probability. LogQL has no random numbers, so they hash
+/// the line's time and length by squaring twice modulo a prime. This needs Loki 2.6.
+fn draw(probability: f64) -> String {
+    if probability >= 1.0 {
+        return String::new();
+    }
+    let below = (probability * HASH_MODULUS as f64).ceil();
+    let template = [
+        format!("$a := mod (add (__timestamp__).UnixNano (len __line__)) {HASH_MODULUS}"),
+        format!("$b := mod (mul $a $a) {HASH_MODULUS}"),
+        format!("lt (mod (mul $b $b) {HASH_MODULUS}) {below}"),
+    ];
+    format!(" | label_format {DRAWN}=`{{{{{}}}}}` | {DRAWN}=\"true\"", template.join("}}{{"))
 }
 
 /// A literal that matches the patterns, or as many of the first ones as a query has room for.
@@ -211,9 +282,10 @@ fn allowed_lines(refusal: &str) -> Option<u64> {
     allowed.split(')').next()?.parse().ok()
 }
 
-fn keep(streams: &[Stream], result: &mut FetchResult) -> Result<(), Failure> {
-    for stream in streams.iter().filter(|stream| !stream.values.is_empty()) {
-        result.write("logs", stream)?;
+fn keep(streams: Vec<Stream>, result: &mut FetchResult) -> Result<(), Failure> {
+    for mut stream in streams.into_iter().filter(|stream| !stream.values.is_empty()) {
+        stream.stream.remove(DRAWN);
+        result.write("logs", &stream)?;
         result.records += stream.values.len() as u64;
     }
     Ok(())
@@ -221,73 +293,36 @@ fn keep(streams: &[Stream], result: &mut FetchResult) -> Result<(), Failure> {
 
 impl LogStore for Loki {
     async fn count(&self, class: Class<'_>, range: TimeRange) -> Result<u64, Failure> {
-        let query = format!("sum(count_over_time({} [{}s]))", self.query(class), range.length());
-        // A range holds its end and not its start; a range is the other way round.
-        let parameters = [("query", query), ("time", (nanos(range.end_second()) - 1).to_string())];
-        let reply: Reply<Series> =
-            self.http.get(&["loki", "api", "v1", "query"], &parameters).await?;
-        Ok(reply.data.result.first().map_or(0, |series| series.highest() as u64))
+        let mut count = 0;
+        for query in self.queries(class) {
+            let query = format!("sum(count_over_time({query} [{}s]))", range.length());
+            // LogQL's range includes its end and not its start.
+            let parameters = [("query", query), ("time", range.to.0.to_string())];
+            let reply: Reply<Series> =
+                self.http.get(&["loki", "api", "v1", "query"], &parameters).await?;
+            count += reply.data.result.first().map_or(0, |series| series.highest() as u64);
+        }
+        Ok(count)
     }
 
-    /// Loki has no cursor but time. The lines of a page's last instant may go on beyond it, so they
-    /// are left for the next page. A short page is no proof of the end, as proxies cut pages too.
     async fn page(
         &self,
         class: Class<'_>,
+        probability: f64,
         range: TimeRange,
         limit: u64,
-        result: &mut FetchResult,
-    ) -> Result<(), Failure> {
-        let (query, goal) = (self.query(class), result.records + limit);
-        let (mut start, end) = (nanos(range.start_second()), nanos(range.end_second()));
-        while result.records < goal && start < end {
-            let wanted = goal - result.records;
-            let (mut streams, asked) = self.lines(&query, start, end, wanted).await?;
-            let times =
-                || streams.iter().flat_map(|stream| &stream.values).map(|entry| time(entry));
-            let (Some(first), Some(last)) = (times().min(), times().max()) else { break };
-            let count = times().count() as u64;
-            let is_crowded = first == last && (asked..wanted).contains(&count);
-            if first < start {
-                return Err(Failure::Unexpected("lines from before the range".to_owned()));
-            } else if is_crowded && asked < self.page_lines() {
-                continue;
-            } else if first == last || count >= wanted {
-                if is_crowded {
-                    let page = text::count(count);
-                    result.gap(format!("more lines share one instant than the {page} of a page"));
-                }
-                start = last.saturating_add(1);
-            } else {
-                streams
-                    .iter_mut()
-                    .for_each(|stream| stream.values.retain(|entry| time(entry) < last));
-                start = last;
-            }
-            keep(&streams, result)?;
-        }
-        Ok(())
-    }
-
-    async fn sample(
-        &self,
-        class: Class<'_>,
-        range: TimeRange,
-        limit: u64,
-        _: u64,
         result: &mut FetchResult,
     ) -> Result<(), Failure> {
         let goal = result.records + limit;
-        let slices = range.slices(SAMPLE_SLICES.min(limit as i64));
-        // What a quiet slice leaves over goes to those after it.
-        for (left, slice) in (1..=slices.len() as u64).rev().zip(slices) {
-            self.page(class, slice, goal.saturating_sub(result.records) / left, result).await?;
+        for query in self.queries(class) {
+            self.read(&(query + &draw(probability)), range, goal, result).await?;
         }
         Ok(())
     }
 
     async fn probe(&self, range: TimeRange) -> Result<Vec<String>, Failure> {
-        let (query, limit) = (self.query(Class::Rare(&[])), PROBE_LINES / PROBE_SLICES as u64);
+        let (query, limit) =
+            (self.queries(Class::Rare(&[])).concat(), PROBE_LINES / PROBE_SLICES as u64);
         let mut lines = Vec::new();
         for slice in range.slices(PROBE_SLICES) {
             let (streams, _) = self
@@ -310,21 +345,25 @@ impl LogStore for Loki {
             return Ok(());
         }
         for (name, class) in [("log_lines", Class::All), ("log_errors", Class::Errors)] {
-            let parameters = [
-                (
-                    "query",
-                    format!("sum by ({label}) (count_over_time({} [{step}s]))", self.query(class)),
-                ),
-                ("start", nanos(range.start_second() + step).to_string()),
-                ("end", nanos(range.end_second()).to_string()),
-                ("step", step.to_string()),
-            ];
-            let path = ["loki", "api", "v1", "query_range"];
-            for series in self.http.get::<Reply<Series>>(&path, &parameters).await?.data.result {
-                let service = series.metric.get(label).cloned().unwrap_or_default();
+            let mut by_service = BTreeMap::<String, Vec<_>>::new();
+            for query in self.queries(class) {
+                let parameters = [
+                    ("query", format!("sum by ({label}) (count_over_time({query} [{step}s]))")),
+                    ("start", nanos(range.start_second() + step).to_string()),
+                    ("end", nanos(range.end_second()).to_string()),
+                    ("step", step.to_string()),
+                ];
+                let path = ["loki", "api", "v1", "query_range"];
+                for series in self.http.get::<Reply<Series>>(&path, &parameters).await?.data.result
+                {
+                    let service = series.metric.get(label).cloned().unwrap_or_default();
+                    by_service.entry(service).or_default().extend(series.points());
+                }
+            }
+            for (service, points) in by_service {
                 result.write(
                     "counts",
-                    &Series::counts(name, service, range, step, series.points()),
+                    &Series::counts(name, service, range, step, points.into_iter()),
                 )?;
             }
         }

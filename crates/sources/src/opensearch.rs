@@ -16,7 +16,7 @@ use super::http::{Connection, Failure, Http, items, setup};
 use super::logs::{self, Class, LogStore, MAX_LINES, PROBE_LINES, Pattern};
 use super::prometheus::Series;
 use super::seconds::WholeSeconds;
-use cairn_core::error_words::ERROR_WORDS;
+use cairn_core::error_words::{ERROR_LEVELS, ERROR_WORDS};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 
@@ -27,14 +27,20 @@ const KEEP_SCROLL: &str = "1m";
 const COUNTED_SERVICES: u64 = 100;
 
 const TIME_FIELDS: [&str; 3] = ["@timestamp", "timestamp", "time"];
-const MESSAGE_FIELDS: [&str; 4] = ["message", "log", "msg", "body"];
+/// `body.text` is first because Elasticsearch's OpenTelemetry mapping makes `message` an alias of
+/// it, and an alias is not in `_source`.
+const MESSAGE_FIELDS: [&str; 5] = ["body.text", "message", "log", "msg", "body"];
 const LEVEL_FIELDS: [&str; 6] =
     ["level", "log.level", "severity", "severityText", "severity_text", "severity.text"];
-const STATUS_FIELDS: [&str; 3] = ["status", "status_code", "http.response.status_code"];
-const SERVICE_FIELDS: [&str; 7] = [
+const STATUS_FIELDS: [&str; 4] =
+    ["status", "status_code", "http.response.status_code", "attributes.http.response.status_code"];
+/// OpenTelemetry's `SeverityNumber` for ERROR.
+const ERROR_SEVERITY: u8 = 17;
+const SERVICE_FIELDS: [&str; 8] = [
     "service.name",
     "service",
     "serviceName",
+    "resource.attributes.service.name",
     "resource.service.name",
     "app",
     "kubernetes.labels.app",
@@ -207,9 +213,9 @@ impl<'a> OpenSearch<'a> {
         }
         let mut lines = String::new();
         for hit in reply.hits.hits.iter().take(room as usize) {
-            // A line break in JSON is only ever layout.
+            // A raw line break in JSON can only be whitespace.
             let source = hit.source.get().replace(['\n', '\r'], " ");
-            // The reader cannot know a time by a name of the user's own.
+            // The reader would not recognize a custom `time_field`.
             let _ = match hit.sort.first().filter(|_| !TIME_FIELDS.contains(&&*self.time_field)) {
                 Some(time) => writeln!(
                     lines,
@@ -226,7 +232,7 @@ impl<'a> OpenSearch<'a> {
 
 fn errors() -> Value {
     // A keyword field matches only in the case in which it is written.
-    let spellings = ERROR_WORDS.iter().flat_map(|word| {
+    let spellings = ERROR_LEVELS.iter().flat_map(|word| {
         [(*word).to_owned(), word.to_uppercase(), word[..1].to_uppercase() + &word[1..]]
     });
     let any_of = |words: String, fields: &[&str]| json!({"simple_query_string": {"query": words, "fields": fields, "lenient": true}});
@@ -234,6 +240,7 @@ fn errors() -> Value {
         any_of(spellings.collect::<Vec<_>>().join("|"), &LEVEL_FIELDS),
         any_of(ERROR_WORDS.join("|"), &MESSAGE_FIELDS),
         any_of("500|502|503|504".to_owned(), &STATUS_FIELDS),
+        {"range": {"severity_number": {"gte": ERROR_SEVERITY}}},
     ]}})
 }
 
@@ -252,29 +259,14 @@ impl LogStore for OpenSearch<'_> {
     async fn page(
         &self,
         class: Class<'_>,
+        probability: f64,
         range: TimeRange,
         limit: u64,
         result: &mut FetchResult,
     ) -> Result<(), Failure> {
-        self.scroll(self.query(class, range), limit, result).await
-    }
-
-    async fn sample(
-        &self,
-        class: Class<'_>,
-        range: TimeRange,
-        limit: u64,
-        total: u64,
-        result: &mut FetchResult,
-    ) -> Result<(), Failure> {
-        // Aim three standard deviations low, or the limit would cut off the end of the range.
-        let expected = (limit as f64 - 3.0 * (limit as f64).sqrt()).max(limit as f64 / 2.0);
-        self.scroll(
-            at_random(&self.query(class, range), 1.0 - expected / total as f64),
-            limit,
-            result,
-        )
-        .await
+        let query = self.query(class, range);
+        let query = if probability < 1.0 { at_random(&query, 1.0 - probability) } else { query };
+        self.scroll(query, limit, result).await
     }
 
     async fn probe(&self, range: TimeRange) -> Result<Vec<String>, Failure> {
@@ -282,7 +274,9 @@ impl LogStore for OpenSearch<'_> {
         let body = json!({"query": query, "size": PROBE_LINES, "_source": [self.message_field]});
         let message = |hit: &Hit| {
             let source: Value = serde_json::from_str(hit.source.get()).ok()?;
-            Some(source[self.message_field].as_str()?.to_owned())
+            // A dotted name may be one key or a path.
+            let nested = || source.pointer(&format!("/{}", self.message_field.replace('.', "/")));
+            Some(source.get(self.message_field).or_else(nested)?.as_str()?.to_owned())
         };
         Ok(self.search(&body).await?.hits.hits.iter().filter_map(message).collect())
     }

@@ -1,9 +1,9 @@
 //! Prometheus and what speaks its API: VictoriaMetrics, Mimir, Thanos.
 //!
-//! Nobody has to say which metrics matter. They are ranked by their names, the samples of each are
-//! fetched as they were scraped, and a metric with too many series is summed by the server.
+//! Metrics are ranked by name and fetched as they were scraped. The server sums one that has too
+//! many series, and computes the mean and the 95th percentile of each histogram.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
@@ -26,10 +26,16 @@ const MAX_SERIES_OF_METRIC: usize = 300;
 /// For a longer range, one point a step is fetched in place of every sample.
 const MAX_RAW_SECONDS: i64 = 2 * 3600;
 const PARALLEL_QUERIES: usize = 4;
-const KEPT_LABELS: &str = "job, service, service_name, app, namespace, pod, deployment, code, status, status_code, grpc_code, reason";
+/// The labels that say what a series is about. Every sum keeps them.
+const SUBJECT_LABELS: &str = "job, service, service_name, app, namespace, pod, container, deployment, statefulset, daemonset, node, persistentvolumeclaim, destination_workload, k8s_namespace_name, k8s_pod_name, span_kind";
+/// The labels that say what a value means. Summed over these, failures would vanish among
+/// successes, and the one-hot series of a phase or a condition would add up to a constant.
+const OUTCOME_LABELS: &str = "code, status, status_code, http_status_code, http_response_status_code, response_code, response_flags, grpc_code, grpc_status, grpc_response_status, rpc_grpc_status_code, error_type, outcome, result, reason, condition, phase, state, mode, resource, area, quantile";
+/// The shortest range of a `rate`, which needs two samples at the usual scrape interval of 60 s.
+const MIN_RATE_SECONDS: i64 = 120;
 
-/// Words in the names of the metrics that explain incidents, the most telling first.
-const TELLING_WORDS: [&str; 22] = [
+/// Words in the names of the metrics that explain incidents, the most useful first.
+const PRIORITY_WORDS: [&str; 22] = [
     "restart",
     "oom",
     "error",
@@ -53,8 +59,8 @@ const TELLING_WORDS: [&str; 22] = [
     "disk",
     "filesystem",
 ];
-/// The account that the monitoring and the runtimes give of themselves, which is left out.
-const HOUSEKEEPING: [&str; 10] = [
+/// Prefixes of the metrics that monitoring systems and runtimes report about themselves.
+const SELF_MONITORING: [&str; 10] = [
     "alertmanager_",
     "apiserver_",
     "go_",
@@ -238,22 +244,24 @@ impl<'a> Prometheus<'a> {
     }
 
     async fn fetch(&self, range: TimeRange, result: &mut FetchResult) -> Result<(), Failure> {
-        let names = ranked(self.names(range).await?);
+        let all = self.names(range).await?;
+        let (known, names) = (&BTreeSet::from_iter(all.iter().cloned()), ranked(all));
         for (name, query) in &self.config.queries {
             if let Err(failure) = self.query(name, query, range, result).await {
                 result.gap(format!("the query {name} failed: {failure}"));
             }
         }
         let wanted = names.iter().take(MAX_METRICS).cloned();
-        let mut replies =
-            stream::iter(wanted).map(|name| self.metric(name, range)).buffered(PARALLEL_QUERIES);
+        let mut replies = stream::iter(wanted)
+            .map(|name| self.metric(name, known, range))
+            .buffered(PARALLEL_QUERIES);
         let (mut read, mut refused) = (0, None);
         while result.records < self.max_series
             && let Some(reply) = replies.next().await
         {
             match reply {
-                Ok(reply) => {
-                    self.keep(reply, result)?;
+                Ok(replies) => {
+                    replies.into_iter().try_for_each(|reply| self.keep(reply, result))?;
                     read += 1;
                 }
                 Err(failure @ (Failure::Refused { .. } | Failure::TooLarge)) => {
@@ -287,7 +295,58 @@ impl<'a> Prometheus<'a> {
         self.keep(named(reply, name), result)
     }
 
-    async fn metric(&self, name: String, range: TimeRange) -> Result<Reply<Series>, Failure> {
+    /// A metric's series and, for a histogram or a summary, its latency.
+    async fn metric(
+        &self,
+        name: String,
+        known: &BTreeSet<String>,
+        range: TimeRange,
+    ) -> Result<Vec<Reply<Series>>, Failure> {
+        let samples = self.samples(name.clone(), range).await?;
+        let rate = |name: &str, more: &str| {
+            format!("sum by ({}{more}) ({})", self.subject_labels(), self.rate(name, range))
+        };
+        let mut derived = Vec::new();
+        if samples.data.result.iter().any(|series| !series.histograms.is_empty()) {
+            let rate = rate(&name, "");
+            derived.push((
+                format!("{name}:mean"),
+                format!("histogram_sum({rate}) / histogram_count({rate})"),
+            ));
+            derived.push((format!("{name}:p95"), format!("histogram_quantile(0.95, {rate})")));
+        } else if let Some(base) = name.strip_suffix("_sum") {
+            let [count, bucket] = ["count", "bucket"].map(|suffix| format!("{base}_{suffix}"));
+            if known.contains(&count) {
+                derived.push((
+                    format!("{base}:mean"),
+                    format!("{} / {}", rate(&name, ""), rate(&count, "")),
+                ));
+            }
+            if known.contains(&bucket) {
+                derived.push((
+                    format!("{base}:p95"),
+                    format!("histogram_quantile(0.95, {})", rate(&bucket, ", le")),
+                ));
+            }
+        }
+        let mut replies = Vec::new();
+        for (name, query) in derived {
+            replies.push(named(self.range(&query, range, range.step()).await?, &name));
+        }
+        replies.push(samples);
+        Ok(replies)
+    }
+
+    fn subject_labels(&self) -> String {
+        let own = self.config.service_label.iter().map(|label| format!(", {label}"));
+        SUBJECT_LABELS.to_owned() + &own.collect::<String>()
+    }
+
+    fn rate(&self, name: &str, range: TimeRange) -> String {
+        format!("rate({}[{}s])", self.selector(name), range.step().max(MIN_RATE_SECONDS))
+    }
+
+    async fn samples(&self, name: String, range: TimeRange) -> Result<Reply<Series>, Failure> {
         let selector = self.selector(&name);
         let count =
             self.range(&format!("count({selector})"), range, (range.length() / 10).max(1)).await?;
@@ -298,11 +357,11 @@ impl<'a> Prometheus<'a> {
             .is_some_and(|series| series.highest() > MAX_SERIES_OF_METRIC as f64)
         {
             let (name, inner) = if structured::is_counter(&name) {
-                (format!("{name}:rate"), format!("rate({selector}[{}s])", range.step().max(120)))
+                (format!("{name}:rate"), self.rate(&name, range))
             } else {
                 (name, selector)
             };
-            let query = format!("sum by ({KEPT_LABELS}) ({inner})");
+            let query = format!("sum by ({}, {OUTCOME_LABELS}) ({inner})", self.subject_labels());
             return Ok(named(self.range(&query, range, range.step()).await?, &name));
         }
         if range.length() > MAX_RAW_SECONDS {
@@ -373,15 +432,16 @@ fn named(mut reply: Reply<Series>, name: &str) -> Reply<Series> {
     reply
 }
 
-/// The metrics worth fetching, best first. A histogram is known by its count and its sum.
+/// The metrics worth fetching, best first. Buckets are read only as a percentile.
 fn ranked(mut names: Vec<String>) -> Vec<String> {
     names.retain(|name| !["_bucket", "_created", "_info"].iter().any(|end| name.ends_with(end)));
-    let is_housekeeping = |name: &str| HOUSEKEEPING.iter().any(|start| name.starts_with(start));
-    // Of these only what shows a leak is worth its room.
-    names.retain(|name| !is_housekeeping(name) || name == "go_goroutines");
+    let is_self_monitoring =
+        |name: &str| SELF_MONITORING.iter().any(|start| name.starts_with(start));
+    // The number of goroutines shows a leak.
+    names.retain(|name| !is_self_monitoring(name) || name == "go_goroutines");
     names.sort_by_cached_key(|name| {
         let is_health = name == "up" || name.ends_with("_up") || name == "probe_success";
-        let word = TELLING_WORDS.iter().position(|word| name.contains(word));
+        let word = PRIORITY_WORDS.iter().position(|word| name.contains(word));
         (!is_health, word.unwrap_or(usize::MAX), name.clone())
     });
     names

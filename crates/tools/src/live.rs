@@ -12,14 +12,14 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-use super::telemetry::{Options, Query, Request, Telemetry, TelemetryTools};
+use super::telemetry::{Options, Query, Request, SharedCatalog, Telemetry, TelemetryTools};
 use super::{Output, ToolError, Toolset};
 use cairn_core::facts::Inventory;
 use cairn_core::time::TimeRange;
 use cairn_session::ToolSpec;
 use cairn_sources::{Fetched, WholeSeconds, WindowConfig};
 
-/// A call that ends this little outside what is fetched has only rounded its times.
+/// A call that reaches no further than this outside the fetched range has only rounded its times.
 const ROUNDING_SECONDS: i64 = 60;
 
 pub struct Live {
@@ -100,7 +100,7 @@ impl Live {
         {
             fetched.query(query, asked.unwrap_or(first)).await?;
         }
-        // This also makes up for a call that was abandoned after it had fetched.
+        // The revision also differs after a call that was cancelled between fetching and indexing.
         if *indexed != fetched.revision() {
             let tools = Telemetry::open(fetched.files(&self.paths), tools.options).await?;
             *self.current.write().unwrap_or_else(PoisonError::into_inner) =
@@ -121,6 +121,19 @@ impl Live {
 impl TelemetryTools for Live {
     async fn answer(&self, request: Request) -> Result<Output, ToolError> {
         self.fetch_for(&request).await.map_err(|error| ToolError(format!("{error:#}")))?;
+        if let Query::Trace(args) = &request.query
+            && let Some(files) = self.progress.lock().await.fetched.exemplar(&args.id)
+        {
+            // With the session's catalog, every other file would be recorded as missing.
+            let options = Options { catalog: SharedCatalog::default(), ..self.tools().options };
+            let tools = Telemetry::open(files, options).await;
+            let mut output =
+                tools.map_err(|error| ToolError(format!("{error:#}")))?.answer(request).await?;
+            // Its own index knows nothing of the other signals, and must not report them missing.
+            output.facts.gaps.clear();
+            output.body += "\nThis trace is outside the sample: no count includes it, and records cannot open its pointers.";
+            return Ok(output);
+        }
         self.tools().answer(request).await
     }
 }

@@ -110,7 +110,7 @@ fn traces_past_1500_in_one_second_are_a_gap() {
     let tempo = Backend::start(tempo(vec![(0, false); 1_501]));
     assert_has(
         &overview("tempo", &tempo.url, ""),
-        &["Gap: tempo: read 1,500 traces and there are more"],
+        &["1,500 of ~1,500 traces", "more traces than could be listed"],
     );
 }
 

@@ -92,8 +92,24 @@ const GRPC_BYTES: usize = 4 << 20;
 /// The longest query that Loki 2 parses.
 const QUERY_BYTES: usize = 5_120;
 
-/// A line in Loki: its time in nanoseconds from `AT`, its `app` label and its text.
+/// A line in Loki: its time in nanoseconds from `AT`, its `app` label and its text. An `app` such
+/// as `cart/ERROR` also gives it a `severity_text`.
 pub type Line = (i64, &'static str, String);
+
+fn labels(app: &str) -> (&str, &str) {
+    app.split_once('/').unwrap_or((app, ""))
+}
+
+/// Evaluates the one template that this server knows, where the pipeline has a `label_format`.
+fn draw(pipeline: &str) -> impl Fn(&Line) -> bool + use<> {
+    const TEMPLATE: &str = "{{$a := mod (add (__timestamp__).UnixNano (len __line__)) 1000000007}}\
+        {{$b := mod (mul $a $a) 1000000007}}{{lt (mod (mul $b $b) 1000000007) ";
+    let below: i64 = pipeline.split('`').nth(1).map_or(i64::MAX, |template| {
+        template.strip_prefix(TEMPLATE).unwrap().strip_suffix("}}").unwrap().parse().unwrap()
+    });
+    let square = |n: i64| n * n % 1_000_000_007;
+    move |line| square(square((line.0 + line.2.len() as i64) % 1_000_000_007)) < below
+}
 
 /// Loki, with `max_entries_limit_per_query` at `page`. Like Loki, it refuses what it cannot parse.
 pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response + Send {
@@ -101,10 +117,11 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
     lines.sort();
     let text = r#""(?:[^"\\]|\\.)*""#;
     let grammar = format!(
-        r"^(?:sum(?: by \(app\) )?\(count_over_time\()?\{{app=~({text})\}}((?: [|!]~ {text})*)(?: \[(\d+)s\]\)\))?$"
+        r"^(?:sum(?: by \(app\) )?\(count_over_time\()?\{{app=~({text})\}}((?: [|!]~ {text})*(?: (?:\||or) \w+[=!]~{text})*(?: \| label_format \w+=`[^`]*` \| \w+=.true.)?)(?: \[(\d+)s\]\)\))?$"
     );
     let (grammar, filter) =
         (Regex::new(&grammar).unwrap(), Regex::new(&format!("([|!])~ ({text})")).unwrap());
+    let label_filter = Regex::new(&format!(r" (\||or) (\w+)([=!])~({text})")).unwrap();
     let mut matches = HashMap::<String, Vec<Line>>::new();
     move |asked| {
         let reply = |kind: &str, result: Vec<Value>| {
@@ -125,9 +142,23 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
                 .captures_iter(&query[2])
                 .map(|f| (&f[1] == "|", Regex::new(&unquoted(&f[2])).unwrap()))
                 .collect();
+            // Stages, each of which is alternatives joined by `or`.
+            let mut stages: Vec<Vec<(bool, bool, Regex)>> = Vec::new();
+            for f in label_filter.captures_iter(&query[2]) {
+                stages.extend((&f[1] == "|").then(Vec::new));
+                let values = Regex::new(&unquoted(&f[4])).unwrap();
+                stages.last_mut().unwrap().push((&f[2] == "severity_text", &f[3] == "=", values));
+            }
+            let is_drawn = draw(&query[2]);
             let passes = |line: &&Line| {
-                app.is_match(line.1)
+                let (name, severity) = labels(line.1);
+                let holds = |(is_severity, wanted, values): &(bool, bool, Regex)| {
+                    values.is_match(if *is_severity { severity } else { "" }) == *wanted
+                };
+                app.is_match(name)
+                    && is_drawn(line)
                     && filters.iter().all(|(wanted, f)| f.is_match(&line.2) == *wanted)
+                    && stages.iter().all(|stage| stage.iter().any(holds))
             };
             lines.iter().filter(passes).cloned().collect()
         });
@@ -149,7 +180,7 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
                     let mut counts = BTreeMap::<&str, u64>::new();
                     between(time - range + 1, time + 1)
                         .iter()
-                        .for_each(|line| *counts.entry(line.1).or_default() += 1);
+                        .for_each(|line| *counts.entry(labels(line.1).0).or_default() += 1);
                     counts.into_iter().for_each(|(app, n)| {
                         by_app.entry(app).or_default().push(json!([time / SECOND, n.to_string()]))
                     });
@@ -186,7 +217,10 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
                 for (time, app, text) in found {
                     by_app.entry(app).or_default().push(json!([time.to_string(), text]));
                 }
-                let stream = |(app, values)| json!({"stream": {"app": app, "region": "north-by-northwest"}, "values": values});
+                let stream = |(app, values)| {
+                    let (app, severity) = labels(app);
+                    json!({"stream": {"app": app, "severity_text": severity, "region": "north-by-northwest"}, "values": values})
+                };
                 reply("streams", by_app.into_iter().map(stream).collect())
             }
         }
@@ -194,6 +228,7 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
 }
 
 /// A trace of two spans: its second from `AT`, and whether it failed. Its id is its place from 1.
+/// A server takes them in time order.
 pub type Trace = (i64, bool);
 
 fn nanos(second: i64) -> String {
@@ -202,11 +237,9 @@ fn nanos(second: i64) -> String {
 
 /// The ids of up to `limit` traces that start within these seconds since the epoch.
 fn search(traces: &[Trace], from: i64, to: i64, failed_only: bool, limit: i64) -> Vec<usize> {
-    let matches = |id: &usize| {
-        let (second, failed) = traces[id - 1];
-        (from..=to).contains(&(AT_SECONDS + second)) && (failed || !failed_only)
-    };
-    (1..=traces.len()).filter(matches).take(limit as usize).collect()
+    let before = |second: i64| traces.partition_point(|trace| AT_SECONDS + trace.0 < second);
+    let ids = before(from) + 1..=before(to + 1);
+    ids.filter(|id| traces[id - 1].1 || !failed_only).take(limit as usize).collect()
 }
 
 /// The spans of a trace in OTLP, one resource each.
@@ -257,7 +290,9 @@ pub fn jaeger(traces: Vec<Trace>) -> impl FnMut(&Asked) -> Response + Send {
         "/api/v3/services" => ok(json!({"services": ["cart", "jaeger", "web"]})),
         "/api/v3/traces" => {
             let [from, to] = ["query.startTimeMin", "query.startTimeMax"]
-                .map(|key| asked.query[key].parse::<jiff::Timestamp>().unwrap().as_second());
+                .map(|key| asked.query[key].parse::<jiff::Timestamp>().unwrap());
+            let (from, to) =
+                (from.as_second() + i64::from(from.subsec_nanosecond() > 0), to.as_second());
             let failed_only = asked
                 .query
                 .get("query.attributes")

@@ -111,7 +111,12 @@ impl Activity {
         let Some(life) = entries.period() else { return Self::default() };
         let counts = backdrop.axis.counts(&entries);
         let occupied = counts.iter().filter(|&&count| count > 0.0).count() as f64;
-        let mut bursts = bursts(&entries, backdrop.seconds());
+        // The more densely sampled stretch would look like a burst.
+        let mut bursts = if entries.has_mixed_weights() {
+            Vec::new()
+        } else {
+            bursts(&entries, backdrop.seconds())
+        };
         let habitual = bursts.len() >= HABITUAL_BURSTS && bursts[0].count < 3 * bursts[2].count;
         let in_bursts: usize = bursts.iter().map(|burst| burst.count).sum();
         let shift = (in_bursts * 4 < entries.len())

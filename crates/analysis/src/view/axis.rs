@@ -61,15 +61,17 @@ impl Axis {
         &self.starts
     }
 
-    /// How many of the records fall into each cell.
+    /// How many of the records fall into each cell. Records that were sampled at different rates are
+    /// scaled to the sparsest one, `Entries::max_weight`.
     pub fn counts(&self, entries: &Entries<'_>) -> Vec<f64> {
+        let sparsest = entries.max_weight();
         let whole = self.stretches.iter().copied().reduce(TimeRange::join);
         let entries = entries.timed().within(whole.unwrap_or(TimeRange::ALL));
         let mut counts = vec![0.0; self.starts.len()];
-        if entries.len() <= counts.len() {
+        if entries.len() <= counts.len() || sparsest > 1.0 {
             entries
-                .filter_map(|entry| entry.time())
-                .for_each(|time| counts[self.cell(time)] += 1.0);
+                .filter_map(|entry| Some((entry.time()?, entry.weight())))
+                .for_each(|(time, weight)| counts[self.cell(time)] += weight / sparsest);
             return counts;
         }
         let mut later = 0;

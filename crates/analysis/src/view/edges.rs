@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally, Worse};
-use super::{Scope, View, Writer};
+use super::{Scope, View, Writer, words};
 use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Call, Entry, Index, ServiceId, Template};
@@ -120,10 +120,13 @@ impl Measured<'_> {
     }
 
     fn line(&self, scope: &Scope<'_>) -> String {
-        let mut notes = vec![text::plural(self.outcomes.count, "call")];
+        let mut notes =
+            vec![words::estimate_of(self.outcomes.count, self.outcomes.weighted, "call")];
         notes.extend(self.outcomes.failures());
         if self.unanswered > 0 && (self.answered > 0 || self.outcomes.failed == self.unanswered) {
-            notes.push(format!("{} unanswered", text::count(self.unanswered)));
+            let weighted =
+                self.unanswered as f64 * (self.outcomes.weighted / self.outcomes.count as f64);
+            notes.push(format!("{} unanswered", words::estimate(self.unanswered, weighted)));
         }
         notes.push(self.outcomes.latency());
         let error_type = self.error_type(scope.index).map(|error| error.name);

@@ -195,18 +195,17 @@ fn head(scope: &Scope<'_>, group: &Group<'_, '_>, style: &Style) -> String {
     }
     let members = group.iter().map(|pattern| {
         let Template { id, service, .. } = pattern.template;
-        format!(
-            "{}{id} ×{}",
-            scope.label(*service, style.shared),
-            text::count(pattern.entries.len() as u64)
-        )
+        format!("{}{id} ×{}", scope.label(*service, style.shared), words::total(&pattern.entries))
     });
     let of = scope.index.entries(strongest.template.id).len();
     let mut lines = vec![format!(
         "{}+{} ×{} {} {}{} | in {}: {}",
         strongest.template.id,
         group.len() - 1,
-        text::count(count(group.iter().copied()) as u64),
+        words::estimate(
+            count(group.iter().copied()) as u64,
+            group.iter().map(|pattern| pattern.entries.estimate()).sum()
+        ),
         sparkline(&counts),
         words::level(strongest.template.level),
         text::one_line(&strongest.template.family.text, style.width),

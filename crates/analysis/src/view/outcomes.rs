@@ -2,7 +2,7 @@
 
 use super::axis::{Axis, CELLS};
 use super::stats::{Excess, Ratio};
-use super::words::Clock;
+use super::words::{self, Clock};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::{Entry, Spread};
@@ -25,6 +25,8 @@ pub struct Tally<'a> {
     /// The cell of the last span, which is nearly always that of the next.
     cell: usize,
     failed: u64,
+    weighted: f64,
+    weighted_failed: f64,
     millis: Spread,
     first_failed: Option<Entry<'a>>,
     slowest: Option<Entry<'a>>,
@@ -46,6 +48,9 @@ struct Cell<'a> {
 pub struct Outcomes<'a> {
     pub count: u64,
     pub failed: u64,
+    /// `count` and `failed`, each span counted with its sampling weight.
+    pub weighted: f64,
+    weighted_failed: f64,
     pub median: f64,
     pub p99: f64,
     pub failing: Option<Worse<'a>>,
@@ -70,6 +75,8 @@ impl Default for Tally<'_> {
             cells,
             cell: 0,
             failed: 0,
+            weighted: 0.0,
+            weighted_failed: 0.0,
             millis: Spread::default(),
             first_failed: None,
             slowest: None,
@@ -99,9 +106,11 @@ impl<'a> Tally<'a> {
         let inside = period.contains(time.unwrap_or(TimeRange::ALL.from));
         if inside {
             self.millis.add(millis);
+            self.weighted += span.weight();
             keep_slowest(&mut self.slowest, Some(span));
             if failed {
                 self.failed += 1;
+                self.weighted_failed += span.weight();
                 keep_first(&mut self.first_failed, Some(span));
             }
         }
@@ -118,6 +127,8 @@ impl<'a> Tally<'a> {
             keep_slowest(&mut cell.slowest, other.slowest);
         }
         self.failed += other.failed;
+        self.weighted += other.weighted;
+        self.weighted_failed += other.weighted_failed;
         self.millis.merge(&other.millis);
         keep_first(&mut self.first_failed, other.first_failed);
         keep_slowest(&mut self.slowest, other.slowest);
@@ -130,6 +141,8 @@ impl<'a> Tally<'a> {
         Outcomes {
             count: self.millis.count(),
             failed: self.failed,
+            weighted: self.weighted,
+            weighted_failed: self.weighted_failed,
             median: self.millis.quantile(0.5),
             p99: self.millis.quantile(0.99),
             failing: self.failing(axis).filter(concerns).filter(|_| self.failed > 0),
@@ -194,7 +207,7 @@ impl<'a> Outcomes<'a> {
     }
 
     fn failure_share(&self) -> f64 {
-        self.failed as f64 / self.count.max(1) as f64
+        self.weighted_failed / self.weighted.max(1.0)
     }
 
     /// Trouble first, then delay, then stray failures. Everything else scores 0.
@@ -212,7 +225,9 @@ impl<'a> Outcomes<'a> {
     /// `380 failed (38%)`
     pub fn failures(&self) -> Option<String> {
         let share = text::percent(self.failure_share());
-        (self.failed > 0).then(|| format!("{} failed ({share})", text::count(self.failed)))
+        (self.failed > 0).then(|| {
+            format!("{} failed ({share})", words::estimate(self.failed, self.weighted_failed))
+        })
     }
 
     /// `median 12 ms, p99 3 s`

@@ -24,6 +24,8 @@ const SILENT_RECORDS: u64 = 200;
 struct Volume {
     count: u64,
     failed: u64,
+    /// What sampling left out of `count` and `failed`.
+    unread: (f64, f64),
     period: Option<TimeRange>,
 }
 
@@ -31,16 +33,23 @@ impl Volume {
     fn add(&mut self, other: Self) {
         self.count += other.count;
         self.failed += other.failed;
+        self.unread = (self.unread.0 + other.unread.0, self.unread.1 + other.unread.1);
         self.period = self.period.into_iter().chain(other.period).reduce(TimeRange::join);
     }
 
     /// `48,112 logs (412 errors)`
     fn describe(self, signal: Signal) -> String {
+        let (all, failures) =
+            (self.count as f64 + self.unread.0, self.failed as f64 + self.unread.1);
         let (count, failed) = match signal {
-            Signal::Logs => (text::plural(self.count, "log"), text::plural(self.failed, "error")),
-            Signal::Traces => {
-                (text::plural(self.count, "span"), format!("{} failed", text::count(self.failed)))
-            }
+            Signal::Logs => (
+                words::estimate_of(self.count, all, "log"),
+                words::estimate_of(self.failed, failures, "error"),
+            ),
+            Signal::Traces => (
+                words::estimate_of(self.count, all, "span"),
+                format!("{} failed", words::estimate(self.failed, failures)),
+            ),
             Signal::Metrics => (format!("{} series", text::count(self.count)), String::new()),
             Signal::Events => {
                 (text::plural(self.count, "event"), text::plural(self.failed, "error"))
@@ -167,7 +176,13 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
     };
     for template in index.templates() {
         let entries = index.entries(template.id);
+        let sampled = entries.clone().take(if index.is_weighted() { usize::MAX } else { 0 });
+        let unread = sampled.fold((0.0, 0.0), |(all, failed), entry| {
+            let others = entry.weight() - 1.0;
+            (all + others, if entry.failed() { failed + others } else { failed })
+        });
         let volume = Volume {
+            unread,
             count: entries.len() as u64,
             failed: template.failed,
             period: entries.period(),
@@ -178,7 +193,7 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
         add(
             metric.service,
             Signal::Metrics,
-            Volume { count: 1, failed: 0, period: metric.period() },
+            Volume { count: 1, period: metric.period(), ..Volume::default() },
         );
     }
     (services, totals)
@@ -187,8 +202,9 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
 fn counts(scope: &Scope<'_>, signal: Signal, cells: usize) -> Vec<f64> {
     let (axis, mut sums) = (scope.axis(signal, cells), vec![0.0; cells]);
     for template in scope.index.templates_of(signal, None) {
-        let counts = axis.counts(&scope.index.entries(template.id));
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        let entries = scope.index.entries(template.id);
+        let (counts, weight) = (axis.counts(&entries), entries.max_weight());
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count * weight);
     }
     sums
 }

@@ -176,7 +176,7 @@ impl<'a> Pattern<'a> {
         let head = format!(
             "{} ×{} {when}{}{}{} | {}",
             template.id,
-            text::count(entries.len() as u64),
+            words::total(entries),
             words::level(template.level),
             scope.label(template.service, style.shared),
             text::one_line(template.shown_text(), style.width),
@@ -208,7 +208,7 @@ impl<'a> Pattern<'a> {
         });
         let severe = severity(self.template, self.entries.len()) > 0.0;
         let own = (severe && (self.activity.grew() || !self.grown.is_empty())).then(|| {
-            let count = text::count(self.entries.len() as u64);
+            let count = words::total(&self.entries);
             let (key, what) = match self.grown.first() {
                 Some(&name) => (name.to_owned(), name.to_owned()),
                 None => (

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally};
 use super::writer::{Writer, cost};
-use super::{Grouping, Scope, View, edges, tree, values};
+use super::{Grouping, Scope, View, edges, tree, values, words};
 use cairn_core::facts::{ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Entry, ServiceId, Spread, Template, TemplateId};
@@ -70,7 +70,8 @@ impl<'a> Operation<'a> {
         let example = outcomes.failure().filter(|_| outcomes.is_failing()).or(outcomes.slowest);
         notes.extend(example.and_then(|span| scope.unanswered(span)));
         notes.extend(outcomes.findings(self.error_type(), scope.clock(Signal::Traces)));
-        let (count, name) = (text::count(outcomes.count), self.name(scope, shared));
+        let (count, name) =
+            (words::estimate(outcomes.count, outcomes.weighted), self.name(scope, shared));
         format!("{} ×{count} {name} | {}", template.id, notes.join("; "))
     }
 

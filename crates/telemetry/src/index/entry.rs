@@ -56,6 +56,12 @@ impl<'a> Entry<'a> {
         Some(&*self.index.names[self.stream().error_type as usize]).filter(|name| !name.is_empty())
     }
 
+    /// How many of its source's records it stands for: 1, unless it is part of a sample.
+    #[inline]
+    pub fn weight(self) -> f64 {
+        self.index.weight_of(self)
+    }
+
     pub fn is_span(self) -> bool {
         self.stream().signal == Signal::Traces
     }
@@ -129,6 +135,10 @@ impl<'a> Entries<'a> {
         let start = rows.partition_point(|row| row.time < period.from.0) as u32;
         let end = rows.partition_point(|row| row.time <= period.to.0) as u32;
         Self::new(self.index, self.rows.start + start..self.rows.start + end.max(start))
+    }
+
+    pub(super) fn is_weighted(&self) -> bool {
+        self.index.is_weighted()
     }
 
     pub fn since(&self, from: Nanos) -> Self {

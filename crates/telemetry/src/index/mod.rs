@@ -19,6 +19,7 @@ mod part;
 mod pointer;
 mod recorded;
 mod row;
+mod sampling;
 mod services;
 mod spread;
 mod subjects;
@@ -44,6 +45,7 @@ use original::Source;
 pub use original::{Gone, Original};
 pub use pointer::Pointer;
 use row::{Row, Stream};
+pub use sampling::Sampling;
 use services::Service;
 pub use services::ServiceId;
 pub use spread::Spread;
@@ -77,6 +79,8 @@ pub struct Index {
     unread: Vec<(ServiceId, TimeRange)>,
     gaps: Vec<Gap>,
     coverage: Option<String>,
+    /// The sampling weight of each file; empty if all are 1.
+    weights: Vec<f64>,
 }
 
 impl Index {

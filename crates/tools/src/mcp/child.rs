@@ -1,4 +1,4 @@
-//! A server that is a program: its pipes, its last words, and an end that leaves nothing behind.
+//! An MCP server that runs as a child process over stdio.
 
 use std::io;
 use std::process::Stdio;
@@ -16,24 +16,24 @@ use cairn_platform::ProcessGroup;
 
 /// What is kept of a child's standard error, to say why it died.
 const STDERR_BYTES: usize = 2_048;
-/// Standard error is a pipe of its own, so a child's last words can arrive after its death is seen.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(200);
+/// Standard error is a pipe of its own, so its last lines can arrive after the exit is seen.
+const STDERR_WAIT: Duration = Duration::from_millis(200);
 
 pub struct Child {
     process: TokioChildProcess,
-    /// The library kills an abandoned group in a task of its own, which never runs if cairn is on
-    /// its way out. On Windows a job object does it.
+    /// Kills the process group on drop. rmcp does that in a spawned task, which never runs while
+    /// cairn exits. On Windows a job object does it.
     _group: ProcessGroup,
 }
 
 impl Child {
-    pub fn spawn(mut command: Command) -> io::Result<(Self, Option<LastWords>)> {
+    pub fn spawn(mut command: Command) -> io::Result<(Self, Option<StderrTail>)> {
         command.kill_on_drop(true);
         // An inherited standard error would draw over the screen.
         let (process, stderr) =
             TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn()?;
         let _group = ProcessGroup::led_by(process.id());
-        Ok((Self { process, _group }, stderr.map(LastWords::drain)))
+        Ok((Self { process, _group }, stderr.map(StderrTail::drain)))
     }
 }
 
@@ -58,9 +58,9 @@ impl Transport<RoleClient> for Child {
 
 /// The end of a child's standard error.
 #[derive(Clone)]
-pub struct LastWords(watch::Receiver<Vec<u8>>);
+pub struct StderrTail(watch::Receiver<Vec<u8>>);
 
-impl LastWords {
+impl StderrTail {
     /// Reads it to its end, since a full pipe would block the child.
     fn drain(mut stderr: ChildStderr) -> Self {
         let (sender, receiver) = watch::channel(Vec::new());
@@ -78,7 +78,7 @@ impl LastWords {
 
     /// The last line, if the child has ended.
     pub async fn line(mut self) -> Option<String> {
-        timeout(LAST_WORDS_WAIT, async { while self.0.changed().await.is_ok() {} }).await.ok()?;
+        timeout(STDERR_WAIT, async { while self.0.changed().await.is_ok() {} }).await.ok()?;
         let tail = String::from_utf8_lossy(&self.0.borrow()).into_owned();
         tail.lines().rfind(|line| line.contains(char::is_alphabetic)).map(str::to_owned)
     }

@@ -32,7 +32,7 @@ pub struct ServerConfig {
     pub disabled: bool,
 }
 
-/// Other clients keep fields of their own beside these.
+/// The fields that are read from a JSON file. Other clients' own fields are ignored.
 const JSON_FIELDS: [&str; 11] = [
     "command",
     "args",
@@ -55,8 +55,8 @@ impl ServerConfig {
         self.allow.iter().any(covers)
     }
 
-    /// What it is given under a credential's name: its own variables and headers, and those of
-    /// cairn's environment that any field takes.
+    /// The secrets that the server is given, to hide in its output: the values of variables and
+    /// headers that are named like credentials, and of such `${VARIABLE}`s in any field.
     pub fn keys(&self) -> Vec<String> {
         let is_key = |name: &str| names_a_credential(name) || name.to_lowercase().ends_with("key");
         let named = self.env.iter().chain(&self.headers);
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn variables_are_expanded_or_named() {
         let name = "${CARGO_PKG_NAME} ${env:CARGO_PKG_NAME} ${CAIRN_UNSET:-x} ${";
-        assert_eq!(expand(name).unwrap(), "cairn-sre cairn-sre x ${");
+        assert_eq!(expand(name).unwrap(), format!("{0} {0} x ${{", env!("CARGO_PKG_NAME")));
         assert_eq!(
             expand("${CAIRN_UNSET}").unwrap_err().to_string(),
             "the variable CAIRN_UNSET is not set"

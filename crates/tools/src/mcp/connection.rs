@@ -22,7 +22,7 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::child::{Child, LastWords};
+use super::child::{Child, StderrTail};
 use super::config::{ServerConfig, expand};
 use cairn_platform::http::{client, retry_after, secret_header};
 
@@ -32,7 +32,7 @@ const TIMEOUT_SECONDS: u64 = 60;
 const MAX_STARTS: u32 = 4;
 /// The pauses after a 429 that names no wait. Together they outlast Datadog's window of ten seconds.
 const PAUSE_SECONDS: [u64; 4] = [1, 2, 4, 8];
-/// A longer wait is the operator's decision.
+/// A longer `Retry-After` is reported and not waited for.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// The library gives a child three seconds after its input closes, and three more after SIGTERM.
 const CLOSE_WAIT: Duration = Duration::from_secs(8);
@@ -44,14 +44,14 @@ pub struct Connection {
     pub config: ServerConfig,
     /// Variables that a child does not inherit.
     withheld: Vec<String>,
-    link: Mutex<Link>,
+    state: Mutex<ClientState>,
 }
 
 #[derive(Default)]
-struct Link {
+struct ClientState {
     client: Option<Client>,
     starts: u32,
-    last_words: Option<LastWords>,
+    stderr_tail: Option<StderrTail>,
 }
 
 /// A 429. The server has not run the request, so it is safe to send again.
@@ -69,12 +69,13 @@ pub enum Failure {
 
 impl Connection {
     pub fn new(name: String, config: ServerConfig, withheld: Vec<String>) -> Self {
-        Self { name, config, withheld, link: Mutex::default() }
+        Self { name, config, withheld, state: Mutex::default() }
     }
 
     /// Starts the server and lists its tools, or says why not.
     pub async fn tools(&self) -> Result<Vec<Tool>, String> {
-        self.in_time(|| async { self.peer().await?.list_all_tools().await.map_err(explain) }).await
+        self.with_timeout(|| async { self.peer().await?.list_all_tools().await.map_err(explain) })
+            .await
     }
 
     pub async fn call(
@@ -91,68 +92,68 @@ impl Connection {
                 answer => answer.map(Ok).map_err(explain),
             }
         };
-        self.in_time(call).await.map_err(Failure::Down)?
+        self.with_timeout(call).await.map_err(Failure::Down)?
     }
 
     pub async fn close(&self) {
-        if let Some(mut client) = self.link.lock().await.client.take() {
+        if let Some(mut client) = self.state.lock().await.client.take() {
             // Whatever is left after this is killed when the client is dropped.
             let _ = client.close_with_timeout(CLOSE_WAIT).await;
         }
     }
 
-    async fn in_time<T, F>(&self, work: impl Fn() -> F) -> Result<T, String>
+    async fn with_timeout<T, F>(&self, work: impl Fn() -> F) -> Result<T, String>
     where
         F: Future<Output = anyhow::Result<T>>,
     {
         let seconds = self.config.timeout_seconds.unwrap_or(TIMEOUT_SECONDS);
-        match timeout(Duration::from_secs(seconds), patiently(work)).await {
+        match timeout(Duration::from_secs(seconds), retry_when_busy(work)).await {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(error)) => {
-                Err(format!("{error:#}{}", self.last_words().await.unwrap_or_default()))
+                Err(format!("{error:#}{}", self.stderr_tail().await.unwrap_or_default()))
             }
             Err(_) => Err(format!("timed out after {seconds} s (its timeout_seconds)")),
         }
     }
 
     async fn peer(&self) -> anyhow::Result<Peer<RoleClient>> {
-        let mut link = self.link.lock().await;
-        if let Some(client) = link.client.as_ref().filter(|client| !client.is_transport_closed()) {
+        let mut state = self.state.lock().await;
+        if let Some(client) = state.client.as_ref().filter(|client| !client.is_transport_closed()) {
             return Ok(client.peer().clone());
         }
-        if link.starts == MAX_STARTS {
+        if state.starts == MAX_STARTS {
             bail!("the server has died {MAX_STARTS} times and is not started again");
         }
-        link.starts += u32::from(self.config.command.is_some());
+        state.starts += u32::from(self.config.command.is_some());
         // The protocol of 2026 has no `initialize`. Most servers speak both, and an older one may
-        // meet the new opening with silence, so that comes second.
-        let started = match self.start(&mut link, ClientLifecycleMode::Initialize).await? {
+        // never answer the new handshake, so that one is tried second.
+        let started = match self.start(&mut state, ClientLifecycleMode::Initialize).await? {
             Err(refusal @ ClientInitializeError::JsonRpcError(_)) => {
                 let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-                let opening = ClientLifecycleMode::Discover { preferred_versions };
-                self.start(&mut link, opening).await?.map_err(|_| refusal)
+                let lifecycle = ClientLifecycleMode::Discover { preferred_versions };
+                self.start(&mut state, lifecycle).await?.map_err(|_| refusal)
             }
             started => started,
         };
-        Ok(link.client.insert(started.map_err(explain_start)?).peer().clone())
+        Ok(state.client.insert(started.map_err(explain_start)?).peer().clone())
     }
 
     /// The outer error is in the configuration, and the inner one is the server's.
     async fn start(
         &self,
-        link: &mut Link,
-        opening: ClientLifecycleMode,
+        state: &mut ClientState,
+        lifecycle: ClientLifecycleMode,
     ) -> anyhow::Result<Result<Client, ClientInitializeError>> {
         let identity = Implementation::new("cairn", env!("CARGO_PKG_VERSION"));
         let us = ClientConfig::new(ClientCapabilities::default(), identity);
         Ok(match (&self.config.command, &self.config.url) {
             (Some(program), None) => {
-                let (child, last_words) = Child::spawn(self.command(program)?)
+                let (child, stderr_tail) = Child::spawn(self.command(program)?)
                     .with_context(|| format!("cannot run {program}"))?;
-                link.last_words = last_words;
-                us.serve_with_lifecycle(child, opening).await
+                state.stderr_tail = stderr_tail;
+                us.serve_with_lifecycle(child, lifecycle).await
             }
-            (None, Some(url)) => us.serve_with_lifecycle(self.http(url)?, opening).await,
+            (None, Some(url)) => us.serve_with_lifecycle(self.http(url)?, lifecycle).await,
             _ => bail!("it needs either a command or a url"),
         })
     }
@@ -188,9 +189,9 @@ impl Connection {
         Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
     }
 
-    async fn last_words(&self) -> Option<String> {
-        let last_words = self.link.try_lock().ok()?.last_words.clone()?;
-        Some(format!(". Its last words: {}", last_words.line().await?))
+    async fn stderr_tail(&self) -> Option<String> {
+        let stderr_tail = self.state.try_lock().ok()?.stderr_tail.clone()?;
+        Some(format!(". Its last words: {}", stderr_tail.line().await?))
     }
 }
 
@@ -207,7 +208,7 @@ fn same_origin_redirects() -> redirect::Policy {
 }
 
 /// Does the work again for as long as the server is [`Busy`] and the pauses last.
-async fn patiently<T, F>(work: impl Fn() -> F) -> anyhow::Result<T>
+async fn retry_when_busy<T, F>(work: impl Fn() -> F) -> anyhow::Result<T>
 where
     F: Future<Output = anyhow::Result<T>>,
 {

@@ -25,7 +25,7 @@ use cairn_redact::Keys;
 use cairn_session::ToolSpec;
 
 pub const CALL_TOOL: &str = "call_tool";
-/// Of a server's own words in a gap or an error.
+/// The most of a server's message that a gap or an error quotes.
 const REASON_CHARS: usize = 400;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -44,7 +44,7 @@ pub struct Mcp {
 
 struct Server {
     connection: Connection,
-    /// Or why it did not start.
+    /// The error says why it did not start.
     tools: Result<Vec<Tool>, String>,
 }
 
@@ -175,7 +175,8 @@ impl Toolset for Mcp {
         Inventory { gaps: self.servers.iter().filter_map(gap).collect(), ..Inventory::default() }
     }
 
-    /// A tool's name says nothing: some keep one name in their reading and their writing form.
+    /// Decided by annotation and not by name: some servers use one name for a tool's read-only and
+    /// writing forms.
     fn effect(&self, _name: &str, arguments: &str) -> Effect {
         // A call that names no tool runs nothing, and `call` says what is wrong with it.
         let Ok((server, tool)) =

@@ -17,7 +17,7 @@ use cairn_session::Origin;
 const SHORT_BYTES: usize = 2_000;
 /// Text without times is taken for a log from this many lines on, and for prose below.
 const LOG_LINES: usize = 200;
-/// Of what a server says around its records.
+/// The most that a view quotes of the metadata around the records.
 const ENVELOPE_CHARS: usize = 600;
 
 /// Mining is slow work, so this belongs on a thread that may block.

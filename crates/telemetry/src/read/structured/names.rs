@@ -122,7 +122,7 @@ fn known(name: &[u8]) -> Option<(Meaning, Rank)> {
 
         b"message" | b"msg" | b"@m" | b"@message" | b"renderedmessage" => (Message, 0),
         b"@mt" | b"messagetemplate" | b"shortmessage" | b"logmessage" | b"m" => (Message, 1),
-        b"body" | b"content" | b"text" | b"event" => (Message, 2),
+        b"body" | b"bodytext" | b"content" | b"text" | b"event" => (Message, 2),
         b"log" | b"textpayload" | b"raw" | b"logline" => (Line, 0),
         b"line" | b"eventoriginal" => (Line, 1),
 
