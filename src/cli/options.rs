@@ -25,7 +25,7 @@ pub struct Subject {
     /// A file or folder of logs, traces, metrics or events; may be repeated
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
-    /// About when the trouble began: 20m ago, 14:05 or RFC 3339; without it, a time in the question, or cairn finds the onset
+    /// About when the trouble began: 20m ago, 14:05 (UTC) or RFC 3339; without it, a time in the question, or cairn finds the onset
     #[arg(long, value_name = "TIME")]
     pub at: Option<When>,
     /// Start from an alert: a webhook's payload, - for standard input, or firing or firing:NAME to ask Alertmanager

@@ -26,7 +26,7 @@ const MAX_ALERT_BYTES: u64 = 16 << 20;
 impl Host {
     /// Reads what `--alert` names, and finds the day for a time of day in `--at`.
     pub async fn settle(&self, mut subject: Subject) -> anyhow::Result<Subject> {
-        if let Some(when @ When::Clock(..)) = &subject.at {
+        if let Some(when @ (When::Clock(..) | When::Civil(_))) = &subject.at {
             let at = when.resolve(&subject.from, Timestamp::now());
             say(&format!("cairn: --at is {at}"));
             subject.at = Some(When::Instant(at));

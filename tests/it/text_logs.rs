@@ -114,6 +114,24 @@ fn a_gzip_that_is_cut_off_is_no_silent_service() {
 }
 
 #[test]
+fn a_template_is_not_gone_because_its_file_is_cut_off() {
+    let log = |text: &str, seconds: usize| {
+        let line =
+            |n: usize| format!("2024-03-25T14:{:02}:{:02}Z INFO {text} {n}\n", n / 60, n % 60);
+        gzip((0..seconds).map(line).collect::<String>().as_bytes())
+    };
+    let is_gone = |first_pod: &[u8]| {
+        let sandbox = Sandbox::new();
+        sandbox.write("logs/web-0.log.gz", first_pod);
+        sandbox.write("logs/web-1.log.gz", log("served page", 1_200));
+        sandbox.stdout(&["tool", "log_patterns", "--from", "logs"]).contains("GONE")
+    };
+    let half = log("renewed lease", 600);
+    assert!(is_gone(&half));
+    assert!(!is_gone(&log("renewed lease", 1_200)[..half.len()]));
+}
+
+#[test]
 fn hostile_files_are_refused_and_the_rest_is_read() {
     let sandbox = Sandbox::new();
     sandbox.write("logs/binary", (0..=255).cycle().take(100_000).collect::<Vec<u8>>());
@@ -125,4 +143,31 @@ fn hostile_files_are_refused_and_the_rest_is_read() {
     for reason in ["binary: not read: it is binary", "decompression bomb"] {
         assert!(complaints.contains(reason), "{complaints}");
     }
+}
+
+#[test]
+fn at_without_a_zone_is_read_as_the_logs_without_one_are() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/till.log", "2025-03-04 22:00:01 ERROR jammed\n");
+    let said = |at: &str| {
+        let mut command = sandbox.command(&["tool", "overview", "--from", "logs", "--at", at]);
+        let output = command.env("TZ", "EST5").output().unwrap();
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    };
+    for at in ["22:00", "2025-03-04 22:00"] {
+        assert!(said(at).contains("--at is 2025-03-04T22:00:00Z"), "{}", said(at));
+    }
+    sandbox.write("logs/proxy.log", "2025-03-04T22:00:02+08:00 WARN slow\n");
+    for at in ["22:00", "2025-03-04 22:00"] {
+        assert!(said(at).contains("--at is 2025-03-04T14:00:00Z"), "{}", said(at));
+    }
+}
+
+#[test]
+fn fields_that_all_records_share_are_shown_once() {
+    let sandbox = Sandbox::new();
+    let line = |n| format!("{{\"msg\":\"sold\",\"item\":{n},\"zone\":\"north\"}}\n");
+    sandbox.write("till.log", (0..10).map(line).collect::<String>());
+    let view = sandbox.stdout(&["tool", "records", "--from", "till.log"]);
+    assert_eq!([view.matches("zone=north").count(), view.matches("item=").count()], [1, 10]);
 }

@@ -22,8 +22,8 @@ pub const ERROR_TOKEN: &str =
 
 const WORDS: &str = "(?i-u)(?:\\b|_)(?:err|oom)(?:\\b|_)|error|exception|fail|fatal|panic|crash|\
     refus|denied|reject|timeout|timed out|deadline|mismatch|invalid(?:\\b|[_b-z])|corrupt|\
-    unavailable|unreachable|exhaust|exceed|abort|kill|deadlock|expired|unauthori|forbidden|\
-    broken|overflow|cannot|could not|unable|no space left|too many|still waiting";
+    declined|unhealthy|unavailable|unreachable|exhaust|exceed|abort|kill|deadlock|expired|\
+    unauthori|forbidden|broken|overflow|cannot|could not|unable|no space left|too many|still waiting";
 
 /// Whether text has one of the words. `NoError` does not.
 pub fn is_alarming(text: &str) -> bool {

@@ -84,7 +84,9 @@ fn line(value: &Value) -> Option<String> {
 
 /// Alertmanager writes the year 1 for a time that it does not have.
 fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok().filter(|&time| time > Timestamp::UNIX_EPOCH)
+    cairn_telemetry::time::parse(value.as_str()?)
+        .map(Timestamp::from)
+        .filter(|&time| time > Timestamp::UNIX_EPOCH)
 }
 
 fn service(labels: &Value) -> Option<String> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use cairn_core::time::Nanos;
 
+use super::read::lookalikes::to_ascii;
 use super::read::text::Layout;
 use super::time::Calendar;
 
@@ -18,6 +19,8 @@ pub trait Sink {
     fn series(&mut self, series: Series);
     /// Something was malformed, or was left out. Nothing is dropped without this call.
     fn problem(&mut self, place: Place, reason: &str);
+    /// The input ended in the middle of a document, so records are missing after the last one.
+    fn cut_off(&mut self) {}
 }
 
 /// A log entry, a span or an event. It borrows from the reader's buffer.
@@ -159,6 +162,7 @@ impl Level {
                 ("error", Error),
                 ("err", Error),
                 ("erro", Error),
+                ("eror", Error),
                 ("emerg", Fatal),
                 ("emergency", Fatal),
             ],
@@ -191,9 +195,21 @@ impl Level {
         names.iter().find(|(name, _)| spells(name)).map(|&(_, level)| level)
     }
 
-    /// The same for the value of a field, whatever marks stand around it: `[warn]`, `INFO.`.
+    /// The same for the value of a field, however it is dressed: `[warn]`, `INFO.`, `ＩＮＦＯ`.
     pub fn from_value(value: &str) -> Option<Self> {
-        Self::from_word(value.trim_matches(|c: char| !c.is_alphanumeric()))
+        Self::from_word(to_ascii(value).trim_matches(|c: char| !c.is_alphanumeric()))
+    }
+
+    /// The level of one capital letter, as glog, logcat, Ruby and MongoDB write it.
+    pub fn from_letter(letter: u8) -> Option<Self> {
+        Some(match letter {
+            b'V' | b'D' => Self::Debug,
+            b'I' => Self::Info,
+            b'W' => Self::Warn,
+            b'E' => Self::Error,
+            b'F' => Self::Fatal,
+            _ => return None,
+        })
     }
 
     /// The level of a syslog severity, from 0 (emergency) to 7 (debug).

@@ -98,6 +98,7 @@ impl Survey {
             tick();
         });
         let (name, more) = (&input.name, problems.count - problems.first.len() as u64);
+        self.complaints.extend(input.assumptions.iter().map(|what| format!("{name}: {what}")));
         self.complaints
             .extend(problems.first.iter().map(|(line, why)| format!("{name}:{line}: {why}")));
         if more > 0 {

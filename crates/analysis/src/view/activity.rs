@@ -38,6 +38,8 @@ pub struct Backdrop<'a> {
     pub axis: &'a Axis,
     /// When its service wrote anything. Files that cover different times must not look like change.
     pub service: TimeRange,
+    /// Where one of the service's files breaks off. Fewer records after that are no change.
+    pub cut: Option<Nanos>,
     pub at: Option<Nanos>,
 }
 
@@ -135,13 +137,15 @@ impl Activity {
                 shift.as_ref().is_some_and(|shift| shift.factor > 1.0 && shift.from <= first);
             rose_from_nothing || backdrop.is_late(first, chances, severe && !habitual)
         });
+        let read = backdrop.cut.map_or(1.0, |cut| backdrop.share_before(cut));
         let gone =
-            Some(life.to).filter(|&last| is_telling(1.0 - backdrop.share_before(last), occupied));
+            Some(life.to).filter(|&last| is_telling(read - backdrop.share_before(last), occupied));
         // A template that came or went has also changed its rate, at the same time.
         let is_news = |shift: &Shift| {
             let apart =
                 |time: Nanos| backdrop.axis.cell(time).abs_diff(backdrop.axis.cell(shift.from)) > 2;
-            new.is_none_or(apart) && gone.is_none_or(apart)
+            let is_cut = |cut: Nanos| shift.factor < 1.0 && (cut < shift.from || !apart(cut));
+            new.is_none_or(apart) && gone.is_none_or(apart) && !backdrop.cut.is_some_and(is_cut)
         };
         let shift = shift.filter(is_news).filter(|shift| {
             shift.from <= period.to && shift.until.is_none_or(|until| until >= period.from)

@@ -59,7 +59,8 @@ pub fn judge<'a>(
     }
     let judged = templates.par_iter().map(|template| {
         let service = lives.get(&template.service).copied().unwrap_or(TimeRange::ALL);
-        Pattern::of(scope, template, &Backdrop { axis: &axis, service, at: scope.at })
+        let cut = scope.index.unread(template.service).map(|unread| unread.from).min();
+        Pattern::of(scope, template, &Backdrop { axis: &axis, service, cut, at: scope.at })
     });
     let mut patterns: Vec<Pattern<'a>> = judged.collect();
     patterns.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -22,6 +22,10 @@ const LARGEST_COUNTS: usize = 5;
 const CONTINUATION_WIDTH: usize = 200;
 /// Generous, since lines are measured in tokens afterwards.
 const CHARACTERS_PER_TOKEN: usize = 4;
+/// Bounds on the line of fields that all records share, and the repeats it must save to be worth it.
+const MAX_COMMON_FIELDS: usize = 24;
+const COMMON_FIELD_BYTES: usize = 80;
+const MIN_REPEATS_SAVED: usize = 8;
 
 /// Which records to list, within the scope.
 #[derive(Clone, Copy, Default)]
@@ -99,7 +103,11 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
         .0
         .room();
     let each = (room / entries.len()).max(LEAST_RECORD_TOKENS).min(room);
-    let blocks = Writer::within(room, blocks(scope, entries, shared, each).into_iter());
+    let mut originals = index.read(entries);
+    let common = take_common_fields(&mut originals);
+    let room = room.saturating_sub(common.as_deref().map_or(0, cost));
+    let blocks =
+        Writer::within(room, blocks_of(scope, entries, originals, shared, each).into_iter());
     let (shown, next) = (&entries[..blocks.len()], page.offset + blocks.len());
     let headline = match shown.len() {
         all if all == total => scope.all(total as u64, "record"),
@@ -112,7 +120,7 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
         ..*scope
     };
     let (mut writer, mut facts) = narrowed.open(tool, signal, shared, headline);
-    blocks.iter().for_each(|block| writer.line(block));
+    common.iter().chain(&blocks).for_each(|line| writer.line(line));
     if next < total {
         let later = text::plural((total - next) as u64, "later record");
         writer.line(&format!(
@@ -144,6 +152,25 @@ fn worst_level(template: &Template) -> Level {
         (Signal::Logs, Level::Unknown) if is_alarming(&template.text) => Level::Error,
         (_, level) => level,
     }
+}
+
+/// Takes out the fields that are the same in every record, and gives one line that states them.
+fn take_common_fields(originals: &mut [Result<Original, Gone>]) -> Option<String> {
+    let [Ok(first), others @ ..] = &*originals else { return None };
+    let is_common = |field: &&(String, String)| {
+        others.iter().all(|other| other.as_ref().is_ok_and(|other| other.fields.contains(field)))
+    };
+    let short =
+        first.fields.iter().filter(|(key, value)| key.len() + value.len() <= COMMON_FIELD_BYTES);
+    let common: Vec<_> = short.filter(is_common).take(MAX_COMMON_FIELDS).cloned().collect();
+    if common.len() * others.len() < MIN_REPEATS_SAVED {
+        return None;
+    }
+    for original in originals.iter_mut().flatten() {
+        original.fields.retain(|field| !common.contains(field));
+    }
+    let pairs: Vec<_> = common.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    Some(format!("In every record: {}", text::one_line(&pairs.join(" "), usize::MAX)))
 }
 
 /// Where in a long record to start: at a byte, or at the first place from there that has a text.
@@ -271,6 +298,16 @@ pub fn blocks(
     shared: Option<ServiceId>,
     tokens: usize,
 ) -> Vec<String> {
+    blocks_of(scope, entries, scope.index.read(entries), shared, tokens)
+}
+
+fn blocks_of(
+    scope: &Scope<'_>,
+    entries: &[Entry<'_>],
+    originals: Vec<Result<Original, Gone>>,
+    shared: Option<ServiceId>,
+    tokens: usize,
+) -> Vec<String> {
     let block = |(entry, original): (&Entry<'_>, Result<Original, Gone>)| {
         let template = entry.template();
         let time =
@@ -301,7 +338,7 @@ pub fn blocks(
         let detail = quote(&original.detail, left.saturating_sub(cost(&body)));
         std::iter::once(format!("{head}{body}{notes}")).chain(detail).collect::<Vec<_>>().join("\n")
     };
-    entries.iter().zip(scope.index.read(entries)).map(block).collect()
+    entries.iter().zip(originals).map(block).collect()
 }
 
 /// Each record in the form of a template's line, so that a view of few records reads like any other.

@@ -120,7 +120,9 @@ impl Builder {
             self.index.gaps.push(file_gap(&input.name, reason));
         }
         self.index.gaps.extend(outcome.as_ref().err().map(Gap::from));
-        let is_whole = outcome.is_ok();
+        let assumed = input.assumptions.iter().map(|what| file_gap(&input.name, what.to_string()));
+        self.index.gaps.extend(assumed);
+        let is_whole = outcome.is_ok() && !problems.is_cut_off;
         let dialect = outcome.map_or_else(|error| error.dialect().cloned(), Some);
         self.index.sources.push(Source { input, dialect, is_whole });
     }
@@ -181,6 +183,7 @@ impl Builder {
         }));
         let file = self.index.sources.len();
         part.series.into_iter().for_each(|series| self.metrics.add(series, file));
+        problems.is_cut_off |= part.problems.is_cut_off;
         problems.count += part.problems.count;
         problems.first = problems.first.take().or(part.problems.first);
     }

@@ -78,6 +78,7 @@ pub struct StreamKey {
 pub struct Problems {
     pub count: u64,
     pub first: Option<(u64, String)>,
+    pub is_cut_off: bool,
 }
 
 /// The values of a part's records, until the merge counts them.
@@ -211,6 +212,10 @@ impl Sink for Part {
     fn problem(&mut self, place: Place, reason: &str) {
         self.problems.count += 1;
         self.problems.first.get_or_insert_with(|| (place.line, reason.to_owned()));
+    }
+
+    fn cut_off(&mut self) {
+        self.problems.is_cut_off = true;
     }
 }
 

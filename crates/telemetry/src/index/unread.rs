@@ -1,13 +1,14 @@
 //! What a file that was read only in part leaves unknown, so that it is not taken for silence.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Index, ServiceId};
 use cairn_core::time::{Nanos, TimeRange};
 
 impl Index {
     /// The periods in which a service may have written records that were not read: from its last
-    /// one in a file that breaks off, to its next one of that signal or else for ever.
+    /// one in a file that breaks off, for ever. Other files do not end the period, since they may
+    /// hold only some of the service's instances.
     pub fn unread(&self, service: ServiceId) -> impl Iterator<Item = TimeRange> {
         self.unread.iter().filter(move |(of, _)| *of == service).map(|&(_, period)| period)
     }
@@ -16,20 +17,24 @@ impl Index {
         if self.sources.iter().all(|source| source.is_whole) {
             return;
         }
-        let mut ends = BTreeMap::new();
+        let mut last_times = BTreeMap::new();
         for row in &self.rows {
             let stream = &self.streams[row.stream as usize];
-            if !self.sources[stream.file as usize].is_whole {
-                let end = ends.entry((stream.service, stream.signal, stream.file));
-                end.and_modify(|end| *end = row.time.max(*end)).or_insert(row.time);
-            }
+            let last = last_times.entry((stream.service, stream.file)).or_insert(row.time);
+            *last = row.time.max(*last);
         }
-        let period = |((service, signal, _), end): ((_, _, u32), i64)| {
-            let later = self.templates_of(signal, Some(service)).filter_map(|template| {
-                self.entries(template.id).since(Nanos(end.saturating_add(1))).next()?.time()
-            });
-            (service, TimeRange { from: Nanos(end), to: later.min().unwrap_or(TimeRange::ALL.to) })
-        };
-        self.unread = ends.into_iter().map(period).collect();
+        let files_read: BTreeSet<u32> = last_times.keys().map(|&(_, file)| file).collect();
+        // A file of which nothing could be read is known only by the service in its name.
+        let lost: BTreeSet<ServiceId> = (0..)
+            .zip(&self.sources)
+            .filter(|(file, source)| !source.is_whole && !files_read.contains(file))
+            .filter_map(|(_, source)| self.service(&source.input.service))
+            .collect();
+        let broken = last_times.into_iter().filter(|((service, file), _)| {
+            !self.sources[*file as usize].is_whole || lost.contains(service)
+        });
+        let period =
+            |((service, _), last)| (service, TimeRange { from: Nanos(last), ..TimeRange::ALL });
+        self.unread = broken.map(period).collect();
     }
 }

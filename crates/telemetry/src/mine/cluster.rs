@@ -1,7 +1,7 @@
 //! The second stage: which shapes come from one statement.
 //!
-//! Shapes with one skeleton do. Beyond that, a word becomes a gap where enough other words are
-//! seen in its place, and how many are enough depends on how much the word looks like a value.
+//! Shapes with one skeleton do. Beyond that, a word becomes a gap (a variable part) where enough
+//! other words are seen in its position. The more it looks like a value, the fewer are needed.
 //! Every step groups by hash, so the time is linear in the number of shapes.
 
 use std::cmp::Reverse;
@@ -10,32 +10,34 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::{HashMap, HashSet};
 
 use super::Grouping;
-use super::shapes::{Shape, Sort, hash_of};
+use super::shapes::{Category, Shape, hash_of};
 use super::skeleton::{self, GAP, Item, Role};
 
-/// One merge can make room for another; few messages have more words than this that vary.
+/// Each round masks at most one word of a cluster, and few messages have more words that vary.
 const ROUNDS: usize = 4;
-/// A word is rare in a message if the usual word of that message is this many times as common.
+/// A word is rare if the median word of its message occurs in this many times as many clusters.
 const RARITY: usize = 3;
-/// The words with which two messages of one line of code must start.
+/// How many first words two messages from one line of code must share to be merged.
 const OPENING_WORDS: usize = 3;
 
 const NEVER: usize = usize::MAX;
 
-/// How many different words must be seen in one place before they count as values.
-struct Evidence {
+/// For each [`Role`], how many different words must be seen in one position to count as values.
+struct Thresholds {
     named: usize,
     plain: usize,
     identifier: usize,
     event: usize,
 }
 
-impl Evidence {
-    fn needed(grouping: Grouping, sort: Sort) -> Self {
-        match (grouping, sort) {
-            (Grouping::Broad, Sort::Span) => Self { named: 4, plain: 4, identifier: 4, event: 24 },
+impl Thresholds {
+    fn new(grouping: Grouping, category: Category) -> Self {
+        match (grouping, category) {
+            (Grouping::Broad, Category::Span) => {
+                Self { named: 4, plain: 4, identifier: 4, event: 24 }
+            }
             // A service has many routes that differ in one word.
-            (_, Sort::Span) | (Grouping::Detailed, _) => {
+            (_, Category::Span) | (Grouping::Detailed, _) => {
                 Self { named: 32, plain: 32, identifier: NEVER, event: 64 }
             }
             (Grouping::Broad, _) => Self { named: 2, plain: 2, identifier: 2, event: 2 },
@@ -55,7 +57,7 @@ impl Evidence {
 }
 
 struct Cluster {
-    sort: Sort,
+    category: Category,
     caller: u64,
     items: Vec<Item>,
     shapes: Vec<usize>,
@@ -65,7 +67,7 @@ impl Cluster {
     /// A hash of the skeleton as it would be with gaps where `is_gap` says.
     fn key(&self, is_gap: impl Fn(usize) -> bool) -> u64 {
         let mut hasher =
-            foldhash::quality::FixedState::with_seed(hash_of(self.sort)).build_hasher();
+            foldhash::quality::FixedState::with_seed(hash_of(self.category)).build_hasher();
         let mut last = 1;
         for (index, item) in self.items.iter().enumerate() {
             let word = if is_gap(index) { 0 } else { item.word };
@@ -95,24 +97,24 @@ impl Cluster {
 /// The shapes of each template, by position, in the order in which they were first seen.
 pub fn groups(shapes: &[Shape], grouping: Grouping) -> Vec<Vec<usize>> {
     let cluster = |(index, shape): (usize, &Shape)| Cluster {
-        sort: shape.sort,
+        category: shape.category,
         caller: shape.caller,
         items: skeleton::of(shape, grouping),
         shapes: vec![index],
     };
-    let mut clusters = unite_equal(shapes.iter().enumerate().map(cluster).collect());
+    let mut clusters = merge_equal(shapes.iter().enumerate().map(cluster).collect());
     for _ in 0..ROUNDS {
         let before = clusters.len();
-        open_single_words(&mut clusters, grouping);
-        clusters = unite_equal(clusters);
-        open_rare_words(&mut clusters, grouping);
-        clusters = unite_equal(clusters);
+        mask_single_words(&mut clusters, grouping);
+        clusters = merge_equal(clusters);
+        mask_rare_words(&mut clusters, grouping);
+        clusters = merge_equal(clusters);
         if clusters.len() == before {
             break;
         }
     }
     if grouping != Grouping::Detailed {
-        clusters = unite(clusters, |cluster| by_opening(cluster, grouping));
+        clusters = merge_by(clusters, |cluster| opening_key(cluster, grouping));
     }
     let sorted = |mut cluster: Cluster| {
         cluster.shapes.sort_unstable();
@@ -123,33 +125,33 @@ pub fn groups(shapes: &[Shape], grouping: Grouping) -> Vec<Vec<usize>> {
 
 /// Messages of one line of code that start alike are one statement, whatever they go on to dump.
 /// Broad grouping asks only for the start.
-fn by_opening(cluster: &Cluster, grouping: Grouping) -> Option<u64> {
+fn opening_key(cluster: &Cluster, grouping: Grouping) -> Option<u64> {
     let opening: Vec<_> = cluster.words().take(OPENING_WORDS).map(|item| item.word).collect();
     let caller = if grouping == Grouping::Broad { 1 } else { cluster.caller };
-    (caller != 0 && cluster.sort != Sort::Span)
-        .then(|| hash_of((cluster.sort, caller, opening, cluster.failures())))
+    (caller != 0 && cluster.category != Category::Span)
+        .then(|| hash_of((cluster.category, caller, opening, cluster.failures())))
 }
 
-fn unite_equal(mut clusters: Vec<Cluster>) -> Vec<Cluster> {
+fn merge_equal(mut clusters: Vec<Cluster>) -> Vec<Cluster> {
     clusters.iter_mut().for_each(|cluster| skeleton::close_gaps(&mut cluster.items));
-    unite(clusters, |cluster| Some(cluster.key(|_| false)))
+    merge_by(clusters, |cluster| Some(cluster.key(|_| false)))
 }
 
-fn unite(clusters: Vec<Cluster>, key: impl Fn(&Cluster) -> Option<u64>) -> Vec<Cluster> {
-    let (mut united, mut places) = (Vec::<Cluster>::new(), HashMap::default());
+fn merge_by(clusters: Vec<Cluster>, key: impl Fn(&Cluster) -> Option<u64>) -> Vec<Cluster> {
+    let (mut merged, mut places) = (Vec::<Cluster>::new(), HashMap::default());
     for cluster in clusters {
         let place =
-            key(&cluster).map_or(united.len(), |key| *places.entry(key).or_insert(united.len()));
-        match united.get_mut(place) {
+            key(&cluster).map_or(merged.len(), |key| *places.entry(key).or_insert(merged.len()));
+        match merged.get_mut(place) {
             Some(first) => first.shapes.extend(cluster.shapes),
-            None => united.push(cluster),
+            None => merged.push(cluster),
         }
     }
-    united
+    merged
 }
 
-/// Opens a gap where clusters differ in one word, and enough of them do.
-fn open_single_words(clusters: &mut [Cluster], grouping: Grouping) {
+/// Replaces a word with a gap where enough clusters differ in that word alone.
+fn mask_single_words(clusters: &mut [Cluster], grouping: Grouping) {
     let whole: HashSet<_> = clusters.iter().map(|c| (c.key(|_| false), c.caller)).collect();
     let mut places = Vec::new();
     for (number, cluster) in clusters.iter().enumerate() {
@@ -160,16 +162,18 @@ fn open_single_words(clusters: &mut [Cluster], grouping: Grouping) {
             }));
     }
     places.sort_unstable();
-    let mut rivals: Vec<_> = places
+    let mut candidates: Vec<_> = places
         .chunk_by(|a, b| a.0 == b.0)
-        .filter(|rivals| rivals.len() > 1 || whole.contains(&rivals[0].0))
+        .filter(|candidates| candidates.len() > 1 || whole.contains(&candidates[0].0))
         .collect();
-    rivals.sort_by_key(|rivals| (Reverse(rivals.len()), rivals[0].1, rivals[0].2));
+    candidates
+        .sort_by_key(|candidates| (Reverse(candidates.len()), candidates[0].1, candidates[0].2));
     let mut changed = vec![false; clusters.len()];
-    for rivals in rivals {
-        let free = rivals.iter().filter(|rival| !changed[rival.1]);
+    for candidates in candidates {
+        let free = candidates.iter().filter(|candidate| !changed[candidate.1]);
         let free: Vec<_> = free.map(|&(_, number, index)| (number, index)).collect();
-        for (number, index) in values_among(&free, whole.contains(&rivals[0].0), clusters, grouping)
+        for (number, index) in
+            values_among(&free, whole.contains(&candidates[0].0), clusters, grouping)
         {
             if !std::mem::replace(&mut changed[number], true) {
                 clusters[number].items[index] = GAP;
@@ -178,53 +182,53 @@ fn open_single_words(clusters: &mut [Cluster], grouping: Grouping) {
     }
 }
 
-/// Which of the words that compete for one place are values. `gap` says that a value was seen there.
+/// Which of the words seen in one position are values. Each is given by its cluster and its index.
+/// `gap` says that another cluster already has a value there, which counts as two words.
 fn values_among(
-    rivals: &[(usize, usize)],
+    candidates: &[(usize, usize)],
     gap: bool,
     clusters: &[Cluster],
     grouping: Grouping,
 ) -> Vec<(usize, usize)> {
-    let Some(&(first, _)) = rivals.first() else { return Vec::new() };
-    let evidence = Evidence::needed(grouping, clusters[first].sort);
+    let Some(&(first, _)) = candidates.first() else { return Vec::new() };
+    let thresholds = Thresholds::new(grouping, clusters[first].category);
     let context = clusters[first].words().count() - 1;
     if context == 0 {
         return Vec::new();
     }
     let role = |&(number, index): &(usize, usize)| match clusters[number].items[index].role {
         // The first word is most often the subject of the statement.
-        Role::Identifier if evidence.identifier == NEVER => Role::Identifier,
+        Role::Identifier if thresholds.identifier == NEVER => Role::Identifier,
         Role::Plain | Role::Identifier
             if context < 2 || clusters[number].items[..index].iter().all(|item| item.word == 0) =>
         {
             Role::Event
         }
-
         role => role,
     };
-    // A word beside a gap vanishes in it, so `a <gap>` would pass for a value of `a b <gap>`.
+    // Adjacent gaps merge, so `a <gap>` matches `a b <gap>` without showing that `b` varies.
     let apart = |&(number, index): &(usize, usize)| !clusters[number].borders_gap(index);
     let mut counts = [0; Role::Gap as usize];
-    rivals.iter().for_each(|rival| counts[role(rival) as usize] += 1);
-    let is_value = |rival: &&(usize, usize)| {
-        let role = role(rival);
-        if evidence.of(role) == NEVER {
+    candidates.iter().for_each(|candidate| counts[role(candidate) as usize] += 1);
+    let is_value = |candidate: &&(usize, usize)| {
+        let role = role(candidate);
+        if thresholds.of(role) == NEVER {
             return false;
         }
-        let seen = gap && (apart(rival) || role == Role::Symbol);
-        // What is enough for a less likely word is enough for this one.
+        let seen = gap && (apart(candidate) || role == Role::Symbol);
+        // A word also counts as a value if it meets the threshold of a role less likely to be one.
         [Role::Event, Role::Identifier, Role::Plain, Role::Named].into_iter().any(|least| {
             let peers: usize = counts[least as usize..].iter().sum();
-            least <= role && peers + 2 * usize::from(seen) >= evidence.of(least)
+            least <= role && peers + 2 * usize::from(seen) >= thresholds.of(least)
         })
     };
-    rivals.iter().filter(is_value).copied().collect()
+    candidates.iter().filter(is_value).copied().collect()
 }
 
-/// Opens gaps where clusters differ in several words at once, each rare beside the words they share.
-fn open_rare_words(clusters: &mut [Cluster], grouping: Grouping) {
+/// Replaces several words with gaps where clusters differ in all of them, and each is rare.
+fn mask_rare_words(clusters: &mut [Cluster], grouping: Grouping) {
     let place = |cluster: &Cluster, index: usize| {
-        hash_of((cluster.sort, cluster.items.len(), index, cluster.items[index].word))
+        hash_of((cluster.category, cluster.items.len(), index, cluster.items[index].word))
     };
     let mut counts = HashMap::<u64, usize>::default();
     for cluster in clusters.iter() {
@@ -252,15 +256,15 @@ fn open_rare_words(clusters: &mut [Cluster], grouping: Grouping) {
     }
     for members in groups.values() {
         let (first, rare) = &members[0];
-        let evidence = Evidence::needed(grouping, clusters[*first].sort);
+        let thresholds = Thresholds::new(grouping, clusters[*first].category);
         let is_varied = |&index: &usize| {
             let items = || members.iter().map(|(number, _)| clusters[*number].items[index]);
-            let mut needs: Vec<_> = items().map(|item| evidence.of(item.role)).collect();
+            let mut needs: Vec<_> = items().map(|item| thresholds.of(item.role)).collect();
             needs.sort_unstable();
             let different: HashSet<_> = items().map(|item| item.word).collect();
             different.len() >= needs[needs.len() / 2]
         };
-        if members.len() >= 2 * evidence.plain && rare.iter().all(is_varied) {
+        if members.len() >= 2 * thresholds.plain && rare.iter().all(is_varied) {
             for (number, rare) in members {
                 rare.iter().for_each(|&index| clusters[*number].items[index] = GAP);
             }

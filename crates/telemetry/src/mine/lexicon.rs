@@ -1,42 +1,12 @@
-//! The little English that the miner knows. None of it belongs to one program's logs.
+//! English words that hint whether a token is constant text or a value. None is specific to a program.
 
-use super::looks::ValueKind;
+use super::value_kind::ValueKind;
+use cairn_core::error_words;
 
-/// Whether the text speaks of a failure. Such a message never shares a template with a success.
-pub fn is_failure(text: &str) -> bool {
-    const STEMS: [&str; 24] = [
-        "fail",
-        "error",
-        "exception",
-        "refus",
-        "denied",
-        "reject",
-        "timeout",
-        "timed",
-        "unable",
-        "cannot",
-        "invalid",
-        "fatal",
-        "panic",
-        "crash",
-        "abort",
-        "unavailable",
-        "unreachable",
-        "unhealthy",
-        "exceeded",
-        "corrupt",
-        "forbidden",
-        "unauthorized",
-        "declined",
-        "killed",
-    ];
-    let bytes = text.as_bytes();
-    (0..bytes.len().saturating_sub(3)).any(|at| {
-        let (rest, first) = (&bytes[at..], bytes[at] | 0x20);
-        STEMS.iter().map(|stem| stem.as_bytes()).any(|stem| {
-            stem[0] == first && rest.get(..stem.len()).is_some_and(|t| t.eq_ignore_ascii_case(stem))
-        })
-    })
+/// Whether a word reports a failure. Such a message never shares a template with a success.
+pub fn is_failure(word: &str) -> bool {
+    // Messages are compared word by word, so `timed out` is known by its first.
+    error_words::is_alarming(word) || word.eq_ignore_ascii_case("timed")
 }
 
 fn is_among(word: &str, words: &[&str]) -> bool {
@@ -72,7 +42,7 @@ fn is_inflected(word: &str) -> bool {
     ends("ed") || ends("ing")
 }
 
-/// A noun that the name of such a thing follows: `user alice`, `topic orders`.
+/// A noun that is usually followed by a name: `user alice`, `topic orders`.
 pub fn introduces_name(word: &str) -> bool {
     const WORDS: &[&str] = &[
         "user",
@@ -109,7 +79,7 @@ pub fn unit(word: &str) -> Option<ValueKind> {
     }
 }
 
-/// A key whose value says how something went.
+/// A key whose value is a success or a failure: `status`, `job.result`.
 pub fn names_outcome(key: &str) -> bool {
     let last = key.rsplit(['.', '_']).next().unwrap_or(key);
     is_among(last, &["status", "result", "outcome", "state", "phase", "event", "action", "msg"])

@@ -8,12 +8,12 @@
 
 mod cluster;
 mod lexicon;
-mod looks;
 mod mask;
 mod pattern;
 mod shapes;
 mod skeleton;
 mod token;
+mod value_kind;
 mod values;
 
 use std::cmp::Reverse;
@@ -21,9 +21,9 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::record::Level;
-pub use looks::ValueKind;
 use pattern::Pattern;
 pub use shapes::{Miner, ShapeId, Shapes};
+pub use value_kind::ValueKind;
 pub use values::{Scanner, Value};
 
 /// How readily different messages share a template.
@@ -60,7 +60,7 @@ pub struct Template {
     pub count: u64,
     /// The message of one of its records.
     pub example: String,
-    /// It holds the records that came after the limit on shapes.
+    /// It is the catch-all for messages that were new after the limit on shapes was reached.
     pub overflow: bool,
 }
 

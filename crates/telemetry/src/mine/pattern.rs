@@ -2,27 +2,27 @@
 
 use std::fmt;
 
-use super::looks::{self, ValueKind};
 use super::shapes::Shape;
 use super::token::{self, Class};
+use super::value_kind::{self, ValueKind};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Part<'a> {
     /// The text, while it is the same in every shape.
     text: Option<&'a str>,
-    /// A mark has none.
+    /// None for punctuation.
     kind: Option<ValueKind>,
     is_value: bool,
     /// It stands for any number of tokens.
-    stretches: bool,
+    is_variable_length: bool,
     spaced: bool,
 }
 
 impl Part<'_> {
-    /// How good a match two parts are, where they match at all.
+    /// The score for aligning two parts. Zero means that they cannot be aligned.
     fn affinity(&self, other: &Self) -> u16 {
         match (self.text, other.text) {
-            _ if self.stretches => 0,
+            _ if self.is_variable_length => 0,
             (Some(a), Some(b)) if a == b => {
                 if self.kind.is_some() {
                     4
@@ -58,14 +58,14 @@ impl<'a> Pattern<'a> {
             let text = token.text(&shape.text);
             let constant = match token.class {
                 Class::Masked(_) => false,
-                Class::Spelled(_) => !looks::has_masked(text),
-                Class::Word | Class::Mark => true,
+                Class::Literal(_) => !value_kind::has_masked(text),
+                Class::Word | Class::Punctuation => true,
             };
             Part {
                 text: constant.then_some(text),
                 kind: token.kind().or((token.class == Class::Word).then_some(ValueKind::Text)),
                 is_value: token.kind().is_some(),
-                stretches: false,
+                is_variable_length: false,
                 spaced: token.is_spaced(&shape.text),
             }
         };
@@ -81,7 +81,13 @@ impl<'a> Pattern<'a> {
         {
             if let Some(first) = self.0[i..next_i].first().or(other[j..next_j].first()) {
                 let kind = Some(ValueKind::Text);
-                parts.push(Part { text: None, kind, is_value: true, stretches: true, ..*first });
+                parts.push(Part {
+                    text: None,
+                    kind,
+                    is_value: true,
+                    is_variable_length: true,
+                    ..*first
+                });
             }
             parts.extend(self.0.get(next_i).map(|part| part.widen(&other[next_j])));
             (i, j) = (next_i + 1, next_j + 1);
@@ -119,22 +125,22 @@ impl<'a> Pattern<'a> {
         pairs
     }
 
-    /// The words of a shape that the pattern does not spell out, each run of them under the name
-    /// of the word before it.
+    /// The words of a shape that fall in the pattern's slots. Each run of them is named after the
+    /// constant word before it.
     pub fn words_in_slots(&self, shape: &Shape) -> Vec<(String, String)> {
         let parts = Pattern::of(shape).0;
-        let mut spelled = vec![false; parts.len()];
-        self.align(&parts).into_iter().for_each(|(i, j)| spelled[j] = self.0[i].text.is_some());
+        let mut is_literal = vec![false; parts.len()];
+        self.align(&parts).into_iter().for_each(|(i, j)| is_literal[j] = self.0[i].text.is_some());
         let (mut words, mut name, mut running) = (Vec::<(String, String)>::new(), "text", false);
-        for (token, spelled) in shape.tokens.iter().zip(spelled) {
+        for (token, is_literal) in shape.tokens.iter().zip(is_literal) {
             let (text, is_word) = (token.text(&shape.text), token.class == Class::Word);
             match words.last_mut() {
                 _ if !is_word => {}
-                _ if spelled => name = text,
+                _ if is_literal => name = text,
                 Some((_, run)) if running => run.extend([" ", text]),
                 _ => words.push((name.to_owned(), text.to_owned())),
             }
-            running = is_word && !spelled;
+            running = is_word && !is_literal;
         }
         words
     }

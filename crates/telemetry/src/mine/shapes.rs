@@ -7,30 +7,31 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
 use super::lexicon;
-use super::looks::{self, ValueKind};
 use super::mask::{self, MAX_MESSAGE_BYTES};
 use super::token::{self, Class, Mode, Token};
+use super::value_kind::{self, ValueKind};
 use crate::record::{Kind, Level, Record};
 use cairn_core::text;
 
-/// The loads at which a pool stops telling values apart, then rare words, and then anything.
-/// A shape weighs one, and one more for each [`LOAD_BYTES`] of its message.
+/// Bounds the shapes in each pool (routine logs, errors, spans). Past the first limit, literal
+/// values are masked; past the second, rare words too; past the third, the whole message.
+/// A shape counts one, and one more for each [`LOAD_BYTES`] of its message.
 const POOL_LIMITS: [usize; 3] = [8_000, 10_000, 10_900];
 const LOAD_BYTES: usize = 256;
-/// The same for the shapes of one length and first word, so that one statement that never
-/// repeats itself does not use up the pool.
+/// The first two limits for a family: the shapes of one length and first word. One statement that
+/// never repeats itself then cannot use up the pool.
 const FAMILY_LIMITS: [usize; 2] = [1_000, 1_500];
 /// A word in fewer shapes than this is rare.
 const COMMON_WORD_SHAPES: u32 = 32;
-/// The hashes whose shape is remembered. Past that, they are worked out again.
-const MAX_REMEMBERED: usize = 200_000;
+/// The size at which the cache from message hash to shape is emptied.
+const MAX_CACHED_HASHES: usize = 200_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShapeId(pub u32);
 
-/// Records of different sorts never share a template.
+/// Records of different categories never share a template.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Sort {
+pub enum Category {
     Log(Severity),
     Event(Severity),
     /// A span that failed is still the same operation.
@@ -44,7 +45,7 @@ pub enum Severity {
     Error,
 }
 
-impl Sort {
+impl Category {
     fn of(record: &Record<'_>) -> Self {
         let severity = match record.level {
             Level::Unknown | Level::Debug | Level::Info => Severity::Routine,
@@ -58,7 +59,7 @@ impl Sort {
         }
     }
 
-    /// A flood of routine messages leaves the room for errors and for spans untouched.
+    /// Each pool has its own limit, so a flood of routine messages cannot crowd out errors or spans.
     fn pool(self) -> usize {
         match self {
             Self::Log(Severity::Routine) => 0,
@@ -80,16 +81,15 @@ impl Sort {
 #[derive(Default)]
 pub struct Shapes {
     numbers: HashMap<u64, u32>,
-    seen: Vec<Seen>,
+    seen: Vec<PartShape>,
     /// The message of the first record of each shape.
     examples: String,
-
-    spelled_fields: String,
+    field_names: String,
 }
 
-struct Seen {
+struct PartShape {
     hash: u64,
-    sort: Sort,
+    category: Category,
     level: Level,
     caller: u64,
     example: Range<usize>,
@@ -102,19 +102,19 @@ impl Shapes {
         let mut message = record.message;
         if message.is_empty() {
             // Where there is no message, the names of the fields stand for it.
-            self.spelled_fields.clear();
-            self.spelled_fields.extend(record.fields.iter().flat_map(|(name, _)| [name, "=0 "]));
-            message = &self.spelled_fields;
+            self.field_names.clear();
+            self.field_names.extend(record.fields.iter().flat_map(|(name, _)| [name, "=0 "]));
+            message = &self.field_names;
         }
-        let sort = Sort::of(record);
-        let hash = mask::hash(message.as_bytes(), sort.seed());
+        let category = Category::of(record);
+        let hash = mask::hash(message.as_bytes(), category.seed());
         let number = *self.numbers.entry(hash).or_insert_with(|| {
             let start = self.examples.len();
             self.examples.push_str(text::prefix(message, MAX_MESSAGE_BYTES));
             let caller = record.fields.iter().find(|(name, _)| name == "caller");
             let caller = caller.map_or(0, |(_, place)| hash_of(place));
             let (level, example) = (record.level, start..self.examples.len());
-            self.seen.push(Seen { hash, sort, level, caller, example, count: 0 });
+            self.seen.push(PartShape { hash, category, level, caller, example, count: 0 });
             self.seen.len() as u32 - 1
         });
         self.seen[number as usize].count += 1;
@@ -129,7 +129,7 @@ pub fn hash_of(value: impl Hash) -> u64 {
 /// Messages that differ only in their masked values.
 #[derive(Debug)]
 pub struct Shape {
-    pub sort: Sort,
+    pub category: Category,
     pub level: Level,
     /// A hash of the line of code that wrote it, or 0.
     pub caller: u64,
@@ -152,18 +152,18 @@ pub struct Miner {
     by_tokens: HashMap<u64, ShapeId>,
     pools: [usize; 3],
     families: HashMap<u64, usize>,
-    /// In how many shapes of a pool each word stands.
+    /// In how many shapes each word occurs.
     words: HashMap<u64, u32>,
     tokens: Vec<Token>,
 }
 
 impl Miner {
-    /// The lasting id of each shape in a part, by its number there.
+    /// Adds a part's shapes, and gives the global id of each, indexed by its number in the part.
     pub fn absorb(&mut self, part: &Shapes) -> Vec<ShapeId> {
-        if self.by_hash.len() > MAX_REMEMBERED {
+        if self.by_hash.len() > MAX_CACHED_HASHES {
             self.by_hash.clear();
         }
-        let absorb = |seen: &Seen| {
+        let absorb = |seen: &PartShape| {
             let id = self.by_hash.get(&seen.hash).copied().unwrap_or_else(|| {
                 let id = self.find(seen, &part.examples[seen.example.clone()]);
                 self.by_hash.insert(seen.hash, id);
@@ -182,32 +182,34 @@ impl Miner {
     }
 
     /// The shape of a message. The fuller its pool or its family, the coarser a new shape is.
-    fn find(&mut self, seen: &Seen, text: &str) -> ShapeId {
-        let mode = if seen.sort == Sort::Span { Mode::Name } else { Mode::Message };
+    fn find(&mut self, seen: &PartShape, text: &str) -> ShapeId {
+        let mode = if seen.category == Category::Span { Mode::SpanName } else { Mode::Message };
         token::lex(text, mode, &mut self.tokens);
         let first = self.tokens.iter().find(|token| token.class == Class::Word);
-        let family = hash_of((seen.sort, self.tokens.len(), first.map(|word| word.text(text))));
+        let family = hash_of((seen.category, self.tokens.len(), first.map(|word| word.text(text))));
         let past = |load: usize, limits: &[usize]| limits.iter().filter(|&&at| load >= at).count();
-        let crowd = self.families.get(&family).map_or(0, |&load| past(load, &FAMILY_LIMITS));
-        let coarseness = past(self.pools[seen.sort.pool()], &POOL_LIMITS).max(crowd);
+        let family_coarseness =
+            self.families.get(&family).map_or(0, |&load| past(load, &FAMILY_LIMITS));
+        let coarseness =
+            past(self.pools[seen.category.pool()], &POOL_LIMITS).max(family_coarseness);
         let mut key = 0;
         for step in 0..=coarseness {
             self.coarsen(step, text);
-            key = self.key(seen.sort, text);
+            key = self.key(seen.category, text);
             if let Some(&id) = self.by_tokens.get(&key) {
                 return id;
             }
         }
         let id = ShapeId(self.shapes.len() as u32);
         self.by_tokens.insert(key, id);
-        self.pools[seen.sort.pool()] += 1 + text.len() / LOAD_BYTES;
+        self.pools[seen.category.pool()] += 1 + text.len() / LOAD_BYTES;
         *self.families.entry(family).or_default() += 1;
         for word in self.tokens.iter().filter(|token| token.class == Class::Word) {
             *self.words.entry(hash_of(word.text(text))).or_default() += 1;
         }
-        let Seen { sort, level, caller, .. } = *seen;
+        let PartShape { category, level, caller, .. } = *seen;
         let (text, tokens) = (text.into(), self.tokens[..].into());
-        self.shapes.push(Shape { sort, level, caller, text, tokens, count: 0 });
+        self.shapes.push(Shape { category, level, caller, text, tokens, count: 0 });
         id
     }
 
@@ -219,7 +221,7 @@ impl Miner {
             let word = token.text(text);
             let is_rare = || self.words.get(&hash_of(word)).is_none_or(|&n| n < COMMON_WORD_SHAPES);
             token.class = match (step, token.class) {
-                (1, Class::Spelled(kind)) if !lexicon::is_failure(word) => Class::Masked(kind),
+                (1, Class::Literal(kind)) if !lexicon::is_failure(word) => Class::Masked(kind),
                 (2, Class::Word) if is_rare() && !lexicon::is_failure(word) => {
                     Class::Masked(ValueKind::Text)
                 }
@@ -229,14 +231,14 @@ impl Miner {
         }
     }
 
-    fn key(&self, sort: Sort, text: &str) -> u64 {
+    fn key(&self, category: Category, text: &str) -> u64 {
         let mut hasher = FixedState::default().build_hasher();
-        (sort, self.tokens.len()).hash(&mut hasher);
+        (category, self.tokens.len()).hash(&mut hasher);
         for token in &self.tokens {
             match token.class {
                 Class::Masked(kind) => (kind == ValueKind::Text).hash(&mut hasher),
-                Class::Spelled(_) => looks::hash_spelling(token.text(text), &mut hasher),
-                Class::Word | Class::Mark => token.text(text).hash(&mut hasher),
+                Class::Literal(_) => value_kind::hash_constant_parts(token.text(text), &mut hasher),
+                Class::Word | Class::Punctuation => token.text(text).hash(&mut hasher),
             }
         }
         hasher.finish()

@@ -5,9 +5,9 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use super::looks::{self, ValueKind};
-use super::shapes::{Shape, Sort, hash_of};
+use super::shapes::{Category, Shape, hash_of};
 use super::token::{self, Class};
+use super::value_kind::{self, ValueKind};
 use super::{Grouping, lexicon};
 
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +17,7 @@ pub struct Item {
     pub role: Role,
 }
 
-/// How likely a word is to be a value, judged by its spelling and its neighbours.
+/// What a word is, judged by its spelling and its neighbours. The later, the likelier it is a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Failure,
@@ -40,21 +40,23 @@ pub fn of(shape: &Shape, grouping: Grouping) -> Vec<Item> {
     for (index, token) in shape.tokens.iter().enumerate() {
         let text = token.text(&shape.text);
         items.push(match token.class {
-            Class::Mark => continue,
+            Class::Punctuation => continue,
             Class::Word => Item { word: hash_of(text), role: role(shape, index) },
-            Class::Spelled(ValueKind::Text) if is_outcome(shape, index) => {
+            Class::Literal(ValueKind::Text) if is_outcome(shape, index) => {
                 Item { word: hash_of("failure"), role: Role::Failure }
             }
             // `grpc.health.check` is the name of an operation, whatever else it looks like.
-            Class::Spelled(_) if shape.sort == Sort::Span && !looks::has_masked(text) => {
+            Class::Literal(_)
+                if shape.category == Category::Span && !value_kind::has_masked(text) =>
+            {
                 Item { word: hash_of(text), role: Role::Plain }
             }
-            Class::Spelled(_) if grouping == Grouping::Detailed => {
+            Class::Literal(_) if grouping == Grouping::Detailed => {
                 let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-                looks::hash_spelling(text, &mut hasher);
+                value_kind::hash_constant_parts(text, &mut hasher);
                 Item { word: hasher.finish(), role: Role::Plain }
             }
-            Class::Spelled(_) | Class::Masked(_) => GAP,
+            Class::Literal(_) | Class::Masked(_) => GAP,
         });
     }
     close_gaps(&mut items);

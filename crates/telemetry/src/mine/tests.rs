@@ -27,7 +27,7 @@ fn templates<S: AsRef<str>>(messages: &[S]) -> Vec<String> {
 
 /// A different word of letters for each number.
 fn word(number: usize) -> String {
-    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'k')).collect()
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'p')).collect()
 }
 
 #[test]

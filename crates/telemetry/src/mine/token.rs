@@ -1,9 +1,9 @@
-//! Cuts a message into words, marks and typed values. Every token is a slice of the message, so a
+//! Cuts a message into words, punctuation and typed values. Every token is a slice of the message, so a
 //! value always has the bytes of its source.
 
 use super::lexicon;
-use super::looks::{ValueKind, first_part, has_masked, is_hex, is_location, is_status, kind};
 use super::mask::MAX_MESSAGE_BYTES;
+use super::value_kind::{ValueKind, first_token, has_masked, is_hex, is_location, is_status, kind};
 use crate::time::{Calendar, Style};
 
 /// What follows this many tokens is one last value.
@@ -13,12 +13,11 @@ const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Word,
-    /// Punctuation.
-    Mark,
-    /// A value that is always a slot, because the fast path does not tell its records apart.
+    Punctuation,
+    /// A value that is always a slot, because the first stage masks it before hashing.
     Masked(ValueKind),
     /// A value that may turn out to be the same in every record: a path, or a word after `=`.
-    Spelled(ValueKind),
+    Literal(ValueKind),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,8 +34,8 @@ impl Token {
 
     pub fn kind(self) -> Option<ValueKind> {
         match self.class {
-            Class::Masked(kind) | Class::Spelled(kind) => Some(kind),
-            Class::Word | Class::Mark => None,
+            Class::Masked(kind) | Class::Literal(kind) => Some(kind),
+            Class::Word | Class::Punctuation => None,
         }
     }
 
@@ -50,7 +49,7 @@ impl Token {
 pub enum Mode {
     Message,
     /// The name of a span, in which each part of a route counts.
-    Name,
+    SpanName,
     /// The inside of a dump, which is searched for its pairs.
     Dump,
 }
@@ -77,13 +76,18 @@ pub fn lex(message: &str, mode: Mode, tokens: &mut Vec<Token>) {
 /// The word before `=` or `:` that names the value after `tokens`, and that mark.
 pub fn key<'a>(tokens: &[Token], message: &'a str) -> Option<(&'a str, u8)> {
     let first = |token: &Token| message.as_bytes().get(usize::from(token.start)).copied();
-    let is_quote =
-        |token: &&Token| token.class == Class::Mark && matches!(first(token), Some(b'"' | b'\''));
+    let is_quote = |token: &&Token| {
+        token.class == Class::Punctuation && matches!(first(token), Some(b'"' | b'\''))
+    };
     let mut before = tokens.iter().rev().take(4).filter(|token| !is_quote(token));
-    let mark =
-        before.next().filter(|token| token.class == Class::Mark && token.end - token.start == 1)?;
+    let mark = before
+        .next()
+        .filter(|token| token.class == Class::Punctuation && token.end - token.start == 1)?;
     let mark = first(mark).filter(|mark| matches!(mark, b'=' | b':'))?;
-    before.next().filter(|token| token.class != Class::Mark).map(|name| (name.text(message), mark))
+    before
+        .next()
+        .filter(|token| token.class != Class::Punctuation)
+        .map(|name| (name.text(message), mark))
 }
 
 struct Lexer<'a> {
@@ -98,11 +102,11 @@ struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     fn is_break(&self, byte: u8) -> bool {
-        BREAKS[usize::from(byte)] || (byte == b'/' && self.mode == Mode::Name)
+        BREAKS[usize::from(byte)] || (byte == b'/' && self.mode == Mode::SpanName)
     }
 
     fn push(&mut self, end: usize, class: Class) {
-        // A message is cut to a length that fits.
+        // The text is at most `MAX_MESSAGE_BYTES` long, so its offsets fit.
         self.tokens.push(Token { start: self.at as u16, end: end as u16, class });
         self.at = end;
     }
@@ -115,7 +119,7 @@ impl<'a> Lexer<'a> {
         self.tokens.last().is_some_and(|token| usize::from(token.end) == self.at)
     }
 
-    /// Whether a key leads up to here. In prose a colon is no sign of one; in brackets it is.
+    /// Whether the next token is the value of a key. A colon marks a key only in brackets or a dump.
     fn is_keyed(&self) -> bool {
         match key(self.tokens, self.text) {
             // In `user= host=a`, the user is empty.
@@ -147,7 +151,7 @@ impl<'a> Lexer<'a> {
             b'"' | b'\'' if self.quoted(byte) => return,
             _ => {}
         }
-        self.push(self.at + 1, Class::Mark);
+        self.push(self.at + 1, Class::Punctuation);
     }
 
     /// `key="any text"`
@@ -156,13 +160,13 @@ impl<'a> Lexer<'a> {
         let Some(end) = keyed.then(|| closing_quote(self.bytes, self.at, quote)).flatten() else {
             return false;
         };
-        self.push(self.at + 1, Class::Mark);
+        self.push(self.at + 1, Class::Punctuation);
         let inside = &self.text[self.at..end];
         if !inside.is_empty() {
             let kind = kind(inside).filter(|_| !inside.contains(' '));
             self.push(end, value(inside, kind.unwrap_or(ValueKind::Text)));
         }
-        self.push(end + 1, Class::Mark);
+        self.push(end + 1, Class::Punctuation);
         true
     }
 
@@ -213,7 +217,7 @@ impl<'a> Lexer<'a> {
             let in_query = |b: &&u8| !self.is_break(**b) || matches!(b, b'=' | b';');
             end += self.bytes[end..].iter().take_while(in_query).count();
         }
-        let atom = first_part(&self.text[self.at..end]);
+        let atom = first_token(&self.text[self.at..end]);
         end = self.at + atom.len();
         match kind(atom) {
             Some(ValueKind::Number) => self.number(atom, end),
@@ -221,7 +225,7 @@ impl<'a> Lexer<'a> {
                 self.push(end, value(atom, kind));
             }
             _ if atom.is_ascii() && !atom.bytes().any(|byte| byte.is_ascii_alphanumeric()) => {
-                self.push(end, Class::Mark);
+                self.push(end, Class::Punctuation);
             }
             _ => self.word(end),
         }
@@ -243,9 +247,9 @@ impl<'a> Lexer<'a> {
             if self.mode == Mode::Dump {
                 end = self.phrase_end(end);
             }
-            self.push(end, Class::Spelled(ValueKind::Text));
+            self.push(end, Class::Literal(ValueKind::Text));
         } else if lexicon::is_constant(word) {
-            self.push(end, Class::Spelled(ValueKind::Text));
+            self.push(end, Class::Literal(ValueKind::Text));
         } else if is_hex(word) && word.len() >= 8 {
             self.push(end, Class::Masked(ValueKind::Id));
         } else {
@@ -278,6 +282,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
+/// The bytes that end a token: blanks, control characters and most punctuation.
 const BREAKS: [bool; 256] = {
     let (mut table, marks) = ([false; 256], b",;=()[]{}<>\"'|`");
     let mut index = 0;
@@ -314,6 +319,6 @@ fn group(bytes: &[u8], start: usize) -> (usize, bool) {
 
 fn value(text: &str, kind: ValueKind) -> Class {
     // The constant parts of a path or of a quoted text still tell shapes apart.
-    let spelled = matches!(kind, ValueKind::Path | ValueKind::Text) || !has_masked(text);
-    if spelled { Class::Spelled(kind) } else { Class::Masked(kind) }
+    let is_literal = matches!(kind, ValueKind::Path | ValueKind::Text) || !has_masked(text);
+    if is_literal { Class::Literal(kind) } else { Class::Masked(kind) }
 }

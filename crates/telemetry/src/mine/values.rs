@@ -1,8 +1,8 @@
 //! The values in a record, each with a name and a kind, and in the bytes of its source.
 
-use super::looks::{self, ValueKind};
 use super::shapes::hash_of;
 use super::token::{self, Class, Mode, Token};
+use super::value_kind::{self, ValueKind};
 use crate::read::stack;
 use crate::record::{Kind, Record};
 
@@ -44,7 +44,8 @@ impl Scanner {
             }
         };
         let message = record.message;
-        let mode = if matches!(record.kind, Kind::Span(_)) { Mode::Name } else { Mode::Message };
+        let mode =
+            if matches!(record.kind, Kind::Span(_)) { Mode::SpanName } else { Mode::Message };
         token::lex(message, mode, tokens);
         for (index, token) in tokens.iter().enumerate() {
             let Some(kind) = token.kind() else { continue };
@@ -79,7 +80,7 @@ fn pairs<'a>(
     for (index, token) in tokens.iter().enumerate() {
         if let Some(kind) = token.kind()
             && let Some((key, _)) = token::key(&tokens[..index], dump)
-            && !looks::has_masked(key)
+            && !value_kind::has_masked(key)
         {
             found(key, kind, token.text(dump));
             any = true;
@@ -89,10 +90,12 @@ fn pairs<'a>(
 }
 
 fn name<'a>(before: &[Token], message: &'a str, kind: ValueKind) -> &'a str {
-    if let Some((key, _)) = token::key(before, message).filter(|(key, _)| !looks::has_masked(key)) {
+    if let Some((key, _)) =
+        token::key(before, message).filter(|(key, _)| !value_kind::has_masked(key))
+    {
         return key;
     }
-    let previous = before.iter().rev().find(|token| token.class != Class::Mark);
+    let previous = before.iter().rev().find(|token| token.class != Class::Punctuation);
     let word = previous.filter(|token| token.class == Class::Word);
     match kind {
         ValueKind::Status | ValueKind::Path | ValueKind::Duration => kind.name(),

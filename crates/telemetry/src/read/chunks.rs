@@ -37,7 +37,7 @@ struct Chunk {
     number: usize,
     place: Place,
     time_above: Option<Nanos>,
-    /// It stands for a line that was too long to keep.
+    /// The chunk is one line that was too long to keep, and has no bytes.
     skipped: bool,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Chunks<'a> {
         Self { source, carry: Vec::new(), end: None, next }
     }
 
-    /// The start of the text. What is refused here leaves no record behind.
+    /// The start of the text. Binary data and bombs are refused here, before any record is read.
     pub fn head(&mut self) -> Result<(String, LineEnds), Cause> {
         let mut bytes = Vec::new();
         self.fill(&mut bytes, HEAD_BYTES);
@@ -197,7 +197,7 @@ fn take(chunks: &Mutex<Chunks<'_>>, buffer: &mut Vec<u8>, lines: &Lines) -> Opti
     chunks.lock().ok()?.next(buffer, lines)
 }
 
-/// A text whose start has been looked at. That may be many chunks long, and may be all of it.
+/// Replays the bytes that were read to detect the format, and then goes on with the source.
 struct Rewound<'a> {
     ahead: Cursor<Vec<u8>>,
     text: Text<'a>,

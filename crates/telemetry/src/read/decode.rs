@@ -10,9 +10,9 @@ use super::Cause;
 
 /// Real logs pack 5 to 50 times, and one line repeated packs 300 times or more.
 pub const MAX_RATIO: u64 = 250;
-/// Up to here any ratio is harmless.
+/// Up to this unpacked size, any ratio is accepted.
 const HARMLESS_BYTES: u64 = 32 << 20;
-/// The packed bytes that unpack to that much at that ratio.
+/// The packed bytes that must be read before the ratio is trusted.
 const RATIO_SAMPLE: u64 = HARMLESS_BYTES / MAX_RATIO;
 /// Text has next to no control characters, and random bytes have one in nine.
 const BYTES_PER_CONTROL: usize = 32;
@@ -68,20 +68,20 @@ pub fn is_verbatim(magic: &[u8]) -> bool {
 }
 
 impl Text<'_> {
-    /// Whether the input is packed, and either swells or has not shown yet that it does not.
+    /// Whether the input is packed, and its ratio is either too high or not yet known.
     pub fn may_be_bomb(&self) -> bool {
         let taken = self.taken.load(Relaxed);
-        self.swells() || (self.given > taken && taken < RATIO_SAMPLE)
+        self.exceeds_ratio() || (self.given > taken && taken < RATIO_SAMPLE)
     }
 
-    fn swells(&self) -> bool {
+    fn exceeds_ratio(&self) -> bool {
         self.given / MAX_RATIO > self.taken.load(Relaxed)
     }
 }
 
 impl Read for Text<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.given > HARMLESS_BYTES && self.swells() {
+        if self.given > HARMLESS_BYTES && self.exceeds_ratio() {
             return Err(io::Error::other(Bomb));
         }
         let read = self.decoded.read(buffer)?;
@@ -139,7 +139,7 @@ impl LineEnds {
         }
     }
 
-    /// Gives every line the end that the readers know, which leaves every offset as it was.
+    /// Turns each bare CR into LF, which keeps every offset.
     pub fn to_feeds(self, bytes: &mut [u8]) {
         if self == Self::Returns {
             bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');

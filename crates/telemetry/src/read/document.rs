@@ -52,4 +52,8 @@ impl<S: Sink, N: Fn() -> S, M: FnMut(S)> Sink for Parts<S, N, M> {
     fn problem(&mut self, place: Place, reason: &str) {
         self.current().problem(place, reason);
     }
+
+    fn cut_off(&mut self) {
+        self.part.cut_off();
+    }
 }

@@ -3,16 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Cursor};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use jiff::Timestamp;
 use tempfile::TempPath;
 
 use super::decode::{self, Source};
-use super::{Cause, ReadError, structured};
+use super::{Assumption, Cause, ReadError, neighbours, structured};
 use crate::time::Calendar;
+
+/// How much of each end of a file shows the times that it covers.
+const END_BYTES: u64 = 16 << 10;
 
 /// Parts of a name that say what a file holds or how, and not who wrote it.
 const GENERIC: &[&str] = &[
@@ -20,19 +24,31 @@ const GENERIC: &[&str] = &[
     "all",
     "app",
     "application",
+    "catalina",
+    "combined",
+    "console",
     "csv",
     "current",
+    "debug",
+    "default",
+    "development",
     "err",
     "error",
+    "errors",
     "gz",
+    "info",
     "json",
     "jsonl",
     "log",
     "logs",
+    "main",
     "ndjson",
     "out",
     "output",
     "previous",
+    "production",
+    "server",
+    "service",
     "stderr",
     "stdout",
     "tmp",
@@ -55,6 +71,9 @@ pub struct Input {
     pub namespace: String,
     /// Its number in pointers, from 0, where that is not its position among the inputs.
     pub(crate) number: Option<u32>,
+    /// What the files read with it supplied for its times.
+    pub assumptions: Vec<Assumption>,
+    calendar: Option<Calendar>,
     origin: Origin,
 }
 
@@ -81,13 +100,16 @@ pub fn inputs(paths: &[PathBuf]) -> (Vec<Input>, Vec<ReadError>) {
             inputs.push(Input::new("-", "stdin", Origin::Stdin));
             continue;
         }
-        for path in files(root, &mut errors) {
+        let files = files(root, &mut errors);
+        let is_one_service = files.iter().all(|path| is_anonymous(path));
+        for path in files {
             // A node's logs are reachable by two paths, one of them a link.
             if seen.insert(fs::canonicalize(&path).unwrap_or_else(|_| path.clone())) {
-                inputs.push(Input::file(path, root));
+                inputs.push(Input::file(path, root, is_one_service));
             }
         }
     }
+    neighbours::complete_times(&mut inputs);
     (inputs, errors)
 }
 
@@ -156,6 +178,23 @@ fn is_generic(name: &str) -> bool {
     GENERIC.iter().any(|word| name.eq_ignore_ascii_case(word))
 }
 
+/// Whether a file's name says nothing of who wrote it: `error.log`, `0.log`.
+fn is_anonymous(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_generic(stem(&name)) || stem(&name).bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The nearest folder that names a service: `nginx` for `nginx/logs/error.log`. The folder that
+/// the operator named is the incident's, unless it holds nothing but anonymous files.
+fn service_folder<'p>(path: &'p Path, root: &Path, is_one_service: bool) -> Option<&'p str> {
+    let root = if path == root { path.parent()? } else { root };
+    let folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+    let names = folders.filter(|folder| is_one_service || *folder != root);
+    let name =
+        names.filter_map(|folder| folder.file_name()?.to_str()).find(|name| !is_generic(name));
+    name.filter(|name| !name.starts_with('.'))
+}
+
 /// The pod and its namespace in `pods/<namespace>_<pod>_<uid>/<container>/0.log`, or in
 /// `containers/<pod>_<namespace>_<container>-<id>.log`.
 fn pod(path: &Path) -> Option<(&str, &str)> {
@@ -174,23 +213,18 @@ fn pod(path: &Path) -> Option<(&str, &str)> {
 impl Input {
     fn new(name: &str, service: &str, origin: Origin) -> Self {
         let (name, service) = (name.to_owned(), service.to_owned());
-        let (instance, namespace, number) = Default::default();
-        Self { name, service, instance, namespace, number, origin }
+        let (instance, namespace, number, assumptions, calendar) = Default::default();
+        Self { name, service, instance, namespace, number, assumptions, calendar, origin }
     }
 
     pub fn memory(name: &str, bytes: Arc<[u8]>) -> Self {
         Self::new(name, name, Origin::Memory(bytes))
     }
 
-    fn file(path: PathBuf, root: &Path) -> Self {
+    fn file(path: PathBuf, root: &Path, is_one_service: bool) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let own = stem(&name);
-        let anonymous = is_generic(own) || own.bytes().all(|byte| byte.is_ascii_digit());
-        // The folder that was named is the incident's, not a service's.
-        let folder = path.parent().filter(|folder| anonymous && *folder != root);
-        let folder = folder.and_then(|folder| folder.file_name()?.to_str());
-        let folder = folder.filter(|folder| !is_generic(folder) && !folder.starts_with('.'));
-        let (writer, namespace) = pod(&path).unwrap_or((folder.unwrap_or(own), ""));
+        let folder = service_folder(&path, root, is_one_service).filter(|_| is_anonymous(&path));
+        let (writer, namespace) = pod(&path).unwrap_or((folder.unwrap_or(stem(&name)), ""));
         let service = structured::workload(writer);
         let instance = if service == writer { "" } else { writer }.to_owned();
         Self {
@@ -253,8 +287,33 @@ impl Input {
         Ok(decode::is_verbatim(&decode::magic(&mut file)?).then_some(file))
     }
 
-    /// A file's own date supplies the year that syslog leaves out.
+    /// The first and last lines of a file, as an input of their own. A packed file has only the first.
+    pub(super) fn ends(&self, calendar: Calendar) -> io::Result<Self> {
+        let size = self.size().ok_or(io::ErrorKind::NotSeekable)?;
+        let mut bytes = Vec::new();
+        // The start of a damaged file is still a sample.
+        let _ =
+            decode::text(self.open()?, &AtomicU64::new(0))?.take(END_BYTES).read_to_end(&mut bytes);
+        if let Some(mut file) = self.plain_file()?.filter(|_| size > END_BYTES) {
+            let mut tail = Vec::new();
+            file.seek(SeekFrom::Start(size - END_BYTES))?;
+            file.take(END_BYTES).read_to_end(&mut tail)?;
+            bytes.truncate(memchr::memrchr(b'\n', &bytes).unwrap_or(bytes.len()));
+            bytes.extend(&tail[memchr::memchr(b'\n', &tail).unwrap_or(tail.len())..]);
+        }
+        Ok(Self { calendar: Some(calendar), ..Self::memory(&self.name, bytes.into()) })
+    }
+
+    pub(super) fn assume(&mut self, calendar: Calendar, assumption: Assumption) {
+        self.calendar = Some(calendar);
+        self.assumptions.push(assumption);
+    }
+
+    /// Unless other files say better, a file's own date supplies the year that syslog leaves out.
     pub(super) fn calendar(&self) -> Calendar {
+        if let Some(calendar) = self.calendar {
+            return calendar;
+        }
         let written = self.path().and_then(|path| fs::metadata(path).ok()?.modified().ok());
         let written = written.and_then(|time| Timestamp::try_from(time).ok());
         // Archives and images often stamp their files with the start of the epoch.
@@ -278,12 +337,13 @@ mod tests {
             ("edge-gateway.access.log", "edge-gateway"),
             ("worker-2.log", "worker"),
             ("nginx/access.log.1", "nginx"),
+            ("kafka/logs/server.log", "kafka"),
             ("logs.jsonl.gz", "logs"),
             (&format!("containers/cart-5d8f7c9b6d-x2k4q_shop_app-{id}.log"), "cart"),
             (&format!("pods/shop_cart-5d8f7c9b6d-x2k4q_{}/app/0.log", &id[..36]), "cart"),
         ] {
             let root = Path::new("incident");
-            assert_eq!(Input::file(root.join(path), root).service, service, "{path}");
+            assert_eq!(Input::file(root.join(path), root, false).service, service, "{path}");
         }
     }
 

@@ -5,12 +5,16 @@
 //! depends on the number of threads.
 
 mod chunks;
+mod dates;
 mod decode;
 mod document;
 mod error;
 mod inputs;
 mod lines;
-mod spaces;
+pub(crate) mod lookalikes;
+mod neighbours;
+mod preamble;
+mod prefix;
 pub mod stack;
 pub mod structured;
 pub mod text;
@@ -21,8 +25,9 @@ use std::sync::atomic::AtomicU64;
 
 pub use error::{Cause, ReadError};
 pub use inputs::{Input, inputs, is_stdin};
+pub use neighbours::Assumption;
 
-use super::record::{Place, Sink};
+use super::record::{Place, Record, Series, Sink};
 use super::time::Calendar;
 use chunks::Chunks;
 use decode::LineEnds;
@@ -53,9 +58,28 @@ impl Dialect {
     /// Reads a record again from the text at its place.
     pub fn reread(&self, raw: &str, place: Place, sink: &mut dyn Sink) {
         match &self.form {
-            Form::Lines(lines) => lines.read(raw, place, None, sink),
+            Form::Lines(lines) => lines.read(raw, place, None, &mut OnlyAt(place.offset, sink)),
             Form::Document(format) => structured::reread(format, raw, place, sink),
         }
+    }
+}
+
+/// Drops the records of other writers that lie between the lines of the record at an offset.
+struct OnlyAt<'s>(u64, &'s mut dyn Sink);
+
+impl Sink for OnlyAt<'_> {
+    fn record(&mut self, record: &Record<'_>) {
+        if record.place.offset == self.0 || record.place.item > 0 {
+            self.1.record(record);
+        }
+    }
+
+    fn series(&mut self, series: Series) {
+        self.1.series(series);
+    }
+
+    fn problem(&mut self, place: Place, reason: &str) {
+        self.1.problem(place, reason);
     }
 }
 
@@ -74,7 +98,11 @@ impl Input {
         let source = self.open().and_then(|source| decode::text(source, progress));
         let mut chunks = Chunks::new(source.map_err(|error| refuse(error.into()))?);
         let (head, line_ends) = chunks.head().map_err(refuse)?;
-        let dialect = Dialect::of(&head, line_ends, self.calendar());
+        let mut dialect = Dialect::of(&head, line_ends, self.calendar());
+        if let Form::Lines(lines) = &mut dialect.form {
+            let unshown = AtomicU64::new(0);
+            lines.find_days(&head, || self.reopen(&head, &unshown));
+        }
         let outcome = match &dialect.form {
             Form::Lines(lines) => chunks.read(lines, new_part, merge),
             Form::Document(format) => document::read(format, chunks.into_reader(), new_part, merge),
@@ -100,6 +128,15 @@ impl Input {
         source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes)).map_err(refuse)?;
         LineEnds::of(&bytes).to_feeds(&mut bytes);
         Ok(decode::repair(&mut bytes).to_owned())
+    }
+
+    /// The input from its start. Of a stream, only the `head` can be had again.
+    fn reopen<'a>(&self, head: &'a str, progress: &'a AtomicU64) -> io::Result<Chunks<'a>> {
+        let source: decode::Source<'a> =
+            if self.size().is_some() { self.open()? } else { Box::new(head.as_bytes()) };
+        let mut chunks = Chunks::new(decode::text(source, progress)?);
+        chunks.head().map_err(io::Error::other)?;
+        Ok(chunks)
     }
 
     /// The text that now stands at each place, or nothing where the input ends before it. The

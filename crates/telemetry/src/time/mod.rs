@@ -1,8 +1,9 @@
 //! Timestamps as programs spell them.
 //!
 //! Every line of a log passes through here, and nobody names its format, so one forgiving grammar
-//! reads them all instead of trying a list of patterns. A time without a zone is UTC: the zone of
-//! the machine that reads a file says nothing about the machine that wrote it.
+//! reads them all instead of trying a list of patterns. A time without a zone is UTC, unless the
+//! [`Calendar`] says otherwise: the zone of the machine that reads a file says nothing about the
+//! machine that wrote it.
 
 mod spelling;
 
@@ -11,23 +12,32 @@ use jiff::civil::Date;
 
 use cairn_core::time::Nanos;
 
+pub use spelling::{Zone, ZoneName};
+
 const SECOND: i64 = 1_000_000_000;
 const DAY_SECONDS: i64 = 86_400;
+pub(crate) const DAY: i64 = DAY_SECONDS * SECOND;
+/// The day, long before any log, on which a time of day waits for its date.
+const UNDATED_MIDNIGHT: i64 = midnight(1900, 1, 1);
 
 /// What a reader reports where nothing settles the order of day and month.
 pub const READ_MONTH_FIRST: &str = "dates such as 01/02/2024 were read month first; \
                                     if the day comes first, write them as 2024-02-01";
 
-/// What a timestamp leaves unsaid.
+/// Supplies what a timestamp leaves out: the year, the date, the zone, the order of day and month.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Calendar {
     /// When the text was last written.
     pub written: Nanos,
-    /// That day. It supplies a missing year or date.
+    /// The start of that day, in seconds.
     midnight: i64,
     year: i64,
     /// Whether `01/02/2024` is in February.
     pub day_first: bool,
+    /// Seconds east of UTC, for a time without a zone. It also picks among the meanings of `CST`.
+    pub zone: i32,
+    /// A time of day alone stays [undated](is_undated), for a reader that dates it by its position.
+    pub defers_dates: bool,
 }
 
 /// A timestamp at the start of some text.
@@ -37,6 +47,8 @@ pub struct Stamp {
     /// Its length in bytes.
     pub len: usize,
     pub style: Style,
+    pub zone: Zone,
+    pub has_year: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +72,7 @@ impl Calendar {
             written: time.into(),
             midnight: second - second.rem_euclid(DAY_SECONDS),
             year,
-            day_first: false,
+            ..Self::ANY
         }
     }
 
@@ -74,6 +86,8 @@ impl Calendar {
         midnight: midnight(2099, 12, 31),
         year: 2099,
         day_first: false,
+        zone: 0,
+        defers_dates: false,
     };
 
     /// The timestamp with which `text` starts.
@@ -89,8 +103,11 @@ impl Calendar {
 
     /// A value that is a timestamp and nothing else: any usual spelling, a date, or an epoch number.
     pub fn parse(&self, text: &str) -> Option<Nanos> {
-        let text = text.trim();
-        let is_whole = |stamp: &Stamp| stamp.len == text.len() && stamp.style != Style::Clock;
+        // Some exports encode a number as a JSON string twice.
+        let text = text.trim().trim_matches(['"', '\'']);
+        let is_whole = |stamp: &Stamp| {
+            stamp.len == text.len() && (stamp.style != Style::Clock || self.defers_dates)
+        };
         let whole = self.stamp(text.as_bytes()).filter(is_whole).map(|stamp| stamp.time);
         whole
             .or_else(|| from_epoch(text.parse().ok()?))
@@ -102,6 +119,11 @@ impl Calendar {
                     .map(Nanos)
             })
     }
+}
+
+/// Whether this is a time of day that a calendar which defers dates has read.
+pub(crate) fn is_undated(time: Nanos) -> bool {
+    time.0.abs_diff(UNDATED_MIDNIGHT * SECOND) < 2 * DAY.unsigned_abs()
 }
 
 /// A time that somebody gives now. A reader asks the [`Calendar`] of its file instead.

@@ -6,10 +6,12 @@ use std::ops::Range;
 
 use super::ids::{span_id, trace_id};
 use super::json::{Node, Tape};
+use super::level;
 use super::names::{self, Folded, Meaning, Rank};
 use super::origin::{Best, Origin};
 use super::out::Out;
 use super::span::{self, Draft};
+use crate::read::text::within;
 use crate::record::{Field, Kind, Level, Record, SpanId, TraceId, add_field};
 use crate::time::Calendar;
 use cairn_core::time::Nanos;
@@ -17,6 +19,10 @@ use cairn_core::time::Nanos;
 /// Past these a nested object stays one field, so that no record costs more than its length.
 const FLATTENED_FIELDS: usize = 256;
 const MAX_KEY_BYTES: usize = 200;
+/// Scales of numbers overlap, so a level in words is believed before a number.
+const NUMERIC_LEVEL: Rank = 3;
+/// September 2001. A smaller number in a field of unknown meaning is a duration or a count.
+const EARLIEST_GUESSED_TIME: Nanos = Nanos(1_000_000_000_000_000_000);
 
 /// The fields of one record, sorted by what they mean.
 #[derive(Debug, Clone)]
@@ -25,8 +31,10 @@ pub struct Entry<'a> {
     calendar: Calendar,
     origin: Origin<'a>,
     time: Best<Nanos>,
+    /// Added to the time, for formats that give whole seconds and their fraction apart.
+    nanosecond: i64,
     level: Best<Level>,
-    /// With its name, in case a better one makes a plain field of it.
+    /// Kept with its key, since it becomes a plain field if a better-ranked one follows.
     message: Best<Field<'a>>,
     stack: Best<Field<'a>>,
     trace: Best<TraceId>,
@@ -37,7 +45,19 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     pub fn new(calendar: Calendar) -> Self {
         let (kind, origin, time, level, message, stack, trace, span, fields) = Default::default();
-        Self { kind, calendar, origin, time, level, message, stack, trace, span, fields }
+        Self {
+            kind,
+            calendar,
+            origin,
+            time,
+            nanosecond: 0,
+            level,
+            message,
+            stack,
+            trace,
+            span,
+            fields,
+        }
     }
 
     pub fn coming_from(self, origin: Origin<'a>) -> Self {
@@ -71,6 +91,10 @@ impl<'a> Entry<'a> {
         if prefix.is_empty() && object.has("pid") && object.get("level").number::<u8>().is_some() {
             self.origin.offer(Meaning::Program, 0, object.get("name").text());
         }
+        // Serilog's compact format leaves out the level of information.
+        if prefix.is_empty() && !self.has_level() && object.has("@t") {
+            self.level.offer(Rank::MAX, Level::Info);
+        }
     }
 
     pub fn add(&mut self, key: Cow<'a, str>, value: Cow<'a, str>) {
@@ -84,13 +108,24 @@ impl<'a> Entry<'a> {
             Meaning::Line => self.message.offer(rank.saturating_add(1), (key, value)),
             Meaning::Stack => self.stack.offer(rank, (key, value)),
             Meaning::Time => keep(&mut self.time, rank, self.calendar.parse(&value), (key, value)),
-            Meaning::Level => keep(&mut self.level, rank, level(&value), (key, value)),
+            Meaning::Nanosecond => match value.parse() {
+                Ok(fraction @ 0..1_000_000_000) => {
+                    self.nanosecond = fraction;
+                    None
+                }
+                _ => keep(&mut self.time, rank, self.calendar.parse(&value), (key, value)),
+            },
+            Meaning::Level => {
+                let is_number = value.starts_with(|c: char| c.is_ascii_digit());
+                let rank = rank.saturating_add(if is_number { NUMERIC_LEVEL } else { 0 });
+                keep(&mut self.level, rank, level::of(&key, &value), (key, value))
+            }
             Meaning::Trace => trace_id(&value).and_then(|id| self.trace.offer(rank, id)).and(None),
             Meaning::Span => span_id(&value).and_then(|id| self.span.offer(rank, id)).and(None),
             Meaning::Status => {
                 let failed = span::is_server_error(&value).then_some(Level::Error);
                 if let Some(level) = failed.or_else(|| Level::from_word(&value)) {
-                    self.level.offer(rank, level);
+                    self.level.offer(rank.saturating_add(NUMERIC_LEVEL), level);
                 }
                 Some((key, value))
             }
@@ -122,7 +157,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// For labels, which may have these names and still are neither.
+    /// For a stream's labels: one named `time` or `message` is not its records' time or message.
     pub fn forget_time_and_message(&mut self) {
         self.time.take();
         self.message.take();
@@ -134,6 +169,48 @@ impl<'a> Entry<'a> {
 
     pub fn has_message(&self) -> bool {
         self.message.get().is_some()
+    }
+
+    pub fn has_level(&self) -> bool {
+        self.level.get().is_some()
+    }
+
+    /// Where no known name gave the time or the level, takes a field whose name and value suggest it.
+    fn guess_missing(&mut self) {
+        if !self.has_time() {
+            let time = |(key, value): &Field<'_>| {
+                let time = names::suggests_time(key).then(|| self.calendar.parse(value))?;
+                time.filter(|&time| time >= EARLIEST_GUESSED_TIME)
+            };
+            let found = self.fields.iter().enumerate().find_map(|(at, f)| Some((at, time(f)?)));
+            if let Some((at, time)) = found {
+                self.time.offer(Rank::MAX, time);
+                self.fields.remove(at);
+            }
+        }
+        if !self.has_level() {
+            // Alerts and risks are `critical` too, so that word counts only under a known name.
+            let level = self.fields.iter().find_map(|(key, value)| {
+                let level = Level::from_word(value).filter(|_| names::suggests_level(key))?;
+                (level < Level::Fatal || value.eq_ignore_ascii_case("fatal")).then_some(level)
+            });
+            self.level_is(level);
+        }
+    }
+
+    /// Gives `take` this entry as the content of a line of text, in which `prefix` stood before it.
+    pub fn inside(mut self, line: &Record<'_>, prefix: &'a str, take: impl FnOnce(&Record<'_>)) {
+        self.guess_missing();
+        let (_, text) = self.message.take().unwrap_or_default();
+        self.fields
+            .extend(line.fields.iter().map(|(k, v)| (k.to_string().into(), v.to_string().into())));
+        self.fields.extend((!prefix.is_empty()).then(|| ("context".into(), prefix.into())));
+        let (message, rest) = text.split_once('\n').unwrap_or((&text, line.detail));
+        let mut inner = self.record(message);
+        if inner.detail.is_empty() {
+            inner.detail = rest;
+        }
+        take(&within(line, &inner));
     }
 
     pub fn emit(mut self, range: Range<usize>, out: &mut Out<'_>) {
@@ -149,6 +226,9 @@ impl<'a> Entry<'a> {
             Cow::Borrowed(&*text)
         };
         let is_line = key == "MESSAGE" || matches!(names::meaning(&key), Some((Meaning::Line, _)));
+        if !is_line {
+            self.guess_missing();
+        }
         let may_have_header = self.level.get().is_none()
             || text.starts_with(|c: char| c.is_ascii_digit() || c == '[' || c == '<');
         let record = self.record(&text);
@@ -167,6 +247,7 @@ impl<'a> Entry<'a> {
     /// program knows the rest.
     fn emit_around(&self, mut inner: Entry<'_>, range: Range<usize>, out: &mut Out<'_>) {
         let mut entry = Entry { kind: self.kind, ..Entry::new(self.calendar) };
+        entry.nanosecond = if self.has_time() { self.nanosecond } else { inner.nanosecond };
         entry.time = self.time.clone().or(inner.time);
         entry.origin = self.origin.clone().or(inner.origin);
         entry.level = inner.level.or(self.level.clone());
@@ -175,7 +256,7 @@ impl<'a> Entry<'a> {
         entry.stack = inner.stack.or(self.stack.clone());
         entry.message = inner.message;
         if !entry.has_message() {
-            entry.message.offer(0, ("message".into(), spelled_out(&mut inner.fields).into()));
+            entry.message.offer(0, ("message".into(), to_logfmt(&mut inner.fields).into()));
         }
         entry.fields = [inner.fields, self.fields.clone()].concat();
         entry.emit(range, out);
@@ -186,7 +267,8 @@ impl<'a> Entry<'a> {
         if let Some(draft) = self.as_span() {
             return draft.emit(&self.origin, range, out);
         }
-        let message = spelled_out(&mut self.fields);
+        self.guess_missing();
+        let message = to_logfmt(&mut self.fields);
         out.record(range, self.record(&message));
     }
 
@@ -224,7 +306,10 @@ impl<'a> Entry<'a> {
     fn record<'r>(&'r self, message: &'r str) -> Record<'r> {
         Record {
             kind: self.kind,
-            time: self.time.get().copied(),
+            time: self.time.get().map(|&Nanos(time)| match time % 1_000_000_000 {
+                0 => Nanos(time.saturating_add(self.nanosecond)),
+                _ => Nanos(time),
+            }),
             level: self.level.get().copied().unwrap_or_default(),
             service: self.origin.service(),
             namespace: self.origin.namespace(),
@@ -245,7 +330,7 @@ fn keep<T, F>(best: &mut Best<T>, rank: Rank, value: Option<T>, field: F) -> Opt
 }
 
 /// Takes the fields and writes them as logfmt. They are sorted because Go shuffles a map's keys.
-fn spelled_out(fields: &mut Vec<Field<'_>>) -> String {
+fn to_logfmt(fields: &mut Vec<Field<'_>>) -> String {
     fields.sort_by(|a, b| a.0.cmp(&b.0));
     let mut line = String::new();
     for (key, value) in fields.drain(..) {
@@ -254,18 +339,4 @@ fn spelled_out(fields: &mut Vec<Field<'_>>) -> String {
         let _ = write!(line, "{space}{key}={quote}{}{quote}", value.replace('\n', " "));
     }
     line
-}
-
-/// A level by name, or by its number in syslog (0 to 7) or in pino and bunyan (10 to 60).
-fn level(text: &str) -> Option<Level> {
-    match text.strip_suffix(".0").unwrap_or(text).parse::<u8>() {
-        Ok(severity @ 0..=7) => Some(Level::from_syslog(severity)),
-        Ok(60) => Some(Level::Fatal),
-        Ok(50) => Some(Level::Error),
-        Ok(40) => Some(Level::Warn),
-        Ok(30) => Some(Level::Info),
-        Ok(10 | 20) => Some(Level::Debug),
-        Ok(_) => None,
-        Err(_) => Level::from_value(&cairn_core::text::sanitize(text)),
-    }
 }

@@ -17,7 +17,7 @@ const CLUSTER: &str = "kubernetes";
 const IMPLIED_BY_READY: [&str; 3] = ["ContainersReady", "Initialized", "PodReadyToStartContainers"];
 
 /// Something that happened, and the part of an object that says so.
-struct Happening<'a> {
+struct Event<'a> {
     node: Node<'a>,
     time: Node<'a>,
     level: Level,
@@ -25,7 +25,7 @@ struct Happening<'a> {
     fields: Vec<Field<'a>>,
 }
 
-impl<'a> Happening<'a> {
+impl<'a> Event<'a> {
     fn new(node: Node<'a>, time: Node<'a>, level: Level, parts: &[&str]) -> Self {
         let parts: Vec<_> = parts.iter().map(|p| p.trim()).filter(|p| !p.is_empty()).collect();
         Self { node, time, level, message: parts.join(": "), fields: Vec::new() }
@@ -54,28 +54,37 @@ impl<'a> Happening<'a> {
     }
 }
 
+/// An event that repeats is dated at its last occurrence, and its field `since` has the first.
 pub fn event(node: Node<'_>, out: &mut Out<'_>) {
     let about = node.get("involvedObject").or(node.get("regarding"));
-    let time = (node.at(&["series", "lastObservedTime"]))
-        .or(node.get("lastTimestamp"))
-        .or(node.get("deprecatedLastTimestamp"))
-        .or(node.get("eventTime"))
-        .or(node.get("firstTimestamp"))
-        .or(node.at(&["metadata", "creationTimestamp"]));
+    // Each API version and each kind of reporter fills in other fields, and leaves the rest stale.
+    let times = [
+        node.at(&["series", "lastObservedTime"]),
+        node.get("lastTimestamp"),
+        node.get("deprecatedLastTimestamp"),
+        node.get("eventTime"),
+        node.get("firstTimestamp"),
+        node.get("deprecatedFirstTimestamp"),
+    ];
+    let instant = |time: &Node<'_>| out.calendar.parse(&time.text());
+    let times = times.into_iter().filter(|time| instant(time).is_some_and(|time| time.0 > 0));
+    let first = times.clone().min_by_key(instant).unwrap_or_default();
+    let time = times.max_by_key(instant).unwrap_or(node.at(&["metadata", "creationTimestamp"]));
     let level = if node.get("type").text() == "Warning" { Level::Warn } else { Level::Info };
     let (reason, message) = (node.get("reason").text(), node.get("message").or(node.get("note")));
-    let mut happening = Happening::new(node, time, level, &[&reason, &message.text()])
+    let mut event = Event::new(node, time, level, &[&reason, &message.text()])
         .with("reason", node.get("reason"));
-    let count = node.get("count").or(node.at(&["series", "count"]));
+    let counts = [node.get("count"), node.get("deprecatedCount"), node.at(&["series", "count"])];
+    let count = counts.into_iter().max_by_key(|count| count.number::<u64>()).unwrap_or_default();
     if count.number::<u64>() > Some(1) {
-        happening = happening.with("count", count).with("since", node.get("firstTimestamp"));
+        event = event.with("count", count).with("since", first);
     }
     let (kind, name) = (about.get("kind").text(), about.get("name").text());
     let instance = if matches!(&*kind, "Pod" | "Node") { &name } else { "" };
     // The events of a node are kept in `default`, but the node is in no namespace.
     let namespace = about.get("namespace").or(node.at(&["metadata", "namespace"])).text();
     let namespace = if kind == "Node" { "" } else { &namespace };
-    happening.emit(service(&kind, &name), namespace, instance, out);
+    event.emit(service(&kind, &name), namespace, instance, out);
 }
 
 fn service<'a>(kind: &str, name: &'a str) -> &'a str {
@@ -92,31 +101,31 @@ pub fn object(node: Node<'_>, out: &mut Out<'_>) {
     let (status, name) = (node.get("status"), node.at(&["metadata", "name"]).text());
     let kind = kind(node);
     let created = node.at(&["metadata", "creationTimestamp"]);
-    let mut happenings: Vec<_> = status.get("conditions").items().filter_map(condition).collect();
-    happenings.extend(rollout(node).filter(|_| kind == "ReplicaSet"));
-    let last_change = happenings.iter().map(|h| h.time).max_by_key(|time| time.text());
+    let mut events: Vec<_> = status.get("conditions").items().filter_map(condition).collect();
+    events.extend(rollout(node).filter(|_| kind == "ReplicaSet"));
+    let last_change = events.iter().map(|h| h.time).max_by_key(|time| time.text());
     let last_change = last_change.unwrap_or(created);
-    happenings.extend(failure(status, last_change));
+    events.extend(failure(status, last_change));
     let containers = ["initContainerStatuses", "containerStatuses"].map(|key| status.get(key));
     for state in containers.into_iter().flat_map(Node::items) {
         let last = termination(state.at(&["lastState", "terminated"]));
-        happenings.extend(last.map(|last| last.with("container", state.get("name"))));
-        happenings.extend(container(state, last_change));
+        events.extend(last.map(|last| last.with("container", state.get("name"))));
+        events.extend(container(state, last_change));
     }
     let instance = if matches!(&*kind, "Pod" | "Node") { &name } else { "" };
     let namespace = node.at(&["metadata", "namespace"]).text();
-    for happening in happenings {
-        happening.emit(service(&kind, &name), &namespace, instance, out);
+    for event in events {
+        event.emit(service(&kind, &name), &namespace, instance, out);
     }
 }
 
 /// Reads again the part of an object that `object` made a record of.
 pub fn part(node: Node<'_>, out: &mut Out<'_>) -> bool {
     let unknown = Node::default();
-    let happening = (termination(node).or_else(|| container(node, unknown)))
+    let event = (termination(node).or_else(|| container(node, unknown)))
         .or_else(|| condition(node))
         .or_else(|| failure(node, unknown));
-    happening.map(|happening| happening.emit("", "", "", out)).is_some()
+    event.map(|event| event.emit("", "", "", out)).is_some()
 }
 
 /// The API leaves the kind out of the items of a list.
@@ -132,7 +141,7 @@ fn kind(node: Node<'_>) -> Cow<'_, str> {
     }
 }
 
-fn condition(node: Node<'_>) -> Option<Happening<'_>> {
+fn condition(node: Node<'_>) -> Option<Event<'_>> {
     let (name, holds) = (node.get("type").text(), node.get("status").text() == "True");
     let time = node.get("lastUpdateTime").or(node.get("lastTransitionTime"));
     let is_bad = ["Pressure", "Failure", "Failed", "Unavailable", "DisruptionTarget"]
@@ -144,39 +153,38 @@ fn condition(node: Node<'_>) -> Option<Happening<'_>> {
     let is_fine = holds != is_bad || reason == "PodCompleted";
     let level = if is_fine { Level::Info } else { Level::Warn };
     let state = if holds { name } else { format!("Not{name}").into() };
-    (time.exists() && !routine)
-        .then(|| Happening::new(node, time, level, &[&state, &reason, &message]))
+    (time.exists() && !routine).then(|| Event::new(node, time, level, &[&state, &reason, &message]))
 }
 
 /// A pod that was evicted or rejected.
-fn failure<'a>(status: Node<'a>, time: Node<'a>) -> Option<Happening<'a>> {
+fn failure<'a>(status: Node<'a>, time: Node<'a>) -> Option<Event<'a>> {
     let parts = [&*status.get("reason").text(), &*status.get("message").text()];
     (status.has("phase") && status.has("reason"))
-        .then(|| Happening::new(status, time, Level::Error, &parts))
+        .then(|| Event::new(status, time, Level::Error, &parts))
 }
 
-fn rollout(set: Node<'_>) -> Option<Happening<'_>> {
+fn rollout(set: Node<'_>) -> Option<Event<'_>> {
     let metadata = set.get("metadata");
     let revision = metadata.at(&["annotations", "deployment.kubernetes.io/revision"]);
     let containers = set.at(&["spec", "template", "spec", "containers"]).items();
     let images: Vec<_> = containers.map(|container| container.get("image").text()).collect();
     let what = format!("new ReplicaSet {} runs {}", metadata.get("name").text(), images.join(", "));
     let time = metadata.get("creationTimestamp");
-    let happening = Happening::new(set, time, Level::Info, &["Rollout", &what]);
-    time.exists().then(|| happening.with("revision", revision))
+    let event = Event::new(set, time, Level::Info, &["Rollout", &what]);
+    time.exists().then(|| event.with("revision", revision))
 }
 
-fn termination(node: Node<'_>) -> Option<Happening<'_>> {
+fn termination(node: Node<'_>) -> Option<Event<'_>> {
     let code = node.get("exitCode").number::<i64>()?;
     let level = if code == 0 { Level::Info } else { Level::Error };
     let what = format!("container exited with code {code}");
     let parts = [&*node.get("reason").text(), &what, &*node.get("message").text()];
-    let happening = Happening::new(node, node.get("finishedAt"), level, &parts);
-    Some(happening.with("reason", node.get("reason")))
+    let event = Event::new(node, node.get("finishedAt"), level, &parts);
+    Some(event.with("reason", node.get("reason")))
 }
 
 /// What a container does now. Waiting has no time of its own, and takes the last that is known.
-fn container<'a>(node: Node<'a>, last_change: Node<'a>) -> Option<Happening<'a>> {
+fn container<'a>(node: Node<'a>, last_change: Node<'a>) -> Option<Event<'a>> {
     let (state, name) = (node.get("state"), node.get("name").text());
     let restarts = node.get("restartCount").number::<u64>()?;
     let what = match restarts {
@@ -184,18 +192,18 @@ fn container<'a>(node: Node<'a>, last_change: Node<'a>) -> Option<Happening<'a>>
         _ => format!("container {name}, restart count {restarts}"),
     };
     let waiting = state.get("waiting");
-    let happening = if waiting.exists() {
+    let event = if waiting.exists() {
         let reason = waiting.get("reason").text();
         let routine = matches!(&*reason, "ContainerCreating" | "PodInitializing");
         let level = if routine { Level::Info } else { Level::Error };
         let time = node.at(&["lastState", "terminated", "finishedAt"]).or(last_change);
-        Happening::new(node, time, level, &[&reason, &what, &waiting.get("message").text()])
+        Event::new(node, time, level, &[&reason, &what, &waiting.get("message").text()])
     } else if state.has("running") {
         let (verb, level) =
             if restarts == 0 { ("Started", Level::Info) } else { ("Restarted", Level::Warn) };
-        Happening::new(node, state.at(&["running", "startedAt"]), level, &[verb, &what])
+        Event::new(node, state.at(&["running", "startedAt"]), level, &[verb, &what])
     } else {
         termination(state.get("terminated"))?.with("container", node.get("name"))
     };
-    Some(happening.with("image", node.get("image")))
+    Some(event.with("image", node.get("image")))
 }

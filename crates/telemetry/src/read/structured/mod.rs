@@ -5,6 +5,7 @@
 
 pub mod calls;
 mod cells;
+mod console;
 mod datadog;
 mod entry;
 mod exposition;
@@ -13,12 +14,14 @@ mod jaeger;
 mod json;
 mod kubernetes;
 mod legend;
+pub(super) mod level;
 mod lines;
 mod loki;
 mod names;
 mod origin;
 mod otlp;
 mod out;
+mod printed;
 mod samples;
 mod series;
 mod shape;
@@ -31,6 +34,7 @@ mod zipkin;
 
 use std::io::{self, Read};
 
+use entry::Entry;
 use json::{Fault, Tape};
 pub use legend::measure_words;
 pub use origin::workload;
@@ -41,7 +45,8 @@ pub use stream::is_fence;
 use table::Table;
 
 use super::decode::Blocks;
-use crate::record::{Place, Sink};
+use super::preamble;
+use crate::record::{Level, Place, Record, Sink};
 use crate::time::Calendar;
 
 /// A format that is read from the start of its file to the end.
@@ -55,10 +60,8 @@ pub enum Format {
 /// The format of the file that starts with `head`. It is none for a file of lines that each stand
 /// alone, whether they are text or JSON log entries.
 pub fn sniff(head: &str, calendar: Calendar) -> Option<Format> {
-    let lines = head.trim_start_matches('\u{feff}').split_inclusive('\n');
-    let above: usize = lines.take_while(|line| stream::is_decoration(line)).map(str::len).sum();
-    let start = head.trim_start_matches('\u{feff}')[above..].trim_start();
-    if start.starts_with(['{', '[']) && is_document(start) {
+    let start = preamble::json_start(head).map_or("", |at| &head[at..]);
+    if !start.is_empty() && is_document(start) {
         Some(Format::Json(calendar))
     } else if start.starts_with('{') {
         None
@@ -80,7 +83,9 @@ fn is_document(text: &str) -> bool {
             node.item(0).is_object() || node.item(0).item(0).is_object() || text.trim_end() == "[]"
         }
         Ok(()) => node.range().end > first_line.len() || !shape::is_log_entry(node),
-        Err(Fault::Malformed) => first_line == "{" || !shape::is_log_entry(node),
+        // Node prints objects like this too, but without quotes around their keys.
+        Err(Fault::Malformed) if first_line == "{" => node.members().next().is_some(),
+        Err(Fault::Malformed) => !shape::is_log_entry(node),
         Err(Fault::Cut | Fault::TooLarge) => true,
     }
 }
@@ -106,6 +111,31 @@ pub fn reread(format: &Format, raw: &str, place: Place, sink: &mut dyn Sink) {
     match Tape::default().parse(raw) {
         (node, Ok(())) if node.range().end == raw.len() => shape::reread(node, &mut out),
         _ => out.text(0..raw.len()),
+    }
+}
+
+/// Gives `take` the structured entry that a record of text holds: an exporter's block, or JSON
+/// behind a time or a prefix that no reader knows. Without one, it gets the record itself.
+#[inline]
+pub fn embedded(line: &Record<'_>, calendar: &Calendar, take: impl FnOnce(&Record<'_>)) {
+    if printed::is_block(line) {
+        return printed::read(line, *calendar, take);
+    }
+    let start = line.message.ends_with('}').then(|| line.message.find("{\"")).flatten();
+    // After a level and some words, JSON is a payload that the program logged.
+    let Some(start) = start.filter(|&start| start == 0 || line.level == Level::Unknown) else {
+        return take(line);
+    };
+    let (prefix, json) = line.message.split_at(start);
+    let mut tape = Tape::default();
+    let entry = tape.object(json).map(|object| Entry::of(object, *calendar));
+    let is_log_entry = |entry: &Entry<'_>| match start {
+        0 => entry.has_level() || line.level == Level::Unknown,
+        _ => entry.has_level() && entry.has_time(),
+    };
+    match entry.filter(|entry| entry.has_message() && is_log_entry(entry)) {
+        Some(entry) => entry.inside(line, prefix.trim_ascii(), take),
+        None => take(line),
     }
 }
 

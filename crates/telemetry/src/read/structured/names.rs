@@ -21,6 +21,8 @@ pub enum Meaning {
     Program,
     Host,
     Time,
+    /// The fraction of a time that is given in whole seconds.
+    Nanosecond,
     Level,
     /// A level in Datadog's logs, an HTTP status in most others.
     Status,
@@ -32,21 +34,26 @@ pub enum Meaning {
 pub type Rank = u8;
 
 /// Objects in which shippers and loggers put the fields of the program.
-const WRAPPERS: [&str; 12] = [
+const WRAPPERS: [&str; 17] = [
     "attributes.",
+    "body.flattened.",
+    "body.structured.",
+    "body.",
     "content.",
     "data.",
     "fields.",
     "json.",
     "jsonPayload.",
     "labels.",
+    "log.",
     "log_processed.",
+    "message.",
     "Properties.",
     "record.",
     "resource.",
     "Resource.",
 ];
-/// Puts a field in a wrapper behind every field outside it.
+/// Added to the rank of a field in a wrapper, so that any field outside is believed first.
 const WRAPPED: Rank = 10;
 
 pub fn meaning(mut key: &str) -> Option<(Meaning, Rank)> {
@@ -67,6 +74,20 @@ pub fn meaning(mut key: &str) -> Option<(Meaning, Rank)> {
 pub fn is_origin(key: &str) -> bool {
     use Meaning::*;
     matches!(meaning(key), Some((Service | Namespace | Pod | Container | Program | Host, _)))
+}
+
+/// Whether an unknown name could be that of a record's time: `logged_at`, `meta.eventTs`.
+pub fn suggests_time(key: &str) -> bool {
+    const ENDINGS: [&str; 9] =
+        ["time", "stamp", "date", "ts", "at", "created", "when", "millis", "nanos"];
+    let key = key.to_ascii_lowercase();
+    (key.contains("time") || ENDINGS.iter().any(|end| key.ends_with(end))) && !key.contains("expir")
+}
+
+/// Whether an unknown name could be that of a record's level: `meta.level`, `logType`.
+pub fn suggests_level(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["level", "lvl", "sever", "prio"].iter().any(|part| key.contains(part)) || key.ends_with("type")
 }
 
 /// A name in lower case and without separators. One that is too long to be known is empty.
@@ -108,12 +129,18 @@ fn known(name: &[u8]) -> Option<(Meaning, Rank)> {
         | b"starttimeunixnano"
         | b"startutc"
         | b"instantepochsecond"
+        | b"timestampseconds"
+        | b"timeseconds"
+        | b"tdatenumberlong"
         | b"date" => (Time, 3),
+        b"instantnanoofsecond" | b"timestampnanos" | b"timenanos" => (Nanosecond, 0),
         b"observedtimestamp" | b"observedtimeunixnano" | b"receivetimestamp" => (Time, 4),
 
         b"level" | b"loglevel" | b"levelname" | b"severity" | b"severitytext" | b"@l" => (Level, 0),
         b"lvl" | b"@level" | b"l" | b"errorseverity" | b"sev" => (Level, 1),
-        b"priority" | b"detectedlevel" | b"syslogseverity" => (Level, 2),
+        b"levelno" | b"levelvalue" | b"severitynumber" | b"severitylevel" => (Level, 1),
+        b"priority" | b"detectedlevel" | b"syslogseverity" | b"syslogseveritycode" => (Level, 2),
+        b"pri" | b"syslogpri" | b"s" => (Level, 2),
         b"status" | b"statuscode" | b"httpstatus" | b"httpstatuscode" | b"responsecode" => {
             (Status, 3)
         }
@@ -128,7 +155,7 @@ fn known(name: &[u8]) -> Option<(Meaning, Rank)> {
 
         b"stacktrace" | b"stack" | b"errorstacktrace" | b"exceptionstacktrace" => (Stack, 0),
         b"errstack" | b"errorstack" | b"traceback" | b"excinfo" | b"@x" => (Stack, 0),
-        b"exception" | b"errorverbose" | b"backtrace" | b"throwable" => (Stack, 1),
+        b"exception" | b"errorverbose" | b"backtrace" | b"throwable" | b"fullmessage" => (Stack, 1),
 
         b"traceid" | b"@tr" | b"oteltraceid" | b"logginggoogleapiscomtrace" => (Trace, 0),
         b"ddtraceid" | b"xb3traceid" | b"mdctraceid" | b"trace" => (Trace, 1),

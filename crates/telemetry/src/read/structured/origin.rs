@@ -1,7 +1,7 @@
 //! Which service and instance a record comes from.
 //!
 //! Logs, spans and metrics only join if they arrive at one name for a service, so every format
-//! asks here.
+//! gets the name from here.
 
 use std::borrow::Cow;
 

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use super::entry::Entry;
 use super::ids::{span_id, trace_id};
 use super::json::Node;
+use super::level;
 use super::origin::Origin;
 use super::out::Out;
 use super::series::labelled;
 use super::span::{self, Draft};
-use crate::record::{Declared, Field, Level, ServiceName, Subject};
+use crate::record::{Declared, Field, ServiceName, Subject};
 use cairn_core::time::Nanos;
 
 /// Reads what one resource sent: its spans, log records or metrics.
@@ -96,7 +97,9 @@ pub fn log<'a>(node: Node<'a>, origin: Origin<'a>, out: &mut Out<'_>) {
         match &*key {
             "timeUnixNano" | "time_unix_nano" => entry.time_is(0, nanos(member)),
             "observedTimeUnixNano" | "observed_time_unix_nano" => entry.time_is(1, nanos(member)),
-            "severityNumber" | "severity_number" => entry.level_is(severity(&member.text())),
+            "severityNumber" | "severity_number" => {
+                entry.level_is(level::of("severity_number", &member.text()))
+            }
             "severityText" | "severity_text" => entry.add("lvl".into(), member.text()),
             "traceId" | "trace_id" | "spanId" | "span_id" => entry.add(key, member.text()),
             "eventName" => entry.add("event".into(), member.text()),
@@ -111,18 +114,6 @@ pub fn log<'a>(node: Node<'a>, origin: Origin<'a>, out: &mut Out<'_>) {
         }
     }
     entry.emit(node.range(), out);
-}
-
-fn severity(number: &str) -> Option<Level> {
-    match number.parse::<u8>() {
-        Ok(1..=8) => Some(Level::Debug),
-        Ok(9..=12) => Some(Level::Info),
-        Ok(13..=16) => Some(Level::Warn),
-        Ok(17..=20) => Some(Level::Error),
-        Ok(21..=24) => Some(Level::Fatal),
-        Ok(_) => None,
-        Err(_) => Level::from_word(number.trim_start_matches("SEVERITY_NUMBER_")),
-    }
 }
 
 /// A gauge or a sum is one series; a histogram or a summary is its `_count` and its `_sum`.

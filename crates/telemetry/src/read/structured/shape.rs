@@ -7,12 +7,12 @@ use super::entry::Entry;
 use super::json::Node;
 use super::origin::Origin;
 use super::out::Out;
-use super::{datadog, jaeger, kubernetes, loki, otlp, series, zipkin};
+use super::{console, datadog, jaeger, kubernetes, loki, otlp, series, zipkin};
 use crate::record::Record;
 use crate::time::Calendar;
 
-/// The key that tells a shape stands among the first. Each may cost a search of all the members.
-const TELLING_MEMBERS: usize = 64;
+/// How many members are checked for a key that identifies a shape. Each check may scan all members.
+const CHECKED_MEMBERS: usize = 64;
 
 /// Keys that only ever hold a list of telemetry, or the way to one.
 const CERTAIN_LISTS: [&str; 8] = [
@@ -35,6 +35,7 @@ const LIKELY_LISTS: [&str; 16] = [
 enum Shape {
     OtlpResource,
     OtlpSpan,
+    ConsoleSpan,
     TempoSummary,
     JaegerTrace,
     JaegerSpan,
@@ -51,7 +52,7 @@ enum Shape {
 }
 
 fn shape(node: Node<'_>) -> Shape {
-    let mut shapes = node.members().take(TELLING_MEMBERS).filter_map(|(key, value)| {
+    let mut shapes = node.members().take(CHECKED_MEMBERS).filter_map(|(key, value)| {
         Some(match &*key {
             "scopeSpans"
             | "scopeLogs"
@@ -62,6 +63,8 @@ fn shape(node: Node<'_>) -> Shape {
             | "instrumentationLibrarySpans"
             | "instrumentationLibraryLogs"
             | "instrumentationLibraryMetrics" => Shape::OtlpResource,
+            "context" if value.has("span_id") && node.has("end_time") => Shape::ConsoleSpan,
+            "SpanContext" if value.has("SpanID") && node.has("EndTime") => Shape::ConsoleSpan,
             "rootServiceName" => Shape::TempoSummary,
             "startTimeUnixNano" if node.has("spanId") => Shape::OtlpSpan,
             "spans" if value.is_array() && node.has("traceID") => Shape::JaegerTrace,
@@ -138,6 +141,7 @@ pub fn read(node: Node<'_>, out: &mut Out<'_>) {
     match shape(node) {
         Shape::OtlpResource => otlp::resource(node, out),
         Shape::OtlpSpan => otlp::span(node).emit(&Origin::default(), node.range(), out),
+        Shape::ConsoleSpan => console::span(node, out),
         Shape::TempoSummary => otlp::tempo_summary(node, out),
         Shape::JaegerTrace => jaeger::trace(node, out),
         Shape::JaegerSpan => jaeger::lone_span(node, out),

@@ -76,6 +76,10 @@ impl<'a> Draft<'a> {
     }
 
     pub fn emit(self, origin: &Origin<'_>, range: Range<usize>, out: &mut Out<'_>) {
+        self.with_record(origin, |record| out.record(range, record));
+    }
+
+    pub fn with_record(self, origin: &Origin<'_>, take: impl FnOnce(Record<'_>)) {
         let peer = match self.role {
             Role::Client | Role::Producer => self.peer.get().map(|peer| full_host(peer)),
             // Without a role, an address may be the span's own or its caller's.
@@ -106,7 +110,7 @@ impl<'a> Draft<'a> {
             fields: &self.fields,
             ..Record::default()
         };
-        out.record(range, record);
+        take(record);
     }
 }
 

@@ -8,6 +8,7 @@ use super::json::{Fault, Tape};
 use super::out::{Out, line_breaks};
 use super::shape;
 use crate::read::decode::Blocks;
+use crate::read::preamble;
 use crate::record::{Place, Sink};
 use crate::time::Calendar;
 
@@ -26,11 +27,13 @@ pub fn read(
     let mut tape = Tape::default();
     // Inside a list that is read item by item: how many brackets are open.
     let mut depth = 0;
+    let (mut is_above_json, mut is_cut_off) = (true, false);
     while let Some(first) = window.next_value(depth == 0)? {
         if depth > 0 && first == b']' {
             window.leave(std::mem::take(&mut depth))?;
             continue;
         }
+        is_above_json &= !matches!(first, b'{' | b'[');
         let text = &window.text[window.at..];
         let mut out = Out::new(sink, text, window.place, calendar);
         let (node, outcome) = tape.parse(text);
@@ -54,7 +57,9 @@ pub fn read(
             Err(Fault::TooLarge) => return Err(too_large()),
             _ => match text.find('\n').or(window.ended.then_some(text.len())) {
                 Some(end) => {
-                    malformed(&text[..end], outcome.err().unwrap_or(Fault::Malformed), &mut out);
+                    let fault = outcome.err().unwrap_or(Fault::Malformed);
+                    malformed(&text[..end], fault, is_above_json, &mut out);
+                    is_cut_off |= fault == Fault::Cut && !is_above_json;
                     depth = 0;
                     end
                 }
@@ -67,26 +72,25 @@ pub fn read(
     if depth > 0 {
         sink.problem(window.place, &Fault::Cut.to_string());
     }
+    if depth > 0 || is_cut_off {
+        sink.cut_off();
+    }
     Ok(())
 }
 
 /// A line that is no JSON is still a record, unless a limit refuses it.
-fn malformed(line: &str, fault: Fault, out: &mut Out<'_>) {
-    if is_decoration(line) {
+fn malformed(line: &str, fault: Fault, is_above_json: bool, out: &mut Out<'_>) {
+    let line = line.trim_end();
+    if line.is_empty() || is_fence(line) {
         return;
     }
-    let line = line.trim_end();
+    if is_above_json || preamble::is_comment(line) {
+        return out.problem(0..line.len(), &preamble::skipped(line));
+    }
     out.problem(0..line.len(), &fault.to_string());
     if fault != Fault::TooDeep {
         out.text(0..line.len());
     }
-}
-
-/// An empty line, a comment or a Markdown fence, as around JSON that was pasted into a file.
-pub fn is_decoration(line: &str) -> bool {
-    line.trim().is_empty()
-        || ["#", "//"].iter().any(|mark| line.starts_with(mark))
-        || is_fence(line)
 }
 
 /// The line before or after text that was copied from Markdown. It says nothing.

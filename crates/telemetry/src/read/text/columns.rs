@@ -1,7 +1,7 @@
 //! The columns between a line's time and its message: level, process, thread, logger.
 //!
-//! A word that could as well open the message is passed over on trial. It goes to the header only
-//! when something unmistakable follows it, such as a level or a logger's name.
+//! A word that could as well be the first of the message counts as a column only when something
+//! unmistakable follows it, such as a level or a logger's name.
 
 use super::words::{self, column, is_plain, is_separator, unbracket};
 use super::{Header, ids};
@@ -20,17 +20,28 @@ impl<'a> Header<'a, '_> {
             [b'|', ..] | [b' ', b'|', ..] => "|",
             [b'\t', ..] => "\t",
             [b':', b':', ..] => "::",
+            [b':', b'A'..=b'Z' | b'a'..=b'z', ..] if self.has_level_between(':') => ":",
+            [b';', ..] if self.has_level_between(';') => ";",
             _ => "",
         };
         self.rest = self.rest.trim_ascii_start();
         if delimiter.is_empty() {
             self.rest = self.rest.strip_prefix(": ").unwrap_or(self.rest);
-            self.level(BEFORE_LEVEL);
-            self.origin();
+            if !self.dotnet() {
+                self.level(BEFORE_LEVEL);
+                self.origin();
+            }
         } else {
             self.rest = &self.rest[if delimiter == "\t" { 0 } else { delimiter.len() }..];
             self.delimited(delimiter);
         }
+    }
+
+    fn has_level_between(&self, delimiter: char) -> bool {
+        self.rest
+            .split(delimiter)
+            .take(BEFORE_LEVEL)
+            .any(|cell| words::uppercase_level(cell).is_some())
     }
 
     /// `|INFO|app|1234|message`
@@ -62,13 +73,6 @@ impl<'a> Header<'a, '_> {
     /// The level of a line that has no time: `INFO message`, `[warn] message`, `INFO:root:message`.
     pub(super) fn leading_level(&mut self) -> bool {
         let word = words::letters(self.rest);
-        if let Some(level) = words::shouted_level(word)
-            && let Some((logger, message)) = python_logger(&self.rest[word.len()..])
-        {
-            (self.record.level, self.rest) = (level, message);
-            self.logger(logger);
-            return true;
-        }
         // `ALERT exited abnormally` and `LOG rotated` are sentences.
         let marked = !matches!(word, "ALERT" | "LOG") && !is_plain(word);
         marked && self.level(1)
@@ -80,7 +84,7 @@ impl<'a> Header<'a, '_> {
         for index in 0..columns {
             let (word, after) = column(rest);
             let found = marked_level(word).or_else(|| match word.as_bytes() {
-                [letter] if index == 2 && numbers == 2 => words::level_of_letter(*letter),
+                [letter] if index == 2 && numbers == 2 => Level::from_letter(*letter),
                 [b'#'] if index == 0 && !self.fields.is_empty() => Some(Level::Warn),
                 [b'*'] if index == 0 && !self.fields.is_empty() => Some(Level::Info),
                 _ if index == 0 => opening_level(word, &rest[word.len()..]),
@@ -92,6 +96,12 @@ impl<'a> Header<'a, '_> {
                 if word.len() == 1 && index == 2 {
                     self.tag();
                 }
+                return true;
+            }
+            if let Some((level, logger, message)) = attached_level(word, rest) {
+                self.record.level = level;
+                self.claim(rest, message);
+                self.logger(logger);
                 return true;
             }
             // One word in small letters may name a host or a service; more are a sentence.
@@ -133,11 +143,11 @@ impl<'a> Header<'a, '_> {
                 }
                 bracket = false;
             } else if let Some(inside) = unbracket(word) {
-                let counted = is_counted(inside, logger);
-                if logger && !(counted && gap > 0) {
+                let is_thread = is_thread_or_request(inside, logger);
+                if logger && !(is_thread && gap > 0) {
                     return;
                 }
-                if counted && (gap > 0 || after.starts_with(':')) {
+                if is_thread && (gap > 0 || after.starts_with(':')) {
                     ids::in_bracket(inside, self.record);
                     self.claim(rest, after);
                     self.field("thread", inside);
@@ -158,8 +168,10 @@ impl<'a> Header<'a, '_> {
                     return;
                 }
                 logger = true;
-            } else if is_connection(word, after) {
-                after = words::split(after).1;
+            } else if is_nginx_worker(word) {
+                if after.starts_with('*') {
+                    after = words::split(after).1;
+                }
                 self.claim(after, after);
                 return;
             } else if !words::is_number(word) {
@@ -169,7 +181,7 @@ impl<'a> Header<'a, '_> {
         }
     }
 
-    /// Gives the header everything before `after`. What was passed over up to `from` is kept.
+    /// Ends the header at `after`. The columns before `from` become the fields `pid` and `context`.
     #[inline]
     fn claim(&mut self, from: &'a str, after: &'a str) {
         let passed = &self.rest[..self.rest.len() - from.len()];
@@ -195,16 +207,19 @@ impl<'a> Header<'a, '_> {
 #[inline]
 fn marked_level(word: &str) -> Option<Level> {
     match word.as_bytes() {
+        [b'[', letter, b']'] => Level::from_letter(*letter),
         [b'[', .., b']'] | [b'<', .., b'>'] => {
             let inside = word[1..word.len() - 1].trim_ascii();
             let name = inside.bytes().rev().take_while(u8::is_ascii_alphabetic).count();
             let (module, name) = inside.split_at(inside.len() - name);
             Level::from_word(name).filter(|_| module.is_empty() || module.ends_with(':'))
         }
-        [b'A'..=b'Z', .., b':' | b','] => words::shouted_level(&word[..word.len() - 1]),
-        [b'A'..=b'Z', ..] => words::shouted_level(word),
+        [b'A'..=b'Z', .., b':' | b',' | b'.'] => words::uppercase_level(&word[..word.len() - 1]),
+        [b'A'..=b'Z', ..] => words::uppercase_level(word),
         // Monolog writes `channel.ERROR:`.
-        [.., b'A'..=b'Z', b':'] => words::shouted_level(word[..word.len() - 1].rsplit_once('.')?.1),
+        [.., b'A'..=b'Z', b':'] => {
+            words::uppercase_level(word[..word.len() - 1].rsplit_once('.')?.1)
+        }
         _ => None,
     }
 }
@@ -218,18 +233,27 @@ fn opening_level(word: &str, after: &str) -> Option<Level> {
     (apart || level < Level::Error).then_some(level)
 }
 
-/// `:root:message`, as Python's default format has it after the level.
-fn python_logger(rest: &str) -> Option<(&str, &str)> {
-    rest.strip_prefix(':')?.split_once(':').filter(|(logger, _)| !logger.contains(' '))
+/// The level, the logger and the message of Python's `ERROR:root:message` or `ERROR:message`.
+/// A comma may stand for the colon. `word` is the first word of `text`.
+#[inline]
+fn attached_level<'a>(word: &str, text: &'a str) -> Option<(Level, &'a str, &'a str)> {
+    let [b'A'..=b'Z', b'A'..=b'Z', ..] = word.as_bytes() else { return None };
+    let (level, rest) = text.split_at(words::letters(word).len());
+    let separator = rest.chars().next().filter(|c| matches!(c, ':' | ','))?;
+    let (rest, level) = (&rest[1..], words::uppercase_level(level)?);
+    let named = rest.split_once(separator).filter(|(logger, _)| !logger.contains(' '));
+    let (logger, message) = named.unwrap_or(("", rest));
+    Some((level, logger, message))
 }
 
-/// nginx's `29060#29060: *2191`: a process, a thread and a connection.
-fn is_connection(word: &str, after: &str) -> bool {
-    after.starts_with('*') && word.ends_with(':') && word.contains('#')
+/// nginx's `29060#29060:`, a process and a thread. The connection may follow, as `*2191`.
+fn is_nginx_worker(word: &str) -> bool {
+    let ids = word.strip_suffix(':').and_then(|ids| ids.split_once('#'));
+    ids.is_some_and(|(process, thread)| words::is_number(process) && words::is_number(thread))
 }
 
 /// Whether a bracket names a thread or a request, and is not a label such as `[Step 1]`.
-fn is_counted(inside: &str, after_logger: bool) -> bool {
+fn is_thread_or_request(inside: &str, after_logger: bool) -> bool {
     if matches!(inside, "-" | "main") {
         return true;
     }
@@ -266,6 +290,10 @@ fn is_logger(text: &str, word: &str, after: &str, after_bracket: bool) -> bool {
         return false;
     }
     let gap = text.len() - word.len() - after.len();
+    // In `app:Payment declined`, a message follows the colon without a space.
+    let before_last = &name[..name.len() - last.len()];
+    let ends_in_message =
+        before_last.ends_with(':') && !before_last.ends_with("::") && is_plain(last);
     let capital = last.starts_with(|c: char| c.is_ascii_uppercase());
     let separated = || match after.as_bytes() {
         [b'-' | b':' | b'|' | b'>', b' ', ..] => true,
@@ -273,7 +301,8 @@ fn is_logger(text: &str, word: &str, after: &str, after_bracket: bool) -> bool {
         _ => false,
     };
     if dotted {
-        let class = capital || (after_bracket && name.bytes().any(|b| b.is_ascii_uppercase()));
+        let class = !ends_in_message
+            && (capital || (after_bracket && name.bytes().any(|b| b.is_ascii_uppercase())));
         class
             || word.ends_with(':')
             || after.starts_with('[')

@@ -1,7 +1,8 @@
 //! Lines that are a row of `key=value` pairs.
 
 use super::{Header, Layout, words};
-use crate::record::{Level, add_field};
+use crate::read::structured::level;
+use crate::record::add_field;
 use crate::scan;
 
 impl Header<'_, '_> {
@@ -23,15 +24,17 @@ impl Header<'_, '_> {
                 layout.stamp(value).map(|stamp| stamp.time).or_else(|| layout.calendar.parse(value))
             };
             match key {
-                "time" | "ts" | "t" | "timestamp" | "@timestamp"
+                "time" | "ts" | "t" | "timestamp" | "@timestamp" | "datetime"
                     if record.time.is_none()
                         && value.len() >= 8
                         && let Some(time) = time() =>
                 {
                     record.time = Some(time)
                 }
-                "level" | "lvl" | "severity" | "at"
-                    if let Some(level) = Level::from_value(value) =>
+                "level" | "lvl" | "severity" | "at" | "loglevel" | "log_level" | "log.level"
+                | "levelname"
+                    if let Some(level) = level::of(key, value)
+                        .filter(|_| key != "at" || !words::is_number(value)) =>
                 {
                     record.level = level
                 }
@@ -50,21 +53,21 @@ impl Header<'_, '_> {
         }
 
         let whole = rest.bytes().all(|byte| byte <= b' ');
-        let headed = record.time != self.record.time || record.level != self.record.level;
+        let has_header = record.time != self.record.time || record.level != self.record.level;
         if let Some(message) = message.filter(|_| whole) {
             (*self.record, self.rest) = (record, message);
             return true;
         }
         // The miner finds the pairs that stay in the message.
         self.fields.truncate(known);
-        if headed {
+        if has_header {
             (*self.record, self.rest) =
                 (record, unclaimed.filter(|_| message.is_none()).unwrap_or(rest));
             if let Some(message) = message {
                 self.field("msg", message);
             }
         }
-        headed
+        has_header
     }
 }
 

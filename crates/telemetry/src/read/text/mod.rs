@@ -7,13 +7,14 @@ mod access;
 mod columns;
 mod ids;
 mod logfmt;
+pub(super) mod multiline;
 mod syslog;
 mod words;
 
 use std::borrow::Cow;
 
-use super::stack;
-use crate::record::{Field, Level, Record};
+use super::{stack, structured};
+use crate::record::{Field, Kind, Level, Record};
 use crate::scan::{self, Lanes};
 use crate::time::{Calendar, Stamp, Style};
 
@@ -29,20 +30,33 @@ const SAMPLE_LINES: usize = 200;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Layout {
     pub(super) calendar: Calendar,
-    /// Nearly every line has a time, but not at its start.
+    /// Nearly every line has a time, so one is looked for even far from the start.
     late_time: bool,
     /// Records open with a time or a level, so an indented line continues the one above.
-    pub(super) headed: bool,
+    pub(super) has_headers: bool,
     /// Every date in the sample reads both ways, and the month was taken to come first.
-    pub(super) ambiguous: bool,
-    /// The text may name a trace.
-    traced: bool,
+    pub(super) has_ambiguous_dates: bool,
+    may_have_trace_ids: bool,
+}
+
+/// What a program sent to syslog: the line after `host program[pid]: `, with its indentation.
+#[derive(Clone, Copy)]
+pub struct SyslogBody<'a> {
+    pub text: &'a str,
+    /// How many of the record's fields came from syslog's own header.
+    pub header_fields: usize,
 }
 
 impl Layout {
     /// The layout of a line about whose neighbours nothing is known.
     pub fn new(calendar: Calendar) -> Self {
-        Self { calendar, late_time: false, headed: true, ambiguous: false, traced: true }
+        Self {
+            calendar,
+            late_time: false,
+            has_headers: true,
+            has_ambiguous_dates: false,
+            may_have_trace_ids: true,
+        }
     }
 
     /// The layout of a file that starts with `head`.
@@ -52,7 +66,7 @@ impl Layout {
         let count = |test: &dyn Fn(&str) -> bool| sample.iter().filter(|line| test(line)).count();
         let mut layout = Self { late_time: true, ..Self::new(calendar) };
         layout.late_time = count(&|line| layout.find_time(line).is_some()) * 5 >= sample.len() * 4;
-        layout.headed = count(&|line| layout.has_header(line)) * 4 >= sample.len();
+        layout.has_headers = count(&|line| layout.has_header(line)) * 4 >= sample.len();
         layout.learn_date_order(head);
         layout
     }
@@ -69,28 +83,35 @@ impl Layout {
         if head.lines().take(SAMPLE_LINES).find_map(slashed).is_some() {
             let dates: Vec<_> = head.lines().filter_map(slashed).collect();
             self.calendar.day_first = dates.iter().any(|date| date.0 > 12);
-            self.ambiguous = dates.iter().all(|date| date.0 <= 12 && date.1 <= 12)
+            self.has_ambiguous_dates = dates.iter().all(|date| date.0 <= 12 && date.1 <= 12)
                 && dates.iter().any(|date| date.2 == Style::Ambiguous);
         }
     }
 
     /// The layout for reading `text` alone. One search of all of it saves one for each line.
     pub(super) fn for_text(self, text: &str) -> Self {
-        Self { traced: ids::may_be_in(text), ..self }
+        Self { may_have_trace_ids: ids::may_be_in(text), ..self }
     }
 
     /// Fills in what `line` says. Its fields are added to `fields`, for the caller to attach.
     #[inline]
-    pub fn parse<'a>(&self, line: &'a str, record: &mut Record<'a>, fields: &mut Vec<Field<'a>>) {
-        let mut header = Header { record, rest: line, fields };
+    pub fn parse<'a>(
+        &self,
+        line: &'a str,
+        record: &mut Record<'a>,
+        fields: &mut Vec<Field<'a>>,
+    ) -> Option<SyslogBody<'a>> {
+        let mut header = Header { record, rest: line, fields, syslog_body: None };
         header.read(self);
+        let syslog_body = header.syslog_body;
         record.message = header.rest.trim_ascii();
-        if self.traced {
+        if self.may_have_trace_ids {
             ids::find(line, record);
         }
         if record.level == Level::Unknown {
             record.level = implied_level(record.message);
         }
+        syslog_body
     }
 
     pub(super) fn level(&self, line: &str) -> Level {
@@ -107,22 +128,30 @@ impl Layout {
             false => Cow::Borrowed(envelope.message),
         };
         let text = text.trim_ascii();
-        let (line, detail) = text.split_once('\n').unwrap_or((text, envelope.detail));
-        let (mut inner, mut fields) = Default::default();
+        let line = text.lines().next().unwrap_or_default();
+        let (mut inner, mut fields) =
+            (Record { detail: envelope.detail, ..Record::default() }, Vec::new());
         self.parse(line, &mut inner, &mut fields);
+        if text.len() > line.len() {
+            multiline::complete(text, &mut inner, &mut fields);
+        }
         let outer = envelope.fields.iter().map(|(key, value)| ((&**key).into(), (&**value).into()));
         fields.extend(outer);
-        take(&Record { detail, fields: &fields, ..within(envelope, &inner) });
+        let record = Record { fields: &fields, ..within(envelope, &inner) };
+        structured::embedded(&record, &self.calendar, take);
     }
 
-    pub(super) fn opens_with_time(&self, line: &str) -> bool {
+    /// The time with which a line starts. A bare number is too weak a sign to count.
+    #[inline]
+    pub(super) fn opening_stamp(&self, line: &str) -> Option<Stamp> {
         let stamp = self.stamp(line.strip_prefix('[').unwrap_or(line));
-        stamp.is_some_and(|stamp| stamp.style != Style::Epoch)
+        stamp.filter(|stamp| stamp.style != Style::Epoch)
     }
 
     pub(super) fn has_header(&self, line: &str) -> bool {
         let mut record = Record::default();
-        Header { record: &mut record, rest: line, fields: &mut Vec::new() }.read(self);
+        Header { record: &mut record, rest: line, fields: &mut Vec::new(), syslog_body: None }
+            .read(self);
         record.time.is_some() || record.level != Level::Unknown
     }
 
@@ -133,7 +162,7 @@ impl Layout {
 
     /// The line's own timestamp, and where it starts.
     #[inline]
-    fn find_time(&self, line: &str) -> Option<(usize, Stamp)> {
+    pub(super) fn find_time(&self, line: &str) -> Option<(usize, Stamp)> {
         let start = usize::from(line.starts_with('['));
         self.stamp(&line[start..]).map(|stamp| (start, stamp)).or_else(|| self.find_late_time(line))
     }
@@ -174,8 +203,13 @@ pub(super) fn within<'a>(envelope: &Record<'a>, inner: &Record<'a>) -> Record<'a
     Record {
         place: envelope.place,
         raw: envelope.raw,
-        kind: envelope.kind,
-        time: envelope.time.or(inner.time),
+        kind: if envelope.kind == Kind::Log { inner.kind } else { envelope.kind },
+        // A span is printed when it ends, and its time is its start.
+        time: if inner.kind == Kind::Log {
+            envelope.time.or(inner.time)
+        } else {
+            inner.time.or(envelope.time)
+        },
         level: if inner.level == Level::Unknown { envelope.level } else { inner.level },
         service: either(envelope.service, inner.service),
         namespace: if envelope.service.is_empty() { inner.namespace } else { envelope.namespace },
@@ -200,12 +234,13 @@ struct Header<'a, 'f> {
     /// What has not been claimed for the header.
     rest: &'a str,
     fields: &'f mut Vec<Field<'a>>,
+    syslog_body: Option<SyslogBody<'a>>,
 }
 
 impl<'a> Header<'a, '_> {
     fn read(&mut self, layout: &Layout) {
         self.rest = self.rest.trim_ascii_start();
-        if self.priority(layout) || self.glog(layout) || self.logfmt(layout) {
+        if self.priority(layout) || self.glog(layout) || self.dotnet() || self.logfmt(layout) {
             return;
         }
         let Some((start, stamp)) = layout.find_time(self.rest) else {
@@ -222,11 +257,14 @@ impl<'a> Header<'a, '_> {
         let lead = words::trim(&self.rest[..start], |byte| {
             matches!(byte, b' ' | b'\t' | b'[' | b'|' | b':')
         });
+        let is_bracketed = start == 1;
         self.rest = &self.rest[start + stamp.len..];
         let style =
             if stamp.style == Style::Epoch { self.second_time(layout) } else { stamp.style };
         if let [b']' | b',', ..] = self.rest.as_bytes() {
             self.rest = &self.rest[1..];
+        } else if is_bracketed && self.rest_of_bracket() {
+            return;
         }
         if self.access(lead) {
             return;
@@ -235,10 +273,22 @@ impl<'a> Header<'a, '_> {
             self.record.level = words::level_among(lead).unwrap_or(self.record.level);
             self.field("context", lead);
         }
-        if !self.syslog(style) {
+        if !self.syslog(style, layout) {
             self.columns();
         }
         self.logfmt(layout);
+    }
+
+    /// The level inside the time's bracket: `[14:00:01 ERR]`, `[TIME ERROR app::db]`, `[TIME: ERROR/Main]`.
+    fn rest_of_bracket(&mut self) -> bool {
+        let Some((inside, message)) = scan::around(self.rest, b']') else { return false };
+        let inside = inside.trim_start_matches([':', ' ']);
+        let Some(level) = words::level_among(inside) else { return false };
+        (self.record.level, self.rest) = (level, message);
+        if inside != words::letters(inside) {
+            self.field("context", inside);
+        }
+        true
     }
 
     /// A collector may put an epoch number before a line's own time, which then ends the header.
@@ -266,13 +316,24 @@ impl<'a> Header<'a, '_> {
     #[inline]
     fn glog(&mut self, layout: &Layout) -> bool {
         let [letter, b'0'..=b'2', b'0'..=b'9', ..] = *self.rest.as_bytes() else { return false };
-        let Some(level) = words::level_of_letter(letter) else { return false };
+        let Some(level) = Level::from_letter(letter) else { return false };
         let Some(stamp) = layout.stamp(&self.rest[1..]) else { return false };
         let Some((origin, message)) = self.rest[1 + stamp.len..].split_once(']') else {
             return false;
         };
         (self.record.time, self.record.level, self.rest) = (Some(stamp.time), level, message);
         self.field("caller", origin.rsplit(' ').next().unwrap_or_default());
+        true
+    }
+
+    /// `fail: Shop.Till[13]`, with the message after it or on the next line.
+    #[inline]
+    fn dotnet(&mut self) -> bool {
+        let Some((level, category, rest)) = multiline::dotnet_header(self.rest) else {
+            return false;
+        };
+        (self.record.level, self.rest) = (level, rest);
+        self.field("logger", category);
         true
     }
 

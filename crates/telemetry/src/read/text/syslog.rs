@@ -1,7 +1,7 @@
 //! Syslog: the priority and the fields of RFC 5424, and the `host program[pid]:` of RFC 3164.
 
 use super::words::{self, split};
-use super::{Header, Layout};
+use super::{Header, Layout, SyslogBody};
 use crate::record::{Level, add_field};
 use crate::scan;
 use crate::time::Style;
@@ -32,7 +32,7 @@ impl<'a> Header<'a, '_> {
         self.field("msgid", kind);
         self.rest = rest.strip_prefix('-').unwrap_or(rest);
         self.structured_data();
-        self.rest = self.rest.trim_start_matches([' ', '\u{feff}']);
+        self.start_body(self.rest);
         true
     }
 
@@ -50,14 +50,15 @@ impl<'a> Header<'a, '_> {
     }
 
     /// Takes `host program[pid]:`. After any time but syslog's own, it must be unmistakable.
-    pub(super) fn syslog(&mut self, style: Style) -> bool {
+    pub(super) fn syslog(&mut self, style: Style, layout: &Layout) -> bool {
         let Some(text) = self.rest.strip_prefix(' ') else { return false };
         let usual = style == Style::Syslog;
         if matches!(text.as_bytes(), [] | [b' ' | b'[' | b'-' | b'|', ..]) {
             return false;
         }
         let (host, rest) = split(text);
-        if words::shouted_level(host).is_some() || !(usual || is_evident_tag(host, split(rest).0)) {
+        if words::uppercase_level(host).is_some() || !(usual || is_evident_tag(host, split(rest).0))
+        {
             return false;
         }
         if host.ends_with(':') {
@@ -66,8 +67,13 @@ impl<'a> Header<'a, '_> {
             (self.record.instance, self.rest) = (host, rest);
         }
         self.program();
-        if matches!(self.rest.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z', ..]) {
+        if matches!(self.rest.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z', ..] | [b'[', ..]) {
             self.leading_level();
+        } else {
+            // The kubelet logs to the journal in glog's format, whose time has no zone.
+            let time = self.record.time;
+            self.glog(layout);
+            self.record.time = time;
         }
         true
     }
@@ -84,7 +90,7 @@ impl<'a> Header<'a, '_> {
                 _ => end += 1,
             }
         }
-        // Searching the whole line is as exact as searching the tag, and needs no short copy.
+        // The whole line is searched, since a slice under 16 bytes would have to be copied.
         let upto = |mark: u8| scan::until(bytes, |lanes| lanes.is(mark)).min(end);
         let (open, close) = (upto(b'['), upto(b']'));
         let (name, pid) = (&self.rest[..open], self.rest.get(open + 1..close).unwrap_or_default());
@@ -103,7 +109,14 @@ impl<'a> Header<'a, '_> {
             None => name,
         };
         self.field("pid", pid);
-        self.rest = self.rest[end + 1..].trim_ascii_start();
+        self.start_body(&self.rest[end + 1..]);
+    }
+
+    fn start_body(&mut self, after_header: &'a str) {
+        let text = after_header.strip_prefix(' ').unwrap_or(after_header);
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        self.syslog_body = Some(SyslogBody { text, header_fields: self.fields.len() });
+        self.rest = text.trim_ascii_start();
     }
 }
 

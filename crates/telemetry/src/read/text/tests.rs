@@ -125,9 +125,9 @@ fn trace_ids_are_found_in_any_spelling() {
 #[test]
 fn one_clear_date_settles_the_order_of_day_and_month() {
     let learn = |head| Layout::learn(head, Calendar::today());
-    assert!(learn("01/02/2024 10:00:00 a\n").ambiguous);
+    assert!(learn("01/02/2024 10:00:00 a\n").has_ambiguous_dates);
     let layout = learn("01/02/2024 10:00:00 a\n13/02/2024 10:00:00 b\n");
-    assert!(!layout.ambiguous);
+    assert!(!layout.has_ambiguous_dates);
     assert_eq!(
         layout.stamp("01/02/2024 10:00:00").unwrap().time.to_string(),
         "2024-02-01T10:00:00Z"

@@ -50,7 +50,7 @@ pub fn labelled(text: &str) -> Option<&str> {
     text[word.len()..].starts_with(':').then_some(word)
 }
 
-/// A word as a sentence has it, unlike `RAS`, `web-1` or `app.Server`.
+/// An ordinary word of prose, unlike `RAS`, `web-1` or `app.Server`.
 #[inline]
 pub fn is_plain(word: &str) -> bool {
     let (letters, ending) =
@@ -78,7 +78,7 @@ pub fn is_separator(word: &str) -> bool {
 
 /// A level in capitals, as it stands in a header and seldom in a sentence.
 #[inline]
-pub fn shouted_level(word: &str) -> Option<Level> {
+pub fn uppercase_level(word: &str) -> Option<Level> {
     if word.len() < 3 || !word.bytes().all(|byte| byte.is_ascii_uppercase()) {
         return None;
     }
@@ -96,7 +96,7 @@ pub fn trim(text: &str, is_mark: impl Fn(&u8) -> bool) -> &str {
 pub fn level_among(lead: &str) -> Option<Level> {
     let mut rest = lead;
     if let [letter, b',', ..] = lead.as_bytes() {
-        return level_of_letter(*letter);
+        return Level::from_letter(*letter);
     }
     let first = Level::from_word(letters(lead.strip_prefix('[').unwrap_or(lead)));
     first.or_else(|| {
@@ -106,21 +106,10 @@ pub fn level_among(lead: &str) -> Option<Level> {
                 scan::split(scan::split(rest, |lanes| lanes.within(b'A', b'Z')).1, |lanes| {
                     !lanes.letters()
                 });
-            if let Some(level) = shouted_level(word) {
+            if let Some(level) = uppercase_level(word) {
                 return Some(level);
             }
         }
         None
-    })
-}
-
-pub fn level_of_letter(letter: u8) -> Option<Level> {
-    Some(match letter {
-        b'V' | b'D' => Level::Debug,
-        b'I' => Level::Info,
-        b'W' => Level::Warn,
-        b'E' => Level::Error,
-        b'F' => Level::Fatal,
-        _ => return None,
     })
 }

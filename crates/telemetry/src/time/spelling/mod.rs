@@ -2,7 +2,9 @@
 
 mod zone;
 
-use super::{Calendar, DAY_SECONDS, SECOND, Stamp, Style, midnight};
+pub use zone::{Zone, ZoneName};
+
+use super::{Calendar, DAY_SECONDS, SECOND, Stamp, Style, UNDATED_MIDNIGHT, midnight};
 use cairn_core::time::Nanos;
 
 const POWERS_OF_TEN: [i64; 10] =
@@ -65,9 +67,16 @@ fn any_spelling(mut cursor: Cursor<'_>, calendar: &Calendar) -> Option<Stamp> {
         Some((number, 10 | 13 | 16 | 19)) => return cursor.epoch(number),
         Some((_, 1 | 2)) if cursor.peek() == b':' => {
             cursor.at = start;
-            let time = calendar.midnight.checked_mul(SECOND)?;
-            let time = time.checked_add(cursor.clock(true)?)?;
-            return Some(Stamp { time: Nanos(time), len: cursor.at, style: Style::Clock });
+            let day = if calendar.defers_dates { UNDATED_MIDNIGHT } else { calendar.midnight };
+            let (clock, zone) = (cursor.clock(true)?, Zone::Unstated);
+            let time = instant(day, clock, zone, calendar)?;
+            return Some(Stamp {
+                time,
+                len: cursor.at,
+                style: Style::Clock,
+                zone,
+                has_year: false,
+            });
         }
         Some((number, 14)) => {
             cursor.at -= 6;
@@ -76,19 +85,26 @@ fn any_spelling(mut cursor: Cursor<'_>, calendar: &Calendar) -> Option<Stamp> {
         }
         Some((number, digits)) => {
             let day = cursor.number_first(number, digits, calendar)?;
-            cursor.gap()?;
+            cursor.date_time_separator()?;
             day
         }
     };
     let clock = cursor.clock(day.year.is_none())?;
     // After a syslog time comes a host, which may have any name.
     let zoned = day.style != Style::Syslog || weekday;
-    let offset = if zoned { cursor.attempt(Cursor::zone).unwrap_or(0) } else { 0 };
+    let zone = zoned.then(|| cursor.attempt(Cursor::zone)).flatten().unwrap_or(Zone::Unstated);
     if weekday && day.year.is_none() {
         day = Day { year: cursor.attempt(Cursor::year), style: Style::Dated, ..day };
     }
-    let time = (day.midnight(calendar)? - offset).checked_mul(SECOND)?.checked_add(clock)?;
-    Some(Stamp { time: Nanos(time), len: cursor.at, style: day.style })
+    let time = instant(day.midnight(calendar)?, clock, zone, calendar)?;
+    Some(Stamp { time, len: cursor.at, style: day.style, zone, has_year: day.year.is_some() })
+}
+
+/// `midnight` is in seconds, and `clock` in nanoseconds since then.
+#[inline]
+fn instant(midnight: i64, clock: i64, zone: Zone, calendar: &Calendar) -> Option<Nanos> {
+    let utc = midnight - i64::from(zone.offset(calendar));
+    utc.checked_mul(SECOND)?.checked_add(clock).map(Nanos)
 }
 
 struct Cursor<'a> {
@@ -108,10 +124,10 @@ impl<'a> Cursor<'a> {
             pairs(text, [0, 2, 5, 8, 11, 14, 17])?;
         self.at = text.len();
         let clock = self.clock_end(hour, minute, second)?;
-        let offset = self.attempt(Self::zone).unwrap_or(0);
+        let zone = self.attempt(Self::zone).unwrap_or(Zone::Unstated);
         let midnight = Day::new(century * 100 + year, month, day).midnight(calendar)?;
-        let time = (midnight - offset).checked_mul(SECOND)?.checked_add(clock)?;
-        Some(Stamp { time: Nanos(time), len: self.at, style: Style::Dated })
+        let time = instant(midnight, clock, zone, calendar)?;
+        Some(Stamp { time, len: self.at, style: Style::Dated, zone, has_year: true })
     }
 
     #[inline]
@@ -149,7 +165,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    fn small(&mut self) -> Option<i64> {
+    fn one_or_two_digits(&mut self) -> Option<i64> {
         self.number().filter(|&(_, digits)| digits <= 2).map(|(number, _)| number)
     }
 
@@ -172,7 +188,7 @@ impl<'a> Cursor<'a> {
         Some(self.text.get(self.at..)?.first_chunk()?.map(|letter| letter | 0x20))
     }
 
-    /// Passes a name that is written in three letters, or goes on with `ending`.
+    /// Skips the name of a month or a day: its three letters, and `ending` if it is written in full.
     #[inline]
     fn name(&mut self, ending: &str) -> Option<()> {
         self.at += 3;
@@ -212,8 +228,8 @@ impl<'a> Cursor<'a> {
         self.one_of(b" ")
     }
 
-    /// What stands between a date and its time of day.
-    fn gap(&mut self) -> Option<()> {
+    /// Skips what stands between a date and its time of day.
+    fn date_time_separator(&mut self) -> Option<()> {
         self.one_of(b"Tt _-:,")?;
         while self.one_of(b" @-").is_some() {}
         Some(())
@@ -224,10 +240,10 @@ impl<'a> Cursor<'a> {
         let month = self.month()?;
         self.one_of(b" ")?;
         self.one_of(b" ");
-        let day = self.small()?;
+        let day = self.one_or_two_digits()?;
         self.one_of(b",");
         let year = self.attempt(Self::year);
-        self.gap()?;
+        self.date_time_separator()?;
         Some(Day { year, month, day, style: year.map_or(Style::Syslog, |_| Style::Dated) })
     }
 
@@ -239,9 +255,9 @@ impl<'a> Cursor<'a> {
             4 if self.peek() == b' ' => Some(yearless(first / 100, first % 100)),
             4 => {
                 let separator = self.one_of(b"-/.")?;
-                let month = self.small().or_else(|| self.month())?;
+                let month = self.one_or_two_digits().or_else(|| self.month())?;
                 self.one_of(&[separator])?;
-                Some(Day::new(first, month, self.small()?))
+                Some(Day::new(first, month, self.one_or_two_digits()?))
             }
             1 | 2 => {
                 let separator = self.one_of(b"-/. ")?;
@@ -250,7 +266,7 @@ impl<'a> Cursor<'a> {
                     let (year, digits) = self.number().filter(|year| matches!(year.1, 2 | 4))?;
                     return Some(Day::new(year + if digits == 2 { 2000 } else { 0 }, month, first));
                 }
-                let second = self.small().filter(|_| separator != b' ')?;
+                let second = self.one_or_two_digits().filter(|_| separator != b' ')?;
                 match self.one_of(&[separator]) {
                     Some(_) => three_numbers(first, second, self.number()?, separator, calendar),
                     None => Some(yearless(first, second)),
@@ -272,9 +288,9 @@ impl<'a> Cursor<'a> {
             (all, 6) if !strict => (all / 10_000, all / 100 % 100, all % 100),
             (hour, 1 | 2) => {
                 let separator = self.one_of(b":.-").filter(|&byte| byte == b':' || !strict)?;
-                let minute = self.small()?;
+                let minute = self.one_or_two_digits()?;
                 match self.one_of(&[separator]) {
-                    Some(_) => (hour, minute, self.small()?),
+                    Some(_) => (hour, minute, self.one_or_two_digits()?),
                     None if separator == b':' && !strict => (hour, minute, 0),
                     None => return None,
                 }
@@ -327,6 +343,8 @@ impl<'a> Cursor<'a> {
             time: Nanos(time),
             len: self.at,
             style: Style::Epoch,
+            zone: Zone::Offset(0),
+            has_year: true,
         })
     }
 }

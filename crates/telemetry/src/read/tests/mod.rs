@@ -1,3 +1,8 @@
+mod collectors;
+mod crashes;
+mod fields;
+mod times;
+
 use std::io::Write;
 
 use proptest::prelude::*;
@@ -10,6 +15,10 @@ use crate::record::{Record, Series};
 struct Found {
     /// Each record's message, and after a `+` its lines of detail.
     records: Vec<String>,
+    /// Each record as `time level service message`, with `T` for the usual minute.
+    lines: Vec<String>,
+    details: Vec<String>,
+    problems: Vec<String>,
     places: Vec<Place>,
     raw: Vec<Option<String>>,
 }
@@ -17,20 +26,48 @@ struct Found {
 impl Sink for Found {
     fn record(&mut self, record: &Record<'_>) {
         self.records.push(format!("{}+{}", record.message, record.detail.lines().count()));
+        let time = record.time.map_or("-".to_owned(), |time| time.to_string());
+        let time = time.replace("2025-03-04T14:00", "T");
+        let service = if record.service.is_empty() { "-" } else { record.service };
+        self.lines.push(format!("{time} {:?} {service} {}", record.level, record.message));
+        self.details.push(record.detail.to_owned());
         self.places.push(record.place);
         self.raw.push(Some(record.raw.to_owned()));
     }
 
     fn series(&mut self, _: Series) {}
 
-    fn problem(&mut self, _: Place, _: &str) {}
+    fn problem(&mut self, _: Place, reason: &str) {
+        self.problems.push(reason.to_owned());
+    }
 }
 
 /// What is found, and the text at each place when it is fetched again.
 fn read(bytes: impl AsRef<[u8]>) -> (Found, Vec<Option<String>>) {
-    let (input, mut all) = (Input::memory("test", bytes.as_ref().into()), Found::default());
+    read_input(&Input::memory("test", bytes.as_ref().into()))
+}
+
+/// The records of a text, after checking that each one can be read again from its place.
+#[track_caller]
+fn lines(text: &str) -> Vec<String> {
+    let input = Input::memory("test", text.as_bytes().into());
+    let dialect = input.read(&AtomicU64::new(0), Found::default, |_| {}).unwrap();
+    let (found, fetched) = read_input(&input);
+    for ((raw, place), record) in fetched.iter().zip(&found.places).zip(&found.records) {
+        let mut again = Found::default();
+        dialect.reread(raw.as_ref().unwrap(), *place, &mut again);
+        assert_eq!(again.records, std::slice::from_ref(record), "{text}");
+    }
+    found.lines
+}
+
+fn read_input(input: &Input) -> (Found, Vec<Option<String>>) {
+    let mut all = Found::default();
     let merge = |part: Found| {
         all.records.extend(part.records);
+        all.lines.extend(part.lines);
+        all.details.extend(part.details);
+        all.problems.extend(part.problems);
         all.places.extend(part.places);
         all.raw.extend(part.raw);
     };
@@ -107,9 +144,16 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
     #[test]
-    fn every_line_lies_in_exactly_one_record(
-        text in "x\n((2024-03-25 14:22:01 |2024-03-25T14:22:01Z stdout [FP] )?(\tat a.B\\(B:1\\)|  é|a.BError: x|# Time: 1|goroutine 1 \\[a\\]:|ERROR x:|\\})\r?\n){0,20}"
+    fn every_line_of_one_writer_lies_in_exactly_one_record(
+        lines in prop::collection::vec(
+            ("(\tat a.B\\(B:1\\)|  é|a.BError: x|# Time: 1|goroutine 1 \\[a\\]:|ERROR x:|panic: x|\\})\r?\n", "[FP]", any::<bool>()), 0..20,
+        ),
+        prefix in "2024-03-25 14:22:01 |2024-03-25T14:22:01Z stdout TAG ",
     ) {
+        let line = |(line, tag, is_prefixed): &(String, String, bool)| {
+            format!("{}{line}", if *is_prefixed { prefix.replace("TAG", tag) } else { String::new() })
+        };
+        let text = format!("x\n{}", lines.iter().map(line).collect::<String>());
         let raw: Vec<_> = read(&text).0.raw.into_iter().flatten().collect();
         let lines: Vec<_> = raw.iter().flat_map(|raw| raw.lines()).collect();
         prop_assert_eq!(lines, text.lines().collect::<Vec<_>>());

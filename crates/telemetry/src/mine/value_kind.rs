@@ -1,4 +1,4 @@
-//! What kind of value a piece of text is, judged by its looks alone.
+//! What kind of value a piece of text is, judged by its characters alone.
 
 use std::hash::{Hash, Hasher};
 
@@ -65,7 +65,7 @@ impl ValueKind {
 }
 
 /// The first token in a run without breaks: `count` in `count:3`, but all of `db.local:5432`.
-pub fn first_part(atom: &str) -> &str {
+pub fn first_token(atom: &str) -> &str {
     let bytes = atom.as_bytes();
     let leading = bytes.iter().take_while(|byte| matches!(byte, b':' | b'.' | b'!' | b'?')).count();
     if leading > 0 && !matches!(atom, "::1") && !atom.starts_with("::ffff:") && !is_location(atom) {
@@ -116,11 +116,12 @@ pub fn is_location(atom: &str) -> bool {
     }
 }
 
+/// Whether `text` holds a number or an id, which the first stage masks.
 pub fn has_masked(text: &str) -> bool {
     text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()).any(varies)
 }
 
-/// The kind of value that `atom` is by its looks, if it is one.
+/// The kind of value that `atom`, a run of text without blanks or brackets, is, if it is one.
 pub fn kind(atom: &str) -> Option<ValueKind> {
     let count = |wanted: u8| atom.bytes().filter(|&byte| byte == wanted).count();
     let unsigned = atom.strip_prefix(['-', '+']).unwrap_or(atom);
@@ -163,7 +164,7 @@ fn is_address(atom: &str, masked: bool) -> bool {
         return false;
     }
     let labels = host.split('.').count();
-    // Unlike the name of a class, that of a host ends in small letters.
+    // A host name ends in lower case, and a class name does not.
     let last = host.rsplit('.').next().unwrap_or_default();
     let mut domain = host.rsplit('.').take(2).flat_map(str::bytes);
     let named = last.len() >= 2
@@ -183,8 +184,8 @@ pub fn is_status(name: &str, number: &str) -> bool {
         && ["status", "code", "http", "http/"].into_iter().any(ends)
 }
 
-/// Hashes a spelled value without the parts of it that vary.
-pub fn hash_spelling(text: &str, hasher: &mut impl Hasher) {
+/// Hashes a literal value, such as a path, without its numbers and ids.
+pub fn hash_constant_parts(text: &str, hasher: &mut impl Hasher) {
     for part in text.split(['/', '\\', ' ', '?', '&', '=']) {
         if has_masked(part) { "" } else { part }.hash(hasher);
     }
