@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::config::{Config, Home};
 use super::console::say;
+use super::kube_args::KubeArgs;
 use super::options::RunOptions;
 use cairn_session::{BUILTIN, Settings, Store};
 
@@ -15,6 +16,8 @@ pub struct Host {
     pub options: RunOptions,
     /// The paths that `resume --from` gave.
     pub granted: Vec<PathBuf>,
+    /// The cluster that `resume --kube` reads again.
+    pub cluster: KubeArgs,
 }
 
 /// The session store alone, for commands that must work even with a broken configuration.
@@ -26,7 +29,8 @@ impl Host {
     pub fn load(options: RunOptions) -> anyhow::Result<Self> {
         let home = Home::locate()?;
         let config = Config::load(&home.config_file())?;
-        Ok(Self { store: Store::new(&home.sessions), home, config, options, granted: Vec::new() })
+        let (granted, cluster) = Default::default();
+        Ok(Self { store: Store::new(&home.sessions), home, config, options, granted, cluster })
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {

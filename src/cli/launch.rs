@@ -32,9 +32,10 @@ impl Host {
             self.options.mcp_config.as_deref().map(std::path::absolute).transpose()?;
         if task.paths.is_empty()
             && task.sources.is_empty()
+            && task.kube.is_none()
             && self.mcp_servers(&task.settings, task.mcp_config.as_deref())?.is_empty()
         {
-            let advice = "there is nothing to look at. Give --from PATH, set up a source (`cairn init`), or try `cairn demo`";
+            let advice = "there is nothing to look at. Give --from PATH or --kube, set up a source (`cairn init`), or try `cairn demo`";
             return Err(UsageError(advice.to_owned()).into());
         }
         Ok(task)

@@ -13,6 +13,7 @@ mod headless;
 mod host;
 mod import;
 mod init;
+mod kube_args;
 mod launch;
 mod manual;
 mod mcp;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::config::Config;
 use super::console::UsageError;
+use super::kube_args::KubeArgs;
 use super::when::When;
 use cairn_core::text;
 use cairn_platform::http::parse_url;
@@ -31,11 +32,13 @@ pub struct Subject {
     /// Start from an alert: a webhook's payload, - for standard input, or firing or firing:NAME to ask Alertmanager
     #[arg(long = "alert", value_name = "FILE")]
     pub alert_from: Option<String>,
+    #[command(flatten)]
+    pub cluster: KubeArgs,
     /// Use only this live source of config.toml; may be repeated [default: all, unless --from comes without a time]
     #[arg(long, value_name = "NAME")]
     pub source: Vec<String>,
     /// Use no live source
-    #[arg(long, conflicts_with = "source")]
+    #[arg(long, conflicts_with_all = ["source", "kube"])]
     pub offline: bool,
     /// What `alert_from` named, once `Host::settle` has read it.
     #[arg(skip)]
@@ -63,6 +66,7 @@ impl Subject {
             at,
             service: alert.and_then(|alert| alert.service.clone()),
             paths: absolute_paths(&self.from)?,
+            kube: self.cluster.target(None)?,
             settings,
             ..Task::default()
         })

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::console::{UsageError, say};
 use super::headless;
 use super::host::Host;
+use super::kube_args::KubeArgs;
 use super::options::{RunOptions, Subject, absolute_paths};
 use super::privacy::Disclosure;
 use super::screen::{self, ScreenHost};
@@ -21,6 +22,8 @@ pub struct Args {
     /// Where the session's files are now, in place of all its paths; may be repeated
     #[arg(long, value_name = "PATH")]
     from: Vec<PathBuf>,
+    #[command(flatten)]
+    cluster: KubeArgs,
     /// Go on without a screen, and print one JSON object
     #[arg(long)]
     json: bool,
@@ -37,7 +40,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let advice = "a resumed session reads no standard input. Save it to a file, and give --from its path";
         return Err(UsageError(advice.to_owned()).into());
     }
-    let host = Host { granted: absolute_paths(&args.from)?, ..Host::load(args.options)? };
+    let host = Host {
+        granted: absolute_paths(&args.from)?,
+        cluster: args.cluster,
+        ..Host::load(args.options)?
+    };
     let mut log = host.reopen(host.store.find(&args.id)?)?;
     if !host.granted.is_empty() {
         log.append(Event::Relocated(host.granted.clone()))?;

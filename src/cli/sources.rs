@@ -95,7 +95,12 @@ impl Host {
         let is_timed = subject.at.is_some() || subject.alert.is_some();
         let joins = !subject.offline && (subject.from.is_empty() || is_timed);
         let is_chosen = |name: &String| {
-            if subject.source.is_empty() { joins } else { subject.source.contains(name) }
+            let is_replaced = subject.cluster.is_given() && self.config.sources[name].is_cluster();
+            if subject.source.is_empty() {
+                joins && !is_replaced
+            } else {
+                subject.source.contains(name)
+            }
         };
         Ok(all.into_iter().filter(is_chosen).collect())
     }
@@ -112,8 +117,7 @@ impl Host {
         task: &Task,
         options: Options,
     ) -> anyhow::Result<Arc<dyn TelemetryTools>> {
-        let advice =
-            "there is nothing to look at. Give --from PATH, or set up a source (`cairn init`)";
+        let advice = "there is nothing to look at. Give --from PATH or --kube, or set up a source (`cairn init`)";
         Ok(self.toolset(task, None, options).await?.ok_or(UsageError(advice.to_owned()))?)
     }
 
@@ -128,14 +132,19 @@ impl Host {
         let source = |name: &String| {
             Some(Source { name: name.clone(), config: self.config.sources.get(name)?.clone() })
         };
-        let sources: Vec<_> = task.sources.iter().filter_map(source).collect();
+        let kube = self.cluster.target(task.kube.as_ref())?.or_else(|| task.kube.clone());
+        let cluster = kube.map(|kube| Source::kubernetes(kube.context, kube.namespaces));
+        let sources: Vec<_> = task.sources.iter().filter_map(source).chain(cluster).collect();
         let is_live = !sources.is_empty();
         let fetched = Fetched::open(folder.map(Folder::data_path), sources)
             .context("cannot open what was fetched")?;
         let paths = if folder.is_some() { task.paths.clone() } else { Vec::new() };
         let keep = move || fetched.keep_standard_input(&paths).map(|()| fetched);
-        let fetched =
+        let mut fetched =
             tokio::task::spawn_blocking(keep).await?.context("cannot keep standard input")?;
+        if self.cluster.is_given() && fetched.window().is_some() {
+            fetched.cover(self.config.window.around(None, Timestamp::now())).await?;
+        }
         if is_live {
             return Ok(Some(Arc::new(
                 Live::open(task.paths.clone(), fetched, self.config.window, options).await?,

@@ -1,63 +1,15 @@
 //! Live sources against the real servers. `.ci/backends` installs them and runs these tests.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::backend::{assert_has, configured};
+use crate::support::real::{ROOT, Real, curl};
 use crate::support::{Sandbox, within};
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// A server that `.ci/start-backend` runs for as long as this lives.
-struct Real(Child, Sandbox);
-
-impl Real {
-    fn start(name: &str, folder: Sandbox, ready: &[&str]) -> Self {
-        let child = Command::new(format!("{ROOT}/.ci/start-backend"))
-            .arg(name)
-            .arg(folder.path())
-            .stderr(Stdio::null())
-            .spawn();
-        let real = Self(child.unwrap(), folder);
-        let is_up = within(180, || curl(ready, "").is_ok());
-        assert!(is_up, "{name} did not start: {}", real.file("server.log"));
-        real
-    }
-
-    fn file(&self, name: &str) -> String {
-        std::fs::read_to_string(self.1.path().join(name)).unwrap_or_default()
-    }
-}
-
-impl Drop for Real {
-    fn drop(&mut self) {
-        let _ = Command::new("kill").arg(self.0.id().to_string()).status();
-        let _ = self.0.wait();
-    }
-}
-
-fn curl(args: &[&str], body: &str) -> Result<String, String> {
-    let mut command = Command::new("curl");
-    command.args(["-sS", "--fail-with-body", "--noproxy", "*", "--max-time", "120"]).args(args);
-    if !body.is_empty() {
-        command.args(["--data-binary", "@-"]);
-    }
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    child.stdin.take().unwrap().write_all(body.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if output.status.success() { Ok(said) } else { Err(said) }
-}
 
 fn stamp(second: i64) -> String {
     Timestamp::from_second(second).unwrap().to_string()
@@ -296,104 +248,6 @@ fn opensearch_counts_a_million_records_and_gives_the_errors_and_the_rare_one() {
     );
     assert_has(&tool("index = 'lost-*'", &["overview"]), &["Gap: opensearch", "check `index`"]);
     assert_has(&send("GET", "_nodes/stats/indices/search", ""), &["\"scroll_current\":0"]);
-}
-
-#[test]
-#[ignore = "needs a real server: run .ci/backends"]
-fn kubernetes_gives_a_crash_and_its_rollout_and_is_only_read() {
-    const URL: &str = "https://127.0.0.1:16443";
-    let admin = ["--insecure", "-H", "Authorization: Bearer admin-token"];
-    let server = Real::start(
-        "kubernetes",
-        Sandbox::new(),
-        &[&admin[..], &[&format!("{URL}/readyz")]].concat(),
-    );
-    let send = |method: &str, path: &str, body: Value| {
-        let kind = if method == "PATCH" {
-            "Content-Type: application/merge-patch+json"
-        } else {
-            "Content-Type: application/json"
-        };
-        curl(
-            &[&admin[..], &["-X", method, "-H", kind, &format!("{URL}/{path}")]].concat(),
-            &body.to_string(),
-        )
-        .unwrap();
-    };
-    let named = |name: &str| json!({"name": name});
-    let (pod, now) = ("cart-5c66d57d58-6mp2b", stamp(Timestamp::now().as_second() - 5));
-    let spec = json!({"containers": [{"name": "app", "image": "cart:2.0", "env": [{"name": "PLAIN", "value": "canary-7"}]}]});
-    let labels = json!({"app": "cart"});
-    let rules = json!([{"apiGroups": ["", "apps"], "verbs": ["get", "list"], "resources": ["pods", "pods/log", "events", "replicasets", "deployments"]}]);
-    let roles = "apis/rbac.authorization.k8s.io/v1/namespaces/shop";
-    send("POST", "api/v1/namespaces", json!({"metadata": named("shop")}));
-    send("POST", &format!("{roles}/roles"), json!({"metadata": named("cairn"), "rules": rules}));
-    send(
-        "POST",
-        &format!("{roles}/rolebindings"),
-        json!({"metadata": named("cairn"),
-        "roleRef": {"kind": "Role", "name": "cairn"}, "subjects": [{"kind": "User", "name": "on-call"}]}),
-    );
-    send(
-        "POST",
-        "apis/apps/v1/namespaces/shop/replicasets",
-        json!({"metadata": named("cart-5c66d57d58"),
-        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}}),
-    );
-    send("POST", "api/v1/namespaces/shop/pods", json!({"metadata": named(pod), "spec": spec}));
-    send(
-        "PATCH",
-        &format!("api/v1/namespaces/shop/pods/{pod}/status"),
-        json!({"status": {"containerStatuses": [{
-        "name": "app", "image": "cart:2.0", "restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
-        "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": now}}}]}}),
-    );
-    // More than a page of them.
-    let event = json!({"metadata": {"generateName": "cart."}, "involvedObject": {"kind": "Pod", "name": pod, "namespace": "shop"},
-        "type": "Warning", "reason": "Unhealthy", "message": "Readiness probe failed", "lastTimestamp": now});
-    send("POST", "api/v1/namespaces/shop/events?n=[1-520]", event);
-
-    let kubeconfig = server.1.write("kubeconfig", format!(
-        "current-context: c\ncontexts:\n- name: c\n  context: {{cluster: k, user: u, namespace: shop}}\n\
-         clusters:\n- name: k\n  cluster:\n    server: {URL}\n    tls-server-name: kubernetes.default.svc\n    certificate-authority: certs/apiserver.crt\n\
-         users:\n- name: u\n  user: {{client-certificate: on-call.crt, client-key: on-call.key}}\n"));
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "home/config.toml",
-        format!("[sources.cluster]\ntype = 'kubernetes'\nkubeconfig = {kubeconfig:?}"),
-    );
-    assert_has(
-        &sandbox.stdout(&["tool", "events"]),
-        &["OOMKilled", "CrashLoopBackOff", "cart:2.0", "×520"],
-    );
-    assert_has(&sandbox.stdout(&["doctor"]), &["Kubernetes shows 1 pod"]);
-    let session = sandbox.json(&["run", "why does cart restart?", "--json"]);
-    for file in ignore::WalkBuilder::new(sandbox.home()).standard_filters(false).build().flatten() {
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(file.path()).unwrap_or_default())
-                .contains("canary-7"),
-            "{session}"
-        );
-    }
-    let audit = server.file("audit.log");
-    assert!(audit.contains("/pods") && !audit.contains("secrets"));
-    for entry in audit.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        assert!(entry["verb"] == "get" || entry["verb"] == "list", "{entry}");
-    }
-
-    // The same server by its URL: it is trusted only with its authority.
-    let doctor = |more: &str| {
-        let sandbox = configured("kubernetes", URL, &format!("token_env = 'TOKEN'\n{more}"));
-        String::from_utf8(
-            sandbox.command(&["doctor"]).env("TOKEN", "admin-token").output().unwrap().stdout,
-        )
-        .unwrap()
-    };
-    assert_has(&doctor(""), &["FAIL", "set `ca_file`"]);
-    assert_has(
-        &doctor(&format!("ca_file = {:?}", server.1.path().join("certs/apiserver.crt"))),
-        &["Kubernetes shows 1 pod"],
-    );
 }
 
 #[test]

@@ -521,7 +521,7 @@ fn kubernetes_gives_current_and_previous_logs_with_a_login_program() {
     );
     assert_has(
         &tool(&sandbox, "overview", "{}"),
-        &["cart: 2 logs", "2 events", "Gap: cluster: HTTP 403 Forbidden: events is forbidden"],
+        &["cart: 2 logs", "2 events", "Gap: cluster: RBAC denies listing events in shop"],
     );
     let headers = &cluster.asked()[0].headers;
     assert_eq!(headers["authorization"], "Bearer a'b$(c);{d}");

@@ -50,6 +50,10 @@ pub(super) fn suspect(log: &Log, name: &str) -> Result<Suspect, String> {
     if let Some(diagnosed) = Diagnosed::named(state, name) {
         return Ok(diagnosed.suspect());
     }
+    let mut objects = state.inventory.objects.iter();
+    if let Some((object, service)) = objects.find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        return Ok(Suspect { service: service.clone(), object: Some(object.clone()) });
+    }
     let service = entity(log, name)?;
     let is_kind = |kind: &str| kind.starts_with(|c: char| c.is_ascii_uppercase());
     Ok(match service.split_once('/') {

@@ -91,11 +91,23 @@ pub struct Task {
     pub paths: Vec<PathBuf>,
     /// The names of live sources in the configuration.
     pub sources: Vec<String>,
+    /// The cluster of `--kube`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube: Option<KubeTarget>,
     pub mcp_config: Option<PathBuf>,
     pub settings: Settings,
     /// Set only in the comparison arms of an experiment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ablation: Option<Ablation>,
+}
+
+/// A context of the kubeconfig. It is recorded by name, so that a resumed session reads the same
+/// cluster after `kubectl config use-context`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KubeTarget {
+    pub context: String,
+    /// Empty for the context's own namespace, or else all.
+    pub namespaces: Vec<String>,
 }
 
 /// The part of every request that never changes.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::kubernetes::is_fetched_events;
+use super::kubernetes::{is_fetched_events, snapshot};
 use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_kube::{Builder, Cluster, Form, dump_logs, recognize};
@@ -11,24 +11,33 @@ use cairn_telemetry::read::Input;
 
 /// A capture is held in memory whole. This is about 25,000 pods as `kubectl get -o json` prints them.
 const MAX_BYTES: usize = 256 << 20;
-const HEAD_BYTES: usize = 64 << 10;
 
 /// Reads the captures among `inputs` into a cluster, and leaves the inputs that hold records.
 pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
-    let mut builder = Builder::default();
-    inputs.retain_mut(|input| read(input, &mut builder, gaps));
+    let (mut builder, mut snapshots) = (Builder::default(), Vec::new());
+    inputs.retain_mut(|input| {
+        // An input that cannot be opened is left for the index to report.
+        if is_fetched_events(&input.name) || input.keep().is_err() {
+            return true;
+        }
+        let Some(head) = input.head() else { return true };
+        if snapshot::is_snapshot(&head) {
+            snapshots.push(input.clone());
+            return false;
+        }
+        recognize(&head).is_none_or(|form| read(input, form, &mut builder, gaps))
+    });
+    let mut reader = snapshot::Reader::default();
+    for input in snapshots.iter().rev() {
+        reader.read(&input.prefix(usize::MAX).0, &mut builder);
+    }
     let cluster = builder.build();
     gaps.extend_from_slice(cluster.gaps());
     cluster
 }
 
-/// Returns whether the input is to be indexed. One that cannot be opened is left for the index to
-/// report.
-fn read(input: &mut Input, builder: &mut Builder, gaps: &mut Vec<Gap>) -> bool {
-    if is_fetched_events(&input.name) || input.keep().is_err() {
-        return true;
-    }
-    let Some(form) = recognize(&input.prefix(HEAD_BYTES).0) else { return true };
+/// Reads a capture, and returns whether it is to be indexed too.
+fn read(input: &mut Input, form: Form, builder: &mut Builder, gaps: &mut Vec<Gap>) -> bool {
     let (text, failure) = input.prefix(MAX_BYTES + 1);
     builder.read(&input.name, text::prefix(&text, MAX_BYTES));
     if text.len() > MAX_BYTES {

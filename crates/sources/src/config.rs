@@ -65,6 +65,10 @@ impl SourceConfig {
         matches!(self.kind, Kind::Alertmanager(_))
     }
 
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.kind, Kind::Kubernetes(_))
+    }
+
     /// The environment variables that hold its secrets.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let Connection { token_env, password_env, headers_env, .. } = &self.connection;

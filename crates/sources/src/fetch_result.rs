@@ -80,6 +80,18 @@ impl FetchResult {
         self.append(name, &(serde_json::to_string(trace)? + "\n"))
     }
 
+    /// The lines that earlier fetches into the same folder wrote for `part`.
+    pub fn earlier(&self, part: &str) -> io::Result<String> {
+        let (ending, mut lines) = (format!(".{part}.jsonl"), String::new());
+        for entry in std::fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            if path.to_string_lossy().ends_with(&ending) {
+                lines += &std::fs::read_to_string(path)?;
+            }
+        }
+        Ok(lines)
+    }
+
     fn append(&mut self, name: String, lines: &str) -> io::Result<()> {
         if lines.is_empty() {
             return Ok(());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap};
-use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,16 +15,16 @@ use cairn_core::text;
 use cairn_platform::http::{client, parse_url, retry_after, root_cause, secret_header};
 use cairn_redact::Keys;
 
-const ATTEMPTS: u32 = 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const ATTEMPTS: u32 = 4;
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A longer wait would use up the time of the whole fetch.
-const MAX_WAIT: Duration = Duration::from_secs(30);
+pub const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Pages are sized to stay far below this.
-const MAX_REPLY_BYTES: usize = 64 << 20;
+pub const MAX_REPLY_BYTES: usize = 64 << 20;
 
 /// The settings that every type of source has. They name the variables that hold secrets, never
 /// the secrets.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 pub struct Connection {
     pub url: Option<String>,
     /// With this, `url` is Grafana's, and requests go through its proxy for that data source.
@@ -41,13 +41,8 @@ pub struct Connection {
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<String>,
     /// For all the requests of one fetch together.
-    #[serde(default = "default_timeout")]
-    pub timeout_seconds: u32,
+    timeout_seconds: Option<u32>,
     max_records: Option<u64>,
-}
-
-fn default_timeout() -> u32 {
-    60
 }
 
 impl Connection {
@@ -67,7 +62,11 @@ impl Connection {
     ];
 
     pub fn open(&self) -> Result<Http, Failure> {
-        Http::new(self, Access::to(self.url.as_deref().ok_or_else(|| setup("set `url`"))?))
+        Http::new(self, self.url.as_deref().ok_or_else(|| setup("set `url`"))?)
+    }
+
+    pub fn timeout_seconds(&self) -> u32 {
+        self.timeout_seconds.unwrap_or(60)
     }
 
     /// The most lines, spans or series of one fetch.
@@ -127,26 +126,10 @@ fn status_advice(status: StatusCode) -> &'static str {
     }
 }
 
-/// A server's address and credentials, before the options of a source are applied.
-pub struct Access {
-    pub url: String,
-    pub builder: ClientBuilder,
-    pub token: Option<String>,
-    /// Sent with each request. Unlike a client's own headers, one may have several values.
-    pub headers: HeaderMap,
-}
-
-impl Access {
-    pub fn to(url: &str) -> Self {
-        Self { url: url.to_owned(), builder: client(url), token: None, headers: HeaderMap::new() }
-    }
-}
-
 /// A connection to one backend.
 pub struct Http {
     client: reqwest::Client,
     base: Url,
-    headers: HeaderMap,
     /// Grafana's proxy refuses to POST a search to Elasticsearch, which takes a GET's body too.
     search_method: Method,
     /// Secrets to hide in the server's error messages.
@@ -154,9 +137,8 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(config: &Connection, access: Access) -> Result<Self, Failure> {
-        let Access { url, mut builder, token, headers: own } = access;
-        let mut base = parse_url(&url);
+    fn new(config: &Connection, url: &str) -> Result<Self, Failure> {
+        let (mut builder, mut base) = (client(url), parse_url(url));
         if let (Some(base), Some(uid)) = (&mut base, &config.grafana_uid) {
             extend(base, &["api", "datasources", "proxy", "uid", uid]);
         }
@@ -169,19 +151,19 @@ impl Http {
         }
         let mut secrets = Vec::from_iter(base.password().map(str::to_owned));
         let client = builder
-            .default_headers(headers(config, token, &mut secrets)?)
+            .default_headers(headers(config, &mut secrets)?)
             .connect_timeout(CONNECT_TIMEOUT)
             .build()
             .map_err(|error| setup(root_cause(&error)))?;
         let search_method = if config.grafana_uid.is_some() { Method::GET } else { Method::POST };
-        Ok(Self { client, base, headers: own, search_method, keys: Keys::new(secrets) })
+        Ok(Self { client, base, search_method, keys: Keys::new(secrets) })
     }
 
     /// Each part of `path` is one segment, whatever characters it has.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         extend(&mut url, path);
-        self.client.request(method, url).headers(self.headers.clone())
+        self.client.request(method, url)
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -262,11 +244,8 @@ fn wait(response: &Response, attempt: u32) -> Option<Duration> {
     (matches!(response.status().as_u16(), 429 | 502..=504) && wait <= MAX_WAIT).then_some(wait)
 }
 
-fn headers(
-    config: &Connection,
-    token: Option<String>,
-    secrets: &mut Vec<String>,
-) -> Result<HeaderMap, Failure> {
+/// The headers that a source's settings ask for. Their secret values are added to `secrets`.
+pub fn headers(config: &Connection, secrets: &mut Vec<String>) -> Result<HeaderMap, Failure> {
     use base64::Engine;
     let mut secret = |value: String| {
         secrets.push(value.clone());
@@ -278,7 +257,7 @@ fn headers(
     for (name, variable) in &config.headers_env {
         pairs.push((name, secret(environment(variable)?)));
     }
-    if let Some(token) = config.token_env.as_deref().map(environment).transpose()?.or(token) {
+    if let Some(token) = config.token_env.as_deref().map(environment).transpose()? {
         pairs.push((AUTHORIZATION.as_str(), format!("Bearer {}", secret(token))));
     }
     if let Some(user) = &config.username {
@@ -320,15 +299,15 @@ pub fn setup(reason: impl Into<String>) -> Failure {
     Failure::Setup(reason.into())
 }
 
-pub fn read(path: &std::path::Path) -> Result<Vec<u8>, Failure> {
+fn read(path: &std::path::Path) -> Result<Vec<u8>, Failure> {
     std::fs::read(path).map_err(|error| setup(format!("cannot read {}: {error}", path.display())))
 }
 
-pub fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Failure> {
+fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Failure> {
     let found = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| setup("the certificate authority is not in PEM form"))
 }
 
-pub fn proxy(url: &str) -> Result<reqwest::Proxy, Failure> {
+fn proxy(url: &str) -> Result<reqwest::Proxy, Failure> {
     reqwest::Proxy::all(url).map_err(|_| setup("`proxy` must be a URL such as http://proxy:3128"))
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::alert::{self, Alert};
-use super::config::{SourceConfig, Sources};
+use super::config::{Kind, SourceConfig, Sources};
 use super::fetch_result::FetchResult;
-use super::http::Failure;
+use super::http::{Connection, Failure};
+use super::kubernetes;
 use super::seconds::WholeSeconds;
 use cairn_core::text::plural;
 use cairn_core::time::TimeRange;
@@ -21,13 +22,24 @@ impl SourceConfig {
         &self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let seconds = self.connection.timeout_seconds;
+        let seconds = self.connection.timeout_seconds();
         let outcome = tokio::time::timeout(Duration::from_secs(seconds.into()), work).await;
         outcome.unwrap_or(Err(Failure::TimedOut(seconds)))
     }
 }
 
 impl Source {
+    /// The source of `--kube`: a context of the kubeconfig, with no other settings.
+    pub fn kubernetes(context: String, namespaces: Vec<String>) -> Self {
+        let settings =
+            kubernetes::Settings { context: Some(context), namespaces, ..Default::default() };
+        let (connection, kind) = (Connection::default(), Kind::Kubernetes(settings));
+        Self {
+            name: "kubernetes".to_owned(),
+            config: SourceConfig { connection, kind, ignored_keys: Vec::new() },
+        }
+    }
+
     /// A failure becomes a gap of the result, and so does finding nothing.
     pub(crate) async fn fetch(&self, range: TimeRange, result: &mut FetchResult) {
         let SourceConfig { connection, kind, .. } = &self.config;

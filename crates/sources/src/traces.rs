@@ -93,7 +93,7 @@ pub async fn fetch(
     range: TimeRange,
     result: &mut FetchResult,
 ) -> Result<(), Failure> {
-    let timeout = Duration::from_secs(connection.timeout_seconds.into());
+    let timeout = Duration::from_secs(connection.timeout_seconds().into());
     let cap = connection.max_records(MAX_SPANS);
     let started = Instant::now();
     let mut lister = Lister { store, services, range, failed_only: false, started, timeout };

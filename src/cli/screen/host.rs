@@ -263,6 +263,7 @@ impl tui::Host for ScreenHost {
             telemetry: files
                 .map(|path| path.display().to_string())
                 .chain(self.host.source_names(&self.subject)?)
+                .chain(task.kube.map(|kube| format!("cluster {}", kube.context)))
                 .collect(),
             model: task.settings.model,
             sessions: sessions.iter().filter_map(session_choice).take(RECENT_SESSIONS).collect(),

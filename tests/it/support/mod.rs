@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod pane;
+pub mod real;
 pub mod script;
 pub mod server;
 pub mod shop;
@@ -59,6 +60,7 @@ impl Sandbox {
         command.env("TOKIO_WORKER_THREADS", "2").env("RAYON_NUM_THREADS", "2");
         command.args(args).current_dir(self.path()).stdin(Stdio::null());
         command.env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL");
+        command.env("KUBECONFIG", self.path().join("kubeconfig"));
         command.env("CAIRN_HOME", self.home()).env("TZ", "UTC").env("NO_PROXY", "*");
         command
     }

@@ -122,12 +122,19 @@ impl Input {
 
     /// All of the text, or its first `limit` bytes.
     pub fn text(&self, limit: usize) -> Result<String, ReadError> {
-        let refuse = |error: io::Error| ReadError::new(&self.name, error.into());
+        let (text, failure) = self.prefix(limit);
+        failure.map_or(Ok(text), |cause| Err(ReadError::new(&self.name, cause)))
+    }
+
+    /// Up to `limit` bytes from the start of the text, and the failure that ended it early.
+    pub fn prefix(&self, limit: usize) -> (String, Option<Cause>) {
         let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());
+        bytes.reserve_exact(self.size().map_or(0, |size| limit.min(size as usize)));
         let source = self.open().and_then(|source| decode::text(source, &progress));
-        source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes)).map_err(refuse)?;
+        let outcome = source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes));
         LineEnds::of(&bytes).to_feeds(&mut bytes);
-        Ok(decode::repair(&mut bytes).to_owned())
+        decode::repair(&mut bytes);
+        (String::from_utf8(bytes).unwrap_or_default(), outcome.err().map(Cause::from))
     }
 
     /// The input from its start. Of a stream, only the `head` can be had again.
@@ -176,17 +183,6 @@ pub fn decoded<R: Read + Send + 'static>(stored: R) -> io::Result<impl Read + us
 impl Input {
     pub fn decoded(&self) -> io::Result<impl Read + use<>> {
         decoded(self.open()?)
-    }
-
-    /// Up to `limit` bytes from the start of the text, and the failure that ended it early.
-    pub fn prefix(&self, limit: usize) -> (String, Option<Cause>) {
-        let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());
-        bytes.reserve_exact(self.size().map_or(0, |size| limit.min(size as usize)));
-        let source = self.open().and_then(|source| decode::text(source, &progress));
-        let outcome = source.and_then(|text| text.take(limit as u64).read_to_end(&mut bytes));
-        LineEnds::of(&bytes).to_feeds(&mut bytes);
-        decode::repair(&mut bytes);
-        (String::from_utf8(bytes).unwrap_or_default(), outcome.err().map(Cause::from))
     }
 }
 
