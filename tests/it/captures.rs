@@ -137,6 +137,18 @@ fn the_records_inside_a_capture_stay_searchable() {
 }
 
 #[test]
+fn the_errors_of_kubectl_logs_are_not_errors_of_a_service() {
+    let sandbox = holding("web.log", format!("{AT} INFO up\n"));
+    let no_restart = r#"Error from server (BadRequest): previous terminated container "app" in pod "web-0" not found"#;
+    let no_kubelet =
+        r#"Error from server: Get "https://192.0.2.1:10250/containerLogs/shop/cart-0/app": EOF"#;
+    sandbox.write("saved/web.previous.log", no_restart);
+    sandbox.write("saved/cart.log", no_kubelet);
+    let overview = tool(&sandbox, "overview", json!({}));
+    assert_has(&overview, &["all 1 record", "in place of the log in 1 file, such as cart.log"]);
+}
+
+#[test]
 fn an_object_is_found_as_kubectl_names_it_and_leads_to_its_related_ones() {
     let sandbox = holding("state", as_yaml());
     let set = tool(&sandbox, "objects", json!({"kind": "StatefulSet", "name": "cart"}));

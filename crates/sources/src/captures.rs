@@ -1,5 +1,8 @@
 //! Separates saved Kubernetes state from telemetry. A capture is recognized by its content.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::json;
 
 use super::kubernetes::{is_fetched_events, snapshot};
@@ -12,9 +15,18 @@ use cairn_telemetry::read::Input;
 /// A capture is held in memory whole. This is about 25,000 pods as `kubectl get -o json` prints them.
 const MAX_BYTES: usize = 256 << 20;
 
+static LOGS_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern(
+        r#"^(?:Error: )?(?:Error from server\b.*(?:container "|/containerLogs/|"pods/log")|Defaulted container "|error: container \S+ is not valid for pod )"#,
+    )
+});
+static NOTHING_TO_READ: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern("previous terminated container|Defaulted container|is not valid for pod")
+});
+
 /// Reads the captures among `inputs` into a cluster, and leaves the inputs that hold records.
 pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
-    let (mut builder, mut snapshots) = (Builder::default(), Vec::new());
+    let (mut builder, mut snapshots, mut unread) = (Builder::default(), Vec::new(), Vec::new());
     inputs.retain_mut(|input| {
         // An input that cannot be opened is left for the index to report.
         if is_fetched_events(&input.name) || input.keep().is_err() {
@@ -25,8 +37,21 @@ pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
             snapshots.push(input.clone());
             return false;
         }
+        if let Some(mut messages) = failed_kubectl_logs(&head) {
+            // A container that has not restarted has no previous log, and so none is missing.
+            let failure = messages.find(|message| !NOTHING_TO_READ.is_match(message));
+            unread.extend(failure.map(|message| file_gap(&input.name, message.to_owned())));
+            return false;
+        }
         recognize(&head).is_none_or(|form| read(input, form, &mut builder, gaps))
     });
+    if let Some(Gap { source, reason }) = unread.first() {
+        let files = text::plural(unread.len() as u64, "file");
+        let reason = format!(
+            "kubectl's error is in place of the log in {files}, such as {source}: {reason}"
+        );
+        gaps.push(Gap { source: "container logs".to_owned(), reason });
+    }
     let mut reader = snapshot::Reader::default();
     for input in snapshots.iter().rev() {
         reader.read(&input.prefix(usize::MAX).0, &mut builder);
@@ -34,6 +59,14 @@ pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
     let cluster = builder.build();
     gaps.extend_from_slice(cluster.gaps());
     cluster
+}
+
+/// The lines of a file that holds only what `kubectl logs` printed when it failed. They are not
+/// errors of the service that the file is named after.
+fn failed_kubectl_logs(head: &str) -> Option<impl Iterator<Item = &str>> {
+    let lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_kubectl = lines.clone().all(|line| LOGS_FAILURE.is_match(line));
+    (is_kubectl && !head.trim().is_empty()).then_some(lines)
 }
 
 /// Reads a capture, and returns whether it is to be indexed too.
