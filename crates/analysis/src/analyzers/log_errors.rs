@@ -11,7 +11,7 @@ use cairn_core::facts::Signal;
 use cairn_core::finding::{Basis, Condition, ErrorText, Occurrences, Problem};
 use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_core::{error_words, text};
-use cairn_telemetry::index::{Entry, Template, TemplateId};
+use cairn_telemetry::index::{Entries, Entry, Template, TemplateId};
 use cairn_telemetry::mine::ValueKind;
 use cairn_telemetry::record::Level;
 
@@ -129,6 +129,17 @@ fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
     }
 }
 
+/// The figures of some records, scaled up if they are a source's sample.
+fn counted(records: Entries, usual: Option<f64>) -> Occurrences {
+    let weight = records.max_weight();
+    Occurrences::Count {
+        count: records.estimate().round() as u64,
+        seconds: records.timed().period().map_or(0.0, TimeRange::seconds),
+        baseline: usual.map(|usual| (usual * weight).ceil() as u64),
+        estimated: weight > 1.0,
+    }
+}
+
 fn is_grave(error: &ErrorText) -> bool {
     error.condition.is_some_and(Condition::is_exhaustion)
 }
@@ -148,7 +159,11 @@ impl Writer {
         self.range = self.range.into_iter().chain(range).reduce(TimeRange::join);
         if is_routine {
             self.routine.push(template.id);
-            self.work += if Topic::Probe.is_in(&template.text) { 0 } else { template.count() };
+            self.work += if Topic::Probe.is_in(&template.text) {
+                0
+            } else {
+                evidence.index.entries(template.id).estimate() as u64
+            };
         }
     }
 
@@ -158,8 +173,8 @@ impl Writer {
         self.range.filter(|_| !self.routine.is_empty()).unwrap_or(TimeRange::ALL).from
     }
 
-    fn lines_within(&self, evidence: &Evidence, range: TimeRange) -> usize {
-        self.routine.iter().map(|&id| evidence.index.entries(id).within(range).len()).sum()
+    fn lines_within(&self, evidence: &Evidence, range: TimeRange) -> f64 {
+        self.routine.iter().map(|&id| evidence.index.entries(id).within(range).estimate()).sum()
     }
 }
 
@@ -190,8 +205,11 @@ impl<'a> Candidate<'a> {
 
     fn by_time(&self, evidence: &Evidence, writer: &Writer) -> Option<(Change, f64)> {
         let entries = evidence.index.entries(self.template.id).timed();
-        let times: Vec<_> = entries.filter_map(Entry::time).collect();
-        let work = |range| writer.lines_within(evidence, range);
+        let times: Vec<_> = entries.clone().filter_map(Entry::time).collect();
+        // Where two fetches sampled at different rates, the same work leaves more records in one.
+        let work = |range| {
+            (writer.lines_within(evidence, range) / entries.within(range).max_weight()) as usize
+        };
         let burst = detect::burst(&evidence.timeline, writer.observed_since(), &times, work)?;
         let size = burst.effect(&evidence.timeline);
         Some((Change::InTime(burst), size))
@@ -259,11 +277,10 @@ impl<'a> Candidate<'a> {
                 let (size, significance) =
                     if is_alone { (alone, CERTAIN) } else { (*size, burst.significance) };
                 let seconds = burst.interval.range.seconds();
-                let seen = Occurrences::Count {
-                    count: count as u64,
-                    seconds,
-                    baseline: Some(burst.usual.ceil() as u64),
-                };
+                let seen = counted(
+                    evidence.index.entries(self.template.id).within(burst.interval.range),
+                    Some(burst.usual),
+                );
                 let effect = gravity * size * evidence.timeline.timeliness(burst.interval);
                 let found = Observation::new(
                     entity,
@@ -322,10 +339,10 @@ impl<'a> Candidate<'a> {
             }
             gravity => (gravity * dominance, Role::Fault),
         };
-        let seconds = range.map_or(0.0, TimeRange::seconds);
+
         let problem = Problem::Errors {
             error: error.clone(),
-            seen: Occurrences::Count { count, seconds, baseline: None },
+            seen: counted(evidence.index.entries(self.template.id), None),
         };
         // Of several replicas, only one writes it.
         let is_one_replica = self.template.only_instance.is_some() && count > FEW as u64;

@@ -228,7 +228,7 @@ impl<'a> Inquiry<'_, 'a> {
 
         let seen = match error.finding.problem {
             Problem::Errors { seen, .. } => seen,
-            _ => Occurrences::Count { count: 1, seconds: 0.0, baseline: None },
+            _ => Occurrences::ONCE,
         };
         let (caller, text) = (error.entity().clone(), error.finding.error()?.clone());
         let problem = Problem::NamedInErrors { caller, error: text, seen };

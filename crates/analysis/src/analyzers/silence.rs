@@ -56,6 +56,10 @@ fn silence<'a>(
     line: Option<String>,
     mut records: Vec<Entry<'a>>,
 ) -> Option<Observation<'a>> {
+    // A gap in a sample is no silence.
+    if records.iter().any(|entry| entry.weight() > 1.0) {
+        return None;
+    }
     records.sort_by_cached_key(|entry| entry.time());
     let times: Vec<_> = records.iter().filter_map(|entry| entry.time()).collect();
     let pause = detect::pause(&evidence.timeline, &times)?;

@@ -17,7 +17,7 @@ use crate::analyzers::{Observation, Role};
 use crate::evidence::samples::{self, plain_words};
 use crate::evidence::vocabulary::Topic;
 use crate::thresholds::{
-    CLEAR, CONFIRMED, FAINT, FEW, MARGIN, MOMENT, NEAR, RELATED, RESOLUTION, SUSPECT, TIE,
+    CLEAR, CONFIRMED, FAINT, FEW, GROWTH, MARGIN, MOMENT, NEAR, RELATED, RESOLUTION, SUSPECT, TIE,
 };
 
 /// How many findings are kept for the first suspect, the second and so on.
@@ -160,7 +160,7 @@ impl Causality<'_, '_> {
         let root = &self.all[first.root()];
         let proof = root.finding.violation().filter(|violation| violation.rule != Rule::Ready);
         let rivals = ranked[1..].iter().filter(|other| first.score - other.score < TIE).count();
-        if rivals >= FEW - 1 && proof.is_none()
+        if (rivals >= FEW - 1 || self.is_one_of_many(root)) && proof.is_none()
             || symptom.is_none() && !self.explains_what_was_stated(first)
         {
             return Confidence::Undetermined;
@@ -189,6 +189,23 @@ impl Causality<'_, '_> {
             true => Confidence::Confirmed,
             false => Confidence::Probable,
         }
+    }
+
+    /// Several workloads that become far slower at once, none because of another, share a cause
+    /// below them, such as the network of a node.
+    fn is_one_of_many(&self, root: &Observation) -> bool {
+        let is_far_slower = |one: &Observation| {
+            let shift = one.finding.metric().filter(|shift| shift.measure == Measure::Latency);
+            shift
+                .and_then(|shift| Some(shift.level / shift.usual?))
+                .is_some_and(|growth| GROWTH.of(growth) >= 1.0)
+                && self.evidence.entities.is_deployed(one.entity())
+                && one.severity() >= CLEAR
+                && (root.holds_at_onset_of(one) || one.holds_at_onset_of(root))
+        };
+        let alone =
+            (0..self.all.len()).filter(|&n| self.link(n).is_none() && is_far_slower(&self.all[n]));
+        is_far_slower(root) && alone.count() >= FEW
     }
 
     /// Whether a symptom that was not measured may be taken on the operator's word.
@@ -304,10 +321,8 @@ impl Causality<'_, '_> {
         let records: Vec<_> = lines.iter().map(|&(_, line)| vec![line]).collect();
         let read = lines.iter().zip(samples::read(evidence.index, &records)).map(
             |(&(merit, line), sample)| {
-                let problem = Problem::NewLine {
-                    message: sample.error.message,
-                    seen: Occurrences::Count { count: 1, seconds: 0.0, baseline: None },
-                };
+                let problem =
+                    Problem::NewLine { message: sample.error.message, seen: Occurrences::ONCE };
                 let when =
                     line.time().map(|time| Interval { range: TimeRange::at(time), ongoing: false });
                 (

@@ -22,13 +22,18 @@ impl Proportion {
 }
 
 /// How often something happened. A baseline is absent where there is nothing to compare with.
+/// `estimated` figures were scaled up from a sample.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Occurrences {
-    /// Among requests or calls. `estimated` if both were scaled up from a sample of the traces.
+    /// Among requests or calls.
     Share { during: Proportion, baseline: Option<Proportion>, estimated: bool },
     /// In time. The baseline is the most that any equally long time held before.
-    Count { count: u64, seconds: f64, baseline: Option<u64> },
+    Count { count: u64, seconds: f64, baseline: Option<u64>, estimated: bool },
+}
+
+impl Occurrences {
+    pub const ONCE: Self = Self::Count { count: 1, seconds: 0.0, baseline: None, estimated: false };
 }
 
 /// An error as one of its records words it.

@@ -162,14 +162,15 @@ impl Occurrences {
                 format!("{} {what}", during.describe(estimated)),
                 baseline.map(|baseline| baseline.describe(estimated)),
             ),
-            Self::Count { count, seconds, baseline } => {
+            Self::Count { count, seconds, baseline, estimated } => {
                 let took = (count > 1 && seconds > 0.0).then(|| text::duration(seconds));
                 let took = took.map(|took| format!(" in {took}")).unwrap_or_default();
                 let usual = baseline.map(|most| match most {
                     0 => "none".to_owned(),
                     most => format!("at most {} in as long", text::count(most)),
                 });
-                (format!("{} {what}{took}", text::count(count)), usual)
+                let about = if estimated { "an estimated " } else { "" };
+                (format!("{about}{} {what}{took}", text::count(count)), usual)
             }
         };
         compared(figure, usual, versus)

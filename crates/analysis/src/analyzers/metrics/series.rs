@@ -106,7 +106,9 @@ impl<'m> Series<'m> {
         let full_scale = match () {
             _ if has(&["percent", "_pct_"]) || name.contains('%') => Some(100.0),
             _ if metric.rate && has(&["throttled_periods"]) => Some(CFS_PERIODS),
-            _ if metric.rate && has(&["throttled_seconds"]) => Some(1.0),
+            _ if metric.rate && has(&["throttled_seconds"]) || words.ends_with("_cfs_") => {
+                Some(1.0)
+            }
             _ if has(&["_ratio_", "utiliz"]) || measure == Measure::Availability => {
                 Some(if values(&points).all(|value| value <= 1.5) { 1.0 } else { 100.0 })
             }
@@ -169,7 +171,7 @@ impl<'m> Series<'m> {
     }
 
     pub fn is_throttling(&self) -> bool {
-        self.words.contains("throttl")
+        self.words.contains("throttl") || self.words.contains("_cfs_")
     }
 }
 
