@@ -66,11 +66,13 @@ pub const OVER_BEFORE: Scale = logarithmic((120.0, 1.0), (7200.0, 0.0));
 pub const BEGINS_AFTER: Scale = logarithmic((NEAR, 1.0), (7200.0, 0.1));
 /// Where no time is given: by the seconds from a change's end to the end of the data.
 pub const AGE: Scale = logarithmic((7200.0, 1.0), (172_800.0, 0.1));
+/// Records before a hole in the data were probably exported as the baseline.
+pub const BEFORE_A_HOLE: f64 = 0.4;
 /// By the seconds that a change has lasted so far. Every system has hiccups; a fault stays.
 pub const LASTING: Scale = linear((2.0, 0.3), (40.0, 1.0));
 /// By the seconds that a change lasted before it passed by itself.
 pub const LASTED: Scale = linear((15.0, 0.25), (NEAR, 1.0));
-/// By the seconds of records before a line's first occurrence: "never before" takes a long look.
+/// By the seconds of records before a line's first occurrence: novelty needs a long history.
 pub const UNSEEN_FOR: Scale = linear((120.0, 0.0), (600.0, 1.0));
 
 // Effect sizes.
@@ -83,6 +85,11 @@ pub const COUNT: Scale = logarithmic((4.0, 0.0), (MANY as f64, 1.0));
 pub const NOVELTY: Scale = linear((0.5, 0.0), (0.92, 1.0));
 /// By the share of a service's lines that are one error, where there is no baseline.
 pub const DOMINANCE: Scale = linear((0.02, 0.1), (0.4, STRONG));
+/// Without a baseline: the share of a log from which an error stands out, the share of requests
+/// whose failure cannot be healthy, and the share that counts as all.
+pub const PROMINENT: f64 = 0.15;
+pub const MAJORITY: f64 = 0.5;
+pub const NEARLY_ALL: f64 = 0.8;
 /// By the share of the baseline's requests that took a step. Any less, and it is just a branch.
 pub const USUAL_STEP: Scale = linear((0.85, 0.0), (0.98, 1.0));
 /// By the share of requests that skip a usual step.
@@ -108,6 +115,8 @@ pub const STALL: Scale = logarithmic((500.0, 0.0), (3000.0, STRONG));
 pub const LOST_REQUESTS: Scale = logarithmic((0.002, 0.0), (0.02, 1.0));
 /// At this share of its limit a resource is used up.
 pub const FULL: f64 = 0.85;
+/// From this share a resource cannot be healthy, even if it never was lower.
+pub const EXHAUSTED: f64 = 0.97;
 /// By the share of its limit that a resource reached.
 pub const UTILIZATION: Scale = linear((0.05, 0.05), (0.7, 1.0));
 /// By a rise over the level of the busier services: 20 times nearly nothing is still nothing.

@@ -29,7 +29,19 @@ const WORDS: &str = "(?i-u)(?:\\b|_)(?:err|oom)(?:\\b|_)|error|exception|fail|fa
 pub fn is_alarming(text: &str) -> bool {
     static ALARMING: LazyLock<Regex> = LazyLock::new(|| text::pattern(WORDS));
     let is_denied = |before: &str| {
-        matches!(before.trim_end_matches([' ', '_']).as_bytes(), [.., b'n' | b'N', b'o' | b'O'])
+        let last = before.trim_end_matches([' ', '_']).rsplit(|c: char| !c.is_alphabetic()).next();
+        last.is_some_and(|word| word.eq_ignore_ascii_case("no") || word.ends_with("No"))
     };
     ALARMING.find_iter(text).any(|word| !is_denied(&text[..word.start()]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_word_no_denies_an_error() {
+        assert!(is_alarming("casino denied the bet"));
+        assert!(!["no error", "NoError", "ErrNoError", "NO_ERROR"].into_iter().any(is_alarming));
+    }
 }

@@ -1,4 +1,4 @@
-//! The vocabulary that every other crate shares. Nothing here does I/O.
+//! The vocabulary that every other crate shares.
 
 pub mod catalog;
 pub mod diagnosis;

@@ -116,7 +116,7 @@ pub fn call(name: &str, arguments: impl Serialize) -> Call {
     Call { name: name.to_owned(), arguments: arguments.to_string(), ..Call::default() }
 }
 
-/// The same for two calls that ask the same.
+/// A canonical key, equal for two calls that ask the same.
 pub fn key(call: &Call) -> String {
     format!("{}{}", call.name, call.arguments.replace(['"', '\\'], ""))
 }

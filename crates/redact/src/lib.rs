@@ -71,7 +71,7 @@ pub struct Redactor {
     keys: Keys,
     personal: bool,
     known: Known,
-    /// By placeholder.
+    /// Keyed by placeholder.
     originals: HashMap<String, (Kind, String)>,
 }
 

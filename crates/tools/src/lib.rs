@@ -50,7 +50,7 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Output {
     pub origin: Origin,
-    /// The whole of it, which is stored.
+    /// The full result, which is stored.
     pub body: String,
     /// A compressed form to show in place of a long body.
     pub view: Option<String>,

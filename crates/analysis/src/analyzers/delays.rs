@@ -15,7 +15,7 @@ use crate::evidence::Evidence;
 use crate::evidence::traffic::{Edge, Hop, RequestId};
 use crate::thresholds::{ALIKE, CALLERS_END, CONTRIBUTION, ONE_SIDED};
 
-/// Each end of the worst this many edges is weighed against all the others, again and again.
+/// Only the worst this many edges are kept, since each round compares all their ends.
 const MOST_SLOW_EDGES: usize = 64;
 
 /// A finding against the callee, with the callers' requests in case the blame moves there.

@@ -9,7 +9,7 @@ use super::{Observation, Role};
 use crate::detect::{self, Episode};
 use crate::evidence::traffic::RequestId;
 use crate::evidence::{Evidence, samples};
-use crate::thresholds::{DOMINANCE, WEAK};
+use crate::thresholds::{DOMINANCE, MAJORITY, WEAK};
 
 struct Failures<'a> {
     of: Subject,
@@ -73,7 +73,7 @@ fn judge(
     if let Some(episode) = change.filter(|episode| episode.novelty() > 0.0) {
         return Some((episode, Basis::Change));
     }
-    let is_the_rule = hits.len() * 2 > times.len();
+    let is_the_rule = hits.len() as f64 > MAJORITY * times.len() as f64;
     let basis = if is_the_rule { Basis::Invariant } else { Basis::Peer };
     Some((Episode::throughout(times, hits, Some(peers).filter(|_| !is_the_rule))?, basis))
 }
@@ -113,12 +113,17 @@ fn requests<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
 /// to blame all the same.
 fn unanswered_calls<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
     let traffic = &evidence.traffic;
+    let calls = || traffic.hops.values().flatten();
+    let total =
+        Proportion { hits: calls().filter(|hop| hop.failed).count(), trials: calls().count() };
     let found = traffic.hops.iter().filter_map(|(&(caller, callee), hops)| {
         let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
         let is_relayed =
             |n: usize| hops[n].to.is_some_and(|id| traffic.requests[id].first().failed());
         let hits: Vec<_> = (0..hops.len()).filter(|&n| hops[n].failed && !is_relayed(n)).collect();
-        let (episode, basis) = judge(evidence, &times, &hits, Proportion::default())?;
+        let failed = hops.iter().filter(|hop| hop.failed).count();
+        let peers = Proportion { hits: total.hits - failed, trials: total.trials - hops.len() };
+        let (episode, basis) = judge(evidence, &times, &hits, peers)?;
         let of =
             Subject::Calls { caller: evidence.entity(caller), callee: evidence.entity(callee) };
         let requests = hops.iter().map(|hop| hop.to.unwrap_or(hop.from)).collect();

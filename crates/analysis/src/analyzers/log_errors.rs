@@ -4,6 +4,7 @@
 //! anything that the same statement did before. Without a baseline, it is an error that makes up
 //! much of what a service writes, or whose words no healthy system uses.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::entity::Entity;
@@ -23,10 +24,12 @@ use crate::evidence::samples::{self, Sample};
 use crate::evidence::traffic::RequestId;
 use crate::evidence::vocabulary::{self, Topic};
 use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
-use crate::thresholds::{SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
+use crate::thresholds::{NEARLY_ALL, PROMINENT, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
 
 /// The raw text is read for this many templates: those that changed, then the commonest.
 const MOST_READ: usize = 150;
+/// The times of this many lines of a template give its rate.
+const MOST_TIMED: usize = 500;
 
 /// A template of warnings or errors, and how it changed.
 struct Candidate<'a> {
@@ -151,6 +154,8 @@ struct Writer {
     routine: Vec<TemplateId>,
     /// Its routine lines, apart from probes.
     work: u64,
+    /// The number of its routine lines up to each of some times.
+    running_totals: OnceCell<Vec<(Nanos, f64)>>,
 }
 
 impl Writer {
@@ -173,8 +178,27 @@ impl Writer {
         self.range.filter(|_| !self.routine.is_empty()).unwrap_or(TimeRange::ALL).from
     }
 
+    /// About how many routine lines it wrote in a range.
     fn lines_within(&self, evidence: &Evidence, range: TimeRange) -> f64 {
-        self.routine.iter().map(|&id| evidence.index.entries(id).within(range).estimate()).sum()
+        let totals = self.running_totals.get_or_init(|| {
+            let thinned = self.routine.iter().flat_map(|&id| {
+                let lines = evidence.index.entries(id).timed();
+                let step = lines.len().div_ceil(MOST_TIMED).max(1);
+                lines
+                    .step_by(step)
+                    .filter_map(move |line| Some((line.time()?, line.weight() * step as f64)))
+            });
+            let mut totals: Vec<_> = thinned.collect();
+            totals.sort_by_key(|line| line.0);
+            (1..totals.len()).for_each(|n| totals[n].1 += totals[n - 1].1);
+            totals
+        });
+        let until = |time: Nanos| {
+            totals[..totals.partition_point(|line| line.0 <= time)]
+                .last()
+                .map_or(0.0, |line| line.1)
+        };
+        until(range.to) - until(range.from)
     }
 }
 
@@ -184,7 +208,7 @@ impl<'a> Candidate<'a> {
     fn by_request(&self, evidence: &Evidence) -> Option<Option<(Change, f64)>> {
         let (traffic, count) = (&evidence.traffic, self.template.count() as usize);
         let traced = self.carriers.iter().filter(|(id, _)| traffic.requests[*id].is_traced());
-        if count <= FEW || ((traced.count() * traffic.stride) as f64) < STRONG * count as f64 {
+        if count <= FEW || ((traced.count() * traffic.stride) as f64) < NEARLY_ALL * count as f64 {
             return None;
         }
         let writers: BTreeSet<_> = self.carriers.iter().map(|&(id, _)| id).collect();
@@ -324,8 +348,8 @@ impl<'a> Candidate<'a> {
         // A log that holds only errors does not say how much went well.
         let is_one_sided = writer.routine.is_empty() && evidence.index.services().len() > 1;
         let dominance = DOMINANCE.of(share).min(if is_one_sided { SUGGESTIVE } else { 1.0 });
-        // The operator says that something fails, and names this error or has little else to show.
-        let is_prominent = share >= FAINT
+        // The question reports a failure, and this error is named in it or is prominent in the log.
+        let is_prominent = share >= PROMINENT
             && !is_one_sided
             && !evidence.entities.is_deployed(evidence.entities.get(self.template.service));
         let is_named = evidence.question.states_symptom
@@ -334,7 +358,7 @@ impl<'a> Candidate<'a> {
             _ if is_grave(error) && count > FEW as u64 => (STRONG, Role::Symptom),
             gravity if is_grave(error) => (gravity.min(STRONG), self.role(1, error)),
             gravity if is_named => (gravity * dominance.max(STRONG), Role::Fault),
-            gravity if share > STRONG && !writer.routine.is_empty() => {
+            gravity if share > NEARLY_ALL && !writer.routine.is_empty() => {
                 (gravity * dominance, self.role(count as usize, error))
             }
             gravity => (gravity * dominance, Role::Fault),

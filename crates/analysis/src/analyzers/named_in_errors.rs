@@ -5,7 +5,7 @@
 //! whose own telemetry shows nothing, it counts for little.
 
 use cairn_core::entity::Entity;
-use cairn_core::finding::{Basis, Condition, Finding, Measure, Occurrences, Problem, ProblemKind};
+use cairn_core::finding::{Basis, Condition, Finding, Occurrences, Problem, ProblemKind};
 
 use super::{Claim, Observation, Role};
 use crate::evidence::datastores::Datastore;
@@ -24,17 +24,17 @@ enum Tie {
     Coincides,
 }
 
-struct Inquiry<'e, 'a> {
+struct CalleeResolver<'e, 'a> {
     evidence: &'e Evidence<'a>,
     hosts: Hosts<'e, 'a>,
     all: &'e [Observation<'a>],
 }
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, all: &[Observation<'a>]) -> Vec<Observation<'a>> {
-    let inquiry = Inquiry { evidence, hosts: Hosts::of(evidence), all };
+    let resolver = CalleeResolver { evidence, hosts: Hosts::of(evidence), all };
     let complaints = all.iter().enumerate().filter_map(|(position, error)| {
-        let (party, tie) = inquiry.accused(error, error.sample.as_ref()?)?;
-        inquiry.complaint(position, party, tie)
+        let (party, tie) = resolver.accused(error, error.sample.as_ref()?)?;
+        resolver.complaint(position, party, tie)
     });
     complaints.collect()
 }
@@ -45,9 +45,9 @@ fn datastore(entity: &Entity) -> Option<&'static Datastore> {
 
 /// Whether a finding shows real trouble in its entity at the time when an error began. A service
 /// also falls quiet, and skips steps, when its callers no longer get through.
-pub fn shows_trouble(other: &Observation, error: &Observation) -> bool {
+fn shows_trouble(other: &Observation, error: &Observation) -> bool {
     use ProblemKind::{Changed, MissingStep, Silence};
-    let is_vague = other.finding.metric().is_some_and(|shift| shift.measure >= Measure::Errors);
+    let is_vague = other.finding.metric().is_some_and(|shift| !shift.measure.is_fault());
     // Errors that were always there are not what began now.
     let is_background = other.finding.basis != Basis::Change && other.role == Role::Fault;
     !matches!(other.kind(), Changed | MissingStep | Silence)
@@ -57,7 +57,7 @@ pub fn shows_trouble(other: &Observation, error: &Observation) -> bool {
         && other.holds_at_onset_of(error)
 }
 
-impl<'a> Inquiry<'_, 'a> {
+impl<'a> CalleeResolver<'_, 'a> {
     fn troubles(&self, error: &Observation) -> Vec<&Observation<'a>> {
         let mut troubles: Vec<_> =
             self.all.iter().filter(|other| shows_trouble(other, error)).collect();
@@ -136,7 +136,7 @@ impl<'a> Inquiry<'_, 'a> {
                     || silent.clone().any(|one| one.entity() == other.entity()))
         };
         // A datastore that got into trouble, or a process that died, just before.
-        let stricken = troubles.iter().copied().find(|other| {
+        let recently_failed = troubles.iter().copied().find(|other| {
             began_just_before(other, SAME_TIME / 2.0)
                 && (has_died(other) || datastore(other.entity()).is_some())
         });
@@ -156,7 +156,7 @@ impl<'a> Inquiry<'_, 'a> {
             .as_ref()
             .is_some_and(|one| !one.is_loopback() && one.host.contains(char::is_alphabetic));
         // An address alone may well be that of the service in trouble. A name would have said so.
-        let coinciding = stricken
+        let coinciding = recently_failed
             .filter(|other| !is_named || datastore(other.entity()).is_some())
             .or(only_silent.filter(|_| !is_named));
         let coinciding = coinciding

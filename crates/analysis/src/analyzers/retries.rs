@@ -36,7 +36,8 @@ fn repeated<'a>(
     let (traffic, timeline) = (&evidence.traffic, &evidence.timeline);
     let mut ids: Vec<_> = calls.keys().copied().collect();
     ids.sort_by_key(|&id| traffic.requests[id].time);
-    let usual_calls = *calls.values().min()?;
+    // The earliest requests are the likeliest to be healthy.
+    let usual_calls = median(ids[..ids.len().div_ceil(4)].iter().map(|id| calls[id] as f64)) as u64;
     let episode = traffic.episode(timeline, &ids, |id| calls[&id] >= 2 * usual_calls)?;
     let problem = Problem::Retries {
         callee: evidence.entity(callee),

@@ -12,8 +12,7 @@ use crate::evidence::Evidence;
 use crate::thresholds::{CHANCE, CLEAR, CONCLUSIVE, FEW};
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, all: &[Observation<'a>]) -> Vec<Observation<'a>> {
-    let mut graph = evidence.cluster.graph().clone();
-    evidence.add_calls(&mut graph);
+    let graph = &evidence.graph;
     let is_trouble = |one: &Observation| {
         one.role == Role::Symptom && one.kind() != ProblemKind::Violation && one.severity() >= CLEAR
     };

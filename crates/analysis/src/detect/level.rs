@@ -119,10 +119,10 @@ fn describe(
 ) -> Shift {
     let range = TimeRange { from: points[samples.start].0, to: points[samples.end - 1].0 };
     let interval = Interval { range, ongoing: samples.end == points.len() };
-    // What was back to normal before the trouble began belongs to an earlier story.
+    // A shift that ended before the trouble began is discounted.
     let is_over = points.get(samples.end).is_some_and(|normal| match timeline.at {
         Some(at) => at.seconds_until(normal.0) < SAME_TIME,
-        // Without a time, it takes a long shift that the records saw too.
+        // With no time given, an ended shift must overlap the logs or spans for some minutes.
         None => {
             let coverage = &timeline.coverage;
             let seen = coverage.elapsed(range.to) - coverage.elapsed(range.from);

@@ -7,7 +7,7 @@ use super::Timeline;
 use super::significance::{dense_runs, fisher};
 use crate::thresholds::{CHANCE, COUNT, FAILING, NOVELTY, STRONG};
 
-/// One odd request is an anecdote, and one sound request is no baseline.
+/// The fewest hits of an episode, and the fewest misses of its baseline.
 const FEWEST: usize = 2;
 
 #[derive(Debug, Clone)]

@@ -7,7 +7,7 @@ use cairn_core::facts::Signal;
 use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::Index;
 
-use crate::thresholds::{AGE, BEGINS_AFTER, CLEAR, LASTED, LASTING, NEAR, OVER_BEFORE};
+use crate::thresholds::{AGE, BEFORE_A_HOLE, BEGINS_AFTER, LASTED, LASTING, NEAR, OVER_BEFORE};
 use crate::thresholds::{RELATED, RESOLUTION, SAME_TIME};
 
 /// The ranges of time that have records.
@@ -93,8 +93,8 @@ impl Timeline {
         self.coverage.range_at(time).map_or(time, |range| range.to)
     }
 
-    /// The latest time that may serve as a baseline. What follows the time given is part of the
-    /// incident or of its recovery, so it never does.
+    /// The latest time that may serve as a baseline. What follows the time given, which may be a minute
+    /// early, is part of the incident or of its recovery.
     pub fn baseline_end(&self) -> Nanos {
         self.at.map_or(TimeRange::ALL.to, |at| at.plus(SAME_TIME))
     }
@@ -102,8 +102,7 @@ impl Timeline {
     /// From 0 to 1: how well an interval fits the time of the question.
     pub fn timeliness(&self, interval: Interval) -> f64 {
         let TimeRange { from, to } = interval.range;
-        // People export up to the trouble, so what lies before a hole is there to compare with.
-        let across_a_hole = |is: bool| if is { CLEAR } else { 1.0 };
+        let across_a_hole = |is: bool| if is { BEFORE_A_HOLE } else { 1.0 };
         let Some(at) = self.at else {
             let mut ranges = self.coverage.ranges().rev();
             let latest = ranges.find(|range| range.seconds() > SAME_TIME / 2.0);

@@ -4,8 +4,8 @@
 //! host in the server's own errors is one of its clients.
 
 /// A service with one of these words in its name works with such a server, and is not one.
-const COMPANIONS: [&str; 7] =
-    ["exporter", "operator", "consumer", "producer", "client", "worker", "backup"];
+const COMPANIONS: [&str; 8] =
+    ["external", "exporter", "operator", "consumer", "producer", "client", "worker", "backup"];
 
 pub struct Datastore {
     /// A service is one if a word of its name starts with one of these.

@@ -11,7 +11,7 @@ pub struct Entities {
     /// By the position of each service.
     resolved: Vec<Entity>,
     services: BTreeMap<Entity, Vec<ServiceId>>,
-    /// The workloads, nodes and Services of the cluster.
+    /// The workloads and nodes of the cluster.
     deployed: BTreeSet<Entity>,
 }
 

@@ -29,6 +29,8 @@ pub struct Evidence<'a> {
     pub timeline: Timeline,
     pub traffic: Traffic<'a>,
     pub entities: Entities,
+    /// The cluster's relations, and who calls whom by traces and by what the files declare.
+    pub graph: Graph,
     pub question: Question,
 }
 
@@ -38,7 +40,11 @@ impl<'a> Evidence<'a> {
         let entities = Entities::of(index, cluster);
         let question = Question::read(question, entities.all());
         let (timeline, traffic) = (Timeline::of(index, at), Traffic::of(index));
-        Self { index, cluster, timeline, traffic, entities, question }
+        let mut graph = cluster.graph().clone();
+        for &(caller, callee) in traffic.hops.keys().chain(index.declared_calls()) {
+            graph.add(entities.get(caller).clone(), Relation::Calls, entities.get(callee).clone());
+        }
+        Self { index, cluster, timeline, traffic, entities, graph, question }
     }
 
     pub fn entity(&self, service: ServiceId) -> Entity {
@@ -48,12 +54,5 @@ impl<'a> Evidence<'a> {
     /// A template's text, as a finding repeats it.
     pub fn wording(&self, template: TemplateId) -> String {
         text::one_line(self.index.template(template).shown_text(), NAME_CHARS)
-    }
-
-    /// Adds who calls whom, by traces and by what the files declare.
-    pub fn add_calls(&self, graph: &mut Graph) {
-        for &(caller, callee) in self.traffic.hops.keys().chain(self.index.declared_calls()) {
-            graph.add(self.entity(caller), Relation::Calls, self.entity(callee));
-        }
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use cairn_core::diagnosis::Diagnosis;
 use cairn_core::entity::Entity;
-use cairn_core::graph::Graph;
+
 use cairn_core::time::TimeRange;
 
 use crate::detect::CallStats;
@@ -40,8 +40,7 @@ pub fn calls(evidence: &Evidence, diagnosis: &Diagnosis) -> Vec<Calls> {
         let to = from.plus(-1e-9).min(evidence.timeline.baseline_end());
         Calls { edge, during: within(during), baseline: within(TimeRange { to, ..TimeRange::ALL }) }
     };
-    let mut graph = Graph::default();
-    evidence.add_calls(&mut graph);
+    let graph = &evidence.graph;
     let path = diagnosis
         .symptom
         .as_ref()

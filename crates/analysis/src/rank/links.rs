@@ -69,7 +69,21 @@ pub fn explain<'a>(
             links[n] = links[n].or_else(|| rule(&linker, n, &links));
         }
     }
+    break_cycles(all, &mut links);
     links
+}
+
+/// Findings that account for each other would leave no root, so the one that began first is freed.
+fn break_cycles(all: &[Observation], links: &mut [Option<Link>]) {
+    for start in 0..links.len() {
+        let onward = std::iter::successors(links[start], |link| links[link.cause]);
+        let onward: Vec<_> = onward.map(|link| link.cause).take(links.len()).collect();
+        if let Some(end) = onward.iter().position(|&n| n == start)
+            && let Some(&earliest) = onward[..=end].iter().min_by_key(|&&n| all[n].finding.since())
+        {
+            links[earliest] = None;
+        }
+    }
 }
 
 fn in_call_graph<'e>(evidence: &'e Evidence, graph: &'e Graph) -> BTreeSet<&'e Entity> {
@@ -111,7 +125,7 @@ fn rule(one: &Observation) -> Option<Rule> {
     one.finding.violation().map(|violation| violation.rule)
 }
 
-/// Whether trouble in a dependency can bring it about. A deploy or a full CPU starts at home.
+/// Whether trouble in a dependency can bring it about. A deploy or a full CPU is a local cause.
 fn can_be_an_effect(one: &Observation) -> bool {
     match &one.finding.problem {
         Problem::Metric(shift) => {
@@ -119,7 +133,7 @@ fn can_be_an_effect(one: &Observation) -> bool {
         }
         Problem::Silence { line, .. } => line.is_some(),
         Problem::Errors { error, .. } => {
-            error.condition.is_none_or(|c| !c.is_definite() || c >= Condition::ConnectionLimit)
+            error.condition.is_none_or(|condition| !condition.is_local())
         }
         Problem::Stopped { .. }
         | Problem::Changed { .. }
@@ -153,7 +167,7 @@ fn fits(cause: &Observation, effect: &Observation) -> bool {
             let sizes = cause.harm.zip(effect.harm).or(rise(cause).zip(rise(effect)));
             sizes.is_none_or(|(cause, effect)| cause >= CONTRIBUTION * effect)
         }
-        // It takes a far longer wait to break something.
+        // Latency accounts for other trouble only once it has grown severalfold.
         ((Some(Measure::Latency), _), _) => {
             growth(cause).is_some_and(|growth| GROWTH.of(growth) >= 1.0)
         }
@@ -375,7 +389,7 @@ impl<'a> Linker<'_, 'a> {
             let is_alike = (other.kind(), measure(other)) == (effect.kind(), measure(effect));
             let lead = other.lead_over(effect).unwrap_or(0.0);
             let is_a_fault = match measure(other) {
-                Some(measure) => measure < Measure::Availability,
+                Some(measure) => measure.is_fault(),
                 None => {
                     measure(effect).is_some() && other.kind() != ProblemKind::Silence
                         || Datastore::of(&other.entity().name).is_some()
@@ -400,7 +414,7 @@ impl<'a> Linker<'_, 'a> {
             && effect.role != Role::Trigger
             && match &effect.finding.problem {
                 Problem::Metric(shift) => {
-                    shift.measure >= Measure::Restarts && shift.measure != Measure::Latency
+                    !shift.measure.is_resource() && shift.measure != Measure::Latency
                 }
                 Problem::Violation(violation) => violation.rule == Rule::Ready,
                 Problem::NamedInErrors { .. }
@@ -423,6 +437,6 @@ impl<'a> Linker<'_, 'a> {
                 && (effect.sample.is_none() || self.status_class(sibling).is_none());
             is_related.then(|| sibling.severity())
         });
-        sibling.map(Link::shown)
+        sibling.map(Link::inferred)
     }
 }

@@ -5,7 +5,9 @@
 //! by what is left of its findings. `story` walks the links from the symptom to the root.
 
 mod calls;
+mod confidence;
 mod links;
+mod preceding;
 mod story;
 mod suspects;
 
@@ -33,8 +35,8 @@ struct Causality<'e, 'a> {
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let all = analyzers::observe(evidence);
-    let mut graph = evidence.cluster.graph().clone();
-    evidence.add_calls(&mut graph);
+    // The errors that name a callee add calls that nothing else shows.
+    let mut graph = evidence.graph.clone();
     for one in all.iter().filter(|one| !one.claims.is_empty()) {
         if let Problem::NamedInErrors { caller, .. } = &one.finding.problem {
             graph.add(caller.clone(), Relation::Calls, one.entity().clone());
@@ -43,8 +45,8 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let links = links::explain(evidence, &graph, &all);
     let causality = Causality { evidence, graph: &graph, all: &all, links };
     let ranked = causality.rank();
-    let mut diagnosis = causality.tell(&ranked);
-    causality.add_the_rest(&mut diagnosis);
+    let mut diagnosis = causality.diagnosis(&ranked);
+    causality.add_remaining_findings(&mut diagnosis);
     diagnosis
 }
 
@@ -53,16 +55,9 @@ impl Causality<'_, '_> {
         self.links[effect].filter(|link| link.share > EXPLAINED)
     }
 
-    /// From an observation through those that account for it. Entities that blame each other make
-    /// a circle, which ends where it closes.
+    /// From an observation through those that account for it.
     fn path_to_root(&self, effect: usize) -> Vec<usize> {
-        let mut path = vec![effect];
-        while let Some(link) =
-            self.link(path[path.len() - 1]).filter(|link| !path.contains(&link.cause))
-        {
-            path.push(link.cause);
-        }
-        path
+        std::iter::successors(Some(effect), |&n| Some(self.link(n)?.cause)).collect()
     }
 
     fn root_entity(&self, effect: usize) -> &Entity {
@@ -70,7 +65,7 @@ impl Causality<'_, '_> {
     }
 
     /// Adds the worst findings that the suspects account for, and the worst that accuse nobody.
-    fn add_the_rest(&self, diagnosis: &mut Diagnosis) {
+    fn add_remaining_findings(&self, diagnosis: &mut Diagnosis) {
         let mut rest: Vec<_> = (0..self.all.len()).collect();
         // People suspect the last deploy first, so they should hear that it was weighed. Retries
         // are told because they make an incident worse.

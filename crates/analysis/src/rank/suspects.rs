@@ -59,7 +59,7 @@ impl<'e> Causality<'e, '_> {
             * if self.is_background(one) { WEAK } else { 1.0 }
     }
 
-    /// Errors without a baseline have one after all, if a symptom began while they went on.
+    /// Errors that were already there when a symptom began are background.
     fn is_background(&self, one: &Observation) -> bool {
         let began_later = |other: &Observation| {
             let lead = one
@@ -110,8 +110,8 @@ impl<'e> Causality<'e, '_> {
             times.is_none_or(|(own, best)| own.range.widened(NEAR).overlaps(best.range))
         });
 
-        let mut sorts = BTreeSet::new();
-        let distinct = findings.iter().filter(|(n, _)| sorts.insert(sort(&self.all[*n])));
+        let mut categories = BTreeSet::new();
+        let distinct = findings.iter().filter(|(n, _)| categories.insert(category(&self.all[*n])));
         // What it accounts for elsewhere speaks for it too, unless a complaint already says so.
         let effects = (0..self.all.len()).filter(|&n| {
             let is_claimed =
@@ -173,10 +173,13 @@ impl<'e> Causality<'e, '_> {
     /// Whether an observation is about what the question names, or about what is down.
     pub(super) fn is_anchor(&self, n: usize) -> bool {
         let (one, question) = (&self.all[n], &self.evidence.question);
+        let error = one.finding.error().into_iter();
+        let said = error.flat_map(|error| [error.message.as_str(), error.innermost()]);
         one.role != Role::Trigger
             && (one.kind() == ProblemKind::Violation
                 || question.entities.contains(one.entity())
-                || one.role == Role::Symptom && question.names(&one.finding.to_string()))
+                || one.role == Role::Symptom
+                    && said.chain(one.finding.operation()).any(|text| question.names(text)))
     }
 }
 
@@ -197,7 +200,7 @@ pub(super) fn sets_off(trigger: &Observation, trouble: &Observation) -> bool {
 
 /// One fault shows in many lines and operations at once, and those count once. But each slow edge,
 /// and each caller that complains, is a witness of its own.
-pub(super) fn sort<'o>(
+pub(super) fn category<'o>(
     one: &'o Observation,
 ) -> (ProblemKind, Option<Measure>, [Option<&'o Entity>; 2]) {
     let parties = match &one.finding.problem {

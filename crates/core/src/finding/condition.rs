@@ -106,12 +106,31 @@ impl Condition {
 
     /// It names a cause. The others only say that a call did not get through.
     pub fn is_definite(self) -> bool {
-        self < Self::TlsFailure
+        !matches!(
+            self,
+            Self::TlsFailure
+                | Self::NameNotResolved
+                | Self::Refused
+                | Self::Unreachable
+                | Self::Timeout
+        )
     }
 
     /// Something is used up or has run out, which no healthy system reports.
     pub fn is_exhaustion(self) -> bool {
-        self <= Self::CertificateExpired
+        self.is_local()
+            || matches!(
+                self,
+                Self::ConnectionLimit
+                    | Self::PoolExhausted
+                    | Self::PortInUse
+                    | Self::CertificateExpired
+            )
+    }
+
+    /// A limit of the machine or the process, which no dependency brings about.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::DiskFull | Self::ReadOnlyDisk | Self::OutOfMemory | Self::OutOfFiles)
     }
 
     /// In the error of a call, it is about the callee or the way there, and not about the caller.

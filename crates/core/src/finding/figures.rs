@@ -114,6 +114,21 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// What callers and users feel.
+    pub fn is_symptom(self) -> bool {
+        matches!(self, Self::Availability | Self::Errors | Self::Latency)
+    }
+
+    /// Whether a shift can be harmful in either direction, or not at all.
+    pub fn is_neutral(self) -> bool {
+        matches!(self, Self::Traffic | Self::Other)
+    }
+
+    /// Something wrong in the entity itself, as against a symptom or a neutral measure.
+    pub fn is_fault(self) -> bool {
+        !self.is_symptom() && !self.is_neutral()
+    }
+
     /// A resource is used by the entity itself. The other measures also move in its callers.
     pub fn is_resource(self) -> bool {
         matches!(self, Self::Cpu | Self::Memory | Self::Disk | Self::Saturation)

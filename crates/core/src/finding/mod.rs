@@ -162,6 +162,18 @@ impl Finding {
         }
     }
 
+    /// The endpoint or span that it is about.
+    pub fn operation(&self) -> Option<&str> {
+        match &self.problem {
+            Problem::FailedRequests { operation, .. }
+            | Problem::MissingStep { operation, .. }
+            | Problem::SelfTime { operation, .. }
+            | Problem::SlowRequests { operation, .. }
+            | Problem::LoggedDuration { line: operation, .. } => Some(operation),
+            _ => None,
+        }
+    }
+
     pub fn error_type(&self) -> Option<&str> {
         self.error()?.error_type.as_deref()
     }

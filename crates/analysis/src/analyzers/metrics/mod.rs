@@ -18,7 +18,9 @@ use super::{Observation, Role};
 use crate::detect::{self, Point, Shift, values};
 use crate::evidence::Evidence;
 use crate::quantile::{median, quantile};
-use crate::thresholds::{BESIDE_FLEET, CERTAIN, CLEAR, CONCLUSIVE, DISK_BYTES, DISTINCT_FACTOR};
+use crate::thresholds::{
+    BESIDE_FLEET, CERTAIN, CLEAR, CONCLUSIVE, DISK_BYTES, DISTINCT_FACTOR, EXHAUSTED, MAJORITY,
+};
 use crate::thresholds::{FAINT, FEW, FULL, GROWTH, LASTED, LOST_REQUESTS, MODERATE, NOISE_FLOOR};
 use crate::thresholds::{
     RELATED, SHARE_NOISE, SHARE_OF_HARM, SLIGHT_GROWTH, STRONG, UTILIZATION, WEAK,
@@ -39,10 +41,10 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
     });
     let context = Context::new(evidence, &all);
     // Spans tell who waits for whom, and how many requests there are, better than metrics can.
-    let has_spans = evidence.index.period_of(Signal::Traces).is_some();
+    let has_spans = |series: &Series| evidence.index.has(series.metric.service, Signal::Traces);
     all.retain(|series| match series.measure {
-        Measure::Latency => !has_spans,
-        Measure::Traffic => !has_spans && series.counts_requests(),
+        Measure::Latency => !has_spans(series),
+        Measure::Traffic => !has_spans(series) && series.counts_requests(),
         _ => true,
     });
     all.iter_mut().for_each(|series| context.drop_idle_samples(series));
@@ -86,8 +88,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 
 /// Whether any series measures latency or failures.
 pub fn measures_harm(index: &Index) -> bool {
-    let is_harm =
-        |series: &Series| (Measure::Availability..=Measure::Latency).contains(&series.measure);
+    let is_harm = |series: &Series| series.measure.is_symptom();
     series::classify(index.metrics()).iter().any(is_harm)
 }
 
@@ -154,12 +155,11 @@ impl<'e, 'a> Context<'e, 'a> {
             .full_scale
             .filter(|_| series.measure.is_resource())
             .map_or(f64::INFINITY, |full| FULL * full);
-        let rise = detect::shift(timeline, &badness, noise, ceiling).or_else(|| {
-            detect::climb(timeline, &badness).filter(|_| series.measure <= Measure::Saturation)
-        });
+        let rise = detect::shift(timeline, &badness, noise, ceiling)
+            .or_else(|| detect::climb(timeline, &badness).filter(|_| series.measure.is_resource()));
         let rise = rise.map(|shift| Shift {
-            usual: series.turn(shift.usual),
-            level: series.turn(shift.level),
+            usual: series.to_badness(shift.usual),
+            level: series.to_badness(shift.level),
             ..shift
         });
         // Traffic, and a measure that is not known, may be wrong in either direction.
@@ -169,7 +169,7 @@ impl<'e, 'a> Context<'e, 'a> {
             let shift = detect::shift(timeline, &negated, noise, f64::INFINITY)?;
             Some(Shift { usual: -shift.usual, level: -shift.level, ..shift })
         };
-        let shift = rise.or_else(|| (series.measure >= Measure::Traffic).then(fall)?)?;
+        let shift = rise.or_else(|| series.measure.is_neutral().then(fall)?)?;
         Some(self.observe(series, &shift, None)).filter(|found| found.effect > 0.0)
     }
 
@@ -177,20 +177,20 @@ impl<'e, 'a> Context<'e, 'a> {
     fn used_up(&self, series: &Series) -> Option<Observation<'a>> {
         let last = &series.points[series.points.len().saturating_sub(FEW)..];
         let level = median(values(last));
-        let share = series.turn(level) / series.full_scale?;
+        let share = series.to_badness(level) / series.full_scale?;
         let (role, limit) = match series.measure {
-            Measure::Disk => (Role::Symptom, 1.0 - NOISE_FLOOR / 2.0),
-            Measure::Cpu | Measure::Memory | Measure::Saturation => {
-                (Role::Fault, 1.0 - NOISE_FLOOR)
-            }
-            Measure::Availability | Measure::Errors => (Role::Symptom, 0.5),
+            Measure::Disk => (Role::Symptom, EXHAUSTED),
+            Measure::Cpu | Measure::Memory | Measure::Saturation => (Role::Fault, EXHAUSTED),
+            Measure::Availability | Measure::Errors => (Role::Symptom, MAJORITY),
             _ => return None,
         };
         let since = series
             .points
             .iter()
             .rev()
-            .take_while(|point| series.turn(point.1) / series.full_scale.unwrap_or(1.0) >= limit)
+            .take_while(|point| {
+                series.to_badness(point.1) / series.full_scale.unwrap_or(1.0) >= limit
+            })
             .last()?;
         let when =
             Interval { range: TimeRange { from: since.0, to: last.last()?.0 }, ongoing: true };
@@ -222,13 +222,13 @@ impl<'e, 'a> Context<'e, 'a> {
     /// The replica, or the node, whose latest level lies far above that of all its like.
     fn outliers<'s, 'm>(&self, all: &[&'s Series<'m>]) -> Vec<(&'s Series<'m>, Observation<'a>)> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for &series in all.iter().filter(|series| series.measure < Measure::Traffic) {
+        for &series in all.iter().filter(|series| !series.measure.is_neutral()) {
             let Some((member, labels)) = series.member() else { continue };
             let is_node = self.evidence.entities.get(series.metric.service).is("Node");
             let recent = &series.points[series.points.len() * 3 / 4..];
             let key = (Some(series.metric.service).filter(|_| !is_node), &series.name, labels);
             groups.entry(key).or_default().push((
-                series.turn(median(values(recent))),
+                series.to_badness(median(values(recent))),
                 member,
                 series,
             ));
@@ -243,13 +243,14 @@ impl<'e, 'a> Context<'e, 'a> {
                 let interval = Interval { range, ongoing: true };
                 // A leader or a hot shard always differs. With a healthy past to see, only a change counts.
                 let is_old = self.evidence.timeline.predates_trouble(range);
-                let (usual, timeliness) = (series.turn(usual), if is_old { WEAK } else { STRONG });
+                let (usual, timeliness) =
+                    (series.to_badness(usual), if is_old { WEAK } else { STRONG });
                 let samples = 0..series.points.len();
                 let shift = Shift {
                     samples,
                     interval,
                     usual,
-                    level: series.turn(level),
+                    level: series.to_badness(level),
                     significance: CERTAIN,
                     timeliness,
                 };
@@ -342,7 +343,7 @@ impl<'e, 'a> Context<'e, 'a> {
 
     /// From 0 to 1: how much a rise in the use of a resource matters.
     fn pressure(&self, series: &Series, shift: &Shift, growth: f64) -> f64 {
-        let fullness = series.full_scale.map(|full| series.turn(shift.level) / full);
+        let fullness = series.full_scale.map(|full| series.to_badness(shift.level) / full);
         let (most, grown) = match series.measure {
             Measure::Cpu => (CONCLUSIVE, GROWTH.of(growth)),
             Measure::Memory => (CONCLUSIVE, SLIGHT_GROWTH.of(growth)),

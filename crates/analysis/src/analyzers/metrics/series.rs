@@ -21,7 +21,7 @@ const MEASURES: [(Option<Measure>, &str); 12] = [
     (Some(Measure::Restarts), "_(restart|oom)"),
     (Some(Measure::Readiness), "_up_$|_(ready|healthy)|_replicas_available"),
     (Some(Measure::Cpu), "cpu|_throttled_(periods|seconds)"),
-    (Some(Measure::Memory), "_(mem|heap|rss|ram_)|memory"),
+    (Some(Measure::Memory), "_(mem_|memused|heap|rss|ram_)|memory"),
     (Some(Measure::Errors), "_(err|fail|5_?xx|drop|timeout|fault|throttl|unhealthy|unavailable)"),
     (Some(Measure::Availability), "_(availability|success(ful)?_(rate|ratio|percent))"),
     (Some(Measure::Traffic), "(latency|duration|seconds)_count_$"),
@@ -94,7 +94,7 @@ impl<'m> Series<'m> {
             .filter(|(label, _)| label.contains("code") || label.contains("status"))
             .map(|(_, value)| value)
             .find(|status| status.starts_with('5') || status.to_lowercase().contains("error"));
-        let (measure, name) = match status.filter(|_| named >= Measure::Traffic) {
+        let (measure, name) = match status.filter(|_| named.is_neutral()) {
             Some(status) => (Measure::Errors, format!("{name} with status {status}")),
             None => (named, name),
         };
@@ -129,13 +129,15 @@ impl<'m> Series<'m> {
     /// The points, turned so that more is worse.
     pub fn badness(&self) -> Cow<'_, [Point]> {
         match self.is_inverted {
-            true => self.points.iter().map(|&(time, value)| (time, self.turn(value))).collect(),
+            true => {
+                self.points.iter().map(|&(time, value)| (time, self.to_badness(value))).collect()
+            }
             false => Cow::Borrowed(&self.points),
         }
     }
 
-    /// From a value to its badness, or back.
-    pub fn turn(&self, value: f64) -> f64 {
+    /// Mirrors a value where less is worse. Applied twice, it gives the value back.
+    pub fn to_badness(&self, value: f64) -> f64 {
         if self.is_inverted { self.full_scale.unwrap_or(0.0) - value } else { value }
     }
 

@@ -115,7 +115,7 @@ struct Window<'a, R> {
 }
 
 impl<R: Read> Window<'_, R> {
-    /// Doubles what is at hand, so that a long value is scanned only a few times.
+    /// Doubles the buffer, so that a long value is scanned only a few times.
     fn fill(&mut self) -> io::Result<()> {
         self.text.drain(..std::mem::take(&mut self.at));
         if self.text.len() >= MAX_ITEM_BYTES {
