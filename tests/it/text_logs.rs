@@ -103,14 +103,18 @@ fn a_gzip_that_is_cut_off_is_no_silent_service() {
     };
     let changes = |worker: &[u8]| {
         let sandbox = Sandbox::new();
-        sandbox.write("logs/web.log.gz", log(1_200));
+        let web = |n: usize| {
+            let text = if n < 600 { "INFO sent" } else { "ERROR connect to worker:8080 refused" };
+            format!("2024-03-25T14:{:02}:{:02}Z {text}\n", n / 60, n % 60)
+        };
+        sandbox.write("logs/web.log", (0..1_200).map(web).collect::<String>());
         sandbox.write("logs/worker.log.gz", worker);
         sandbox.stdout(&["tool", "changes", "--from", "logs", "--at", "14:10"])
     };
     let ended = changes(&log(600));
-    assert!(ended.contains("1 lesser change"), "{ended}");
+    assert!(ended.contains("| silence;"), "{ended}");
     let cut = changes(&log(1_200)[..log(600).len()]);
-    assert!(cut.contains("No cause") && !cut.contains("lesser change"), "{cut}");
+    assert!(cut.contains("Suspect: worker") && !cut.contains("silence"), "{cut}");
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::time::{Stamp, Style};
 
 /// The lines from which a file's prefix is learned.
 const SAMPLE_LINES: usize = 200;
+/// The first of those, on which each form of pod columns is tried.
+const POD_SAMPLE_LINES: usize = 40;
 /// With more names than this for each pod, a column holds the first word of the message.
 const CONTAINERS_PER_POD: usize = 4;
 
@@ -55,8 +57,10 @@ impl Learned {
     pub fn from_head(head: &str, layout: &Layout) -> Option<Self> {
         // stern and kubetail first list the pods that they follow.
         let is_entry = |line: &&str| line.contains(' ') && stern_notice(line).is_none();
-        let sample: String = head.split_inclusive('\n').take(SAMPLE_LINES).collect();
-        let sample = anstream::adapter::strip_str(&sample).to_string();
+        let mut sample: String = head.split_inclusive('\n').take(SAMPLE_LINES).collect();
+        if sample.contains('\x1b') {
+            sample = anstream::adapter::strip_str(&sample).to_string();
+        }
         let lines: Vec<_> = sample.lines().filter(is_entry).collect();
         let most = |test: &dyn Fn(&str) -> bool| {
             lines.iter().filter(|line| test(line)).count() * 2 > lines.len()
@@ -64,7 +68,9 @@ impl Learned {
         let has_timed_frame = |line: &&str| {
             leading_time(line, layout).is_some_and(|(_, text)| stack::is_indented_frame(text))
         };
-        if let Some(columns) = PodColumns::learn(&lines, layout) {
+        if let Some(columns) =
+            PodColumns::learn(&lines[..lines.len().min(POD_SAMPLE_LINES)], layout)
+        {
             Some(Self::Pod(columns))
         } else if most(&|line| is_aws_tail(line, layout)) {
             Some(Self::LogStream)
