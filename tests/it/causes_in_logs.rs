@@ -297,3 +297,16 @@ fn a_metric_whose_name_only_starts_like_node_is_compared() {
         |service: &str, second| if service == "stock" && second >= ONSET { 9e8 } else { 1e8 };
     Site::new().calm().metric("nodejs_heap_size_used_bytes", heap).blames("stock", "nodejs_heap");
 }
+
+#[test]
+fn a_pool_that_runs_dry_follows_the_lock_in_its_database() {
+    let waits = |second| format!("{} INFO process 7 still waiting for ShareLock", stamp(second));
+    let site = Site::new().calm().lines("postgres", (ONSET - 30..ONSET).step_by(3), waits);
+    site.after("shop", "ERROR pool exhausted").blames("postgres", "blocked by a lock");
+}
+
+#[test]
+fn a_killed_process_is_blamed_although_only_the_kernel_names_it() {
+    let site = Site::new().calm().once("kernel", "Out of memory: Killed process 81 (indexer)");
+    site.blames("indexer", "ran out of memory");
+}

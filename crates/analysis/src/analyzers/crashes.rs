@@ -31,6 +31,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<
         match evidence.entities.is_deployed(entity) {
             true if is_down(entity) => errors_before_the_exit(evidence, templates),
             true => Vec::new(),
+            false if vocabulary::is_supervisor(&entity.name) => Vec::new(),
             false => Vec::from_iter(fatal_last_record(evidence, templates)),
         }
     });

@@ -24,7 +24,9 @@ use crate::evidence::samples::{self, Sample};
 use crate::evidence::traffic::RequestId;
 use crate::evidence::vocabulary::{self, Topic};
 use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
-use crate::thresholds::{NEARLY_ALL, PROMINENT, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK};
+use crate::thresholds::{
+    DISTINCT_FACTOR, NEARLY_ALL, PROMINENT, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK,
+};
 
 /// The raw text is read for this many templates: those that changed, then the commonest.
 const MOST_READ: usize = 150;
@@ -107,6 +109,9 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
     let has_slot = |kind| template.slots.iter().filter(move |slot| slot.kind == kind);
     match template.level {
+        _ if vocabulary::reports_an_exit(evidence.index.name(template.service), &template.text) => {
+            None
+        }
         Level::Error | Level::Fatal => Some(CONCLUSIVE),
         // A flood of 404s is more often a scanner than a lost route.
         Level::Warn if vocabulary::is_access_line(&template.text) => {
@@ -126,7 +131,10 @@ fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
         _ => {
             let is_slow_log = text::mentions(&template.text, "slow")
                 || Datastore::of(evidence.index.name(template.service)).is_some()
-                    && has_slot(ValueKind::Duration).next().is_some();
+                    && template
+                        .slots
+                        .iter()
+                        .any(|slot| slot.kind == ValueKind::Duration || &*slot.name == "duration");
             (is_slow_log || error_words::is_alarming(&template.text)).then_some(SUGGESTIVE)
         }
     }
@@ -263,14 +271,7 @@ impl<'a> Candidate<'a> {
         let errors = |seen| Problem::Errors { error: error.clone(), seen };
         // Words that name a cause say more than the level that they were filed under.
         let names_a_cause = error.condition.is_some_and(Condition::is_definite);
-        let least = if is_grave(error) {
-            STRONG
-        } else if names_a_cause {
-            MODERATE
-        } else {
-            0.0
-        };
-        let gravity = self.gravity.max(least);
+        let gravity = if names_a_cause { self.gravity.max(STRONG) } else { self.gravity };
         match change {
             Change::InRequests(episode, ids) => {
                 let subject = (entity, errors(evidence.occurrences(episode)));
@@ -284,13 +285,14 @@ impl<'a> Candidate<'a> {
                 let count = burst.run.len();
                 // A first-ever error needs no count, if it is of a sort that would worry a reader.
                 let alone = match self.template.level {
-                    _ if count as u64 != self.template.count()
-                        || count > FEW && !is_grave(error) =>
-                    {
+                    _ if count as u64 != self.template.count() || count > FEW && !names_a_cause => {
                         0.0
                     }
                     _ if is_grave(error) => STRONG,
                     Level::Error if names_a_cause => MODERATE,
+                    _ if names_a_cause && count > FEW => {
+                        STRONG * UNSEEN_FOR.of(burst.baseline_seconds)
+                    }
                     Level::Fatal => STRONG * UNSEEN_FOR.of(burst.baseline_seconds),
                     _ if error.error_type.is_some() => {
                         MODERATE * UNSEEN_FOR.of(burst.baseline_seconds)
@@ -353,7 +355,9 @@ impl<'a> Candidate<'a> {
             && !is_one_sided
             && !evidence.entities.is_deployed(evidence.entities.get(self.template.service));
         let is_named = evidence.question.states_symptom
-            && (is_prominent || evidence.question.names(&sample.texts[0]));
+            && (is_prominent
+                || share >= PROMINENT / DISTINCT_FACTOR
+                    && evidence.question.names(&sample.texts[0]));
         let (size, role) = match self.gravity {
             _ if is_grave(error) && count > FEW as u64 => (STRONG, Role::Symptom),
             gravity if is_grave(error) => (gravity.min(STRONG), self.role(1, error)),

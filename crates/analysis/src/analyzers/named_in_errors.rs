@@ -118,7 +118,8 @@ impl<'a> CalleeResolver<'_, 'a> {
         sample: &Sample,
         troubles: &[&Observation],
     ) -> Option<(Entity, Tie)> {
-        if !sample.is_about_a_call() {
+        // A pool runs dry when the server behind it stops answering.
+        if !sample.is_about_a_call() && error.condition() != Some(Condition::PoolExhausted) {
             return None;
         }
         let text = &sample.texts[0];

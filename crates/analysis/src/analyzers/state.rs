@@ -11,6 +11,12 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
     let observations = findings.filter_map(|finding| {
         let violation = finding.violation()?;
         let (role, effect) = match (violation.rule, violation.impact) {
+            // The state shows no harm, but the operator reports it.
+            (rule, Impact::Latent)
+                if rule != Rule::Ready && evidence.question.reports_failure_of(&finding.entity) =>
+            {
+                (Role::Fault, MODERATE)
+            }
             (_, Impact::Latent) => (Role::Trigger, FAINT),
             // It says that a workload is down, and not why.
             (Rule::Ready, _) => (Role::Symptom, MODERATE),

@@ -50,10 +50,21 @@ impl<'e, 'a> Hosts<'e, 'a> {
         callee.or_else(|| Some(self.evidence.entity(service()?))).filter(|callee| callee != writer)
     }
 
-    /// The first other service that stands in a text in any form, as in `orders.service`.
+    /// The unit or process that a supervisor's line is about, which may have left no records.
     pub fn subject(&self, writer: &Entity, text: &str) -> Option<Entity> {
+        static PROCESS: LazyLock<Regex> = LazyLock::new(|| {
+            text::pattern(r"process [0-9]+ \(([\w.-]{1,80})\)|([\w@-]{1,80})\.service\b")
+        });
         let services = words(text).filter_map(|(word, _)| self.service(writer, word));
-        services.map(|(_, service)| self.evidence.entity(service)).find(|entity| entity != writer)
+        let known = services
+            .map(|(_, service)| self.evidence.entity(service))
+            .find(|entity| entity != writer);
+        known.or_else(|| {
+            Some(Entity::workload(
+                None,
+                PROCESS.captures(text)?.iter().skip(1).flatten().next()?.as_str(),
+            ))
+        })
     }
 
     /// The service that a host's name starts with. Of two with that name, it is the one in the

@@ -16,6 +16,7 @@ pub struct Question {
     pub entities: Vec<Entity>,
     /// Statuses, paths, identifiers and quoted words, in lower case.
     terms: Vec<String>,
+    text: String,
 }
 
 impl Question {
@@ -49,7 +50,13 @@ impl Question {
                 .cloned()
                 .collect(),
             terms: terms.collect(),
+            text: question.to_owned(),
         }
+    }
+
+    /// Whether it says that an entity fails.
+    pub fn reports_failure_of(&self, entity: &Entity) -> bool {
+        self.states_symptom && self.is_about_failures && text::mentions(&self.text, &entity.name)
     }
 
     /// Whether it names the status, endpoint or error in a text.

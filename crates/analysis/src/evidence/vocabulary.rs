@@ -35,7 +35,7 @@ impl Topic {
             }
             Self::Crash => {
                 "killed|sig(kill|segv)|segfault|dumped|failure|out ?of ?memory|not expected|\
-                 crashloop|back-off|evicted"
+                 crashloop|back-off|evicted|oom-kill|failed with result"
             }
             Self::Start => "\\bstart(ing|ed)\\b|listening (on|at)|running on http|booting",
             // Logs are rotated too, and that changes nothing.
@@ -77,6 +77,11 @@ pub fn is_alarming(template: &Template) -> bool {
 /// A program that starts and stops the others, and writes about them under its own name.
 pub fn is_supervisor(service: &str) -> bool {
     ["systemd", "kernel", "kubelet", "supervisord", "dockerd", "containerd"].contains(&service)
+}
+
+/// Whether a line is a supervisor's report that another process ended.
+pub fn reports_an_exit(service: &str, text: &str) -> bool {
+    is_supervisor(service) && (Topic::Crash.is_in(text) || Topic::Stop.is_in(text))
 }
 
 /// The template of a request in an access log.

@@ -308,6 +308,7 @@ impl<'a> Linker<'_, 'a> {
             None if is_measured || effect.kind() == ProblemKind::LoggedDuration => {
                 self.behind_a_measure(effect)
             }
+            None if effect.kind() == ProblemKind::Stopped => self.behind_an_exit(effect),
             None => self.behind_a_failed_call(effect),
         };
         cause.map(Link::inferred)
@@ -349,6 +350,23 @@ impl<'a> Linker<'_, 'a> {
         })
     }
 
+    /// A unit may log under its program's name. So the exit of one that has no records follows the
+    /// fatal error that was written at that moment.
+    fn behind_an_exit(&self, exit: &Observation) -> Option<usize> {
+        self.evidence.entities.services(exit.entity()).is_empty().then_some(())?;
+        self.best(|_, other| {
+            let is_fatal = other.kind() == ProblemKind::Stopped && other.sample.is_some()
+                || other.condition().is_some_and(Condition::is_exhaustion);
+            let is_at_once = other
+                .finding
+                .when
+                .zip(exit.finding.when)
+                .is_some_and(|(own, its)| own.range.widened(MOMENT).overlaps(its.range));
+            (is_fatal && is_at_once && other.sample.is_some() && exit.condition().is_none())
+                .then(|| other.severity())
+        })
+    }
+
     /// A call that fails and names nobody follows a service that ran out of something just before.
     fn behind_a_failed_call(&self, effect: &Observation) -> Option<usize> {
         effect.sample.as_ref().filter(|sample| {
@@ -371,6 +389,15 @@ impl<'a> Linker<'_, 'a> {
     /// Every caller's latency and failures rise too. The origin has a fault of its own; or else it
     /// began clearly first, or rose by the greatest factor, since it had the least to begin with.
     fn behind_a_measure(&self, effect: &Observation) -> Option<usize> {
+        let has_its_own_fault = |one: &Observation| {
+            one.entity() == effect.entity()
+                && measure(one).is_some_and(Measure::is_resource)
+                && one.severity() >= CLEAR
+                && one.holds_at_onset_of(effect)
+        };
+        if self.all.iter().any(has_its_own_fault) {
+            return None;
+        }
         // A proxy also serves much that takes no time at all, which makes its growth look steep.
         let steepness = |one: &Observation| {
             let is_a_proxys =

@@ -97,6 +97,9 @@ fn for_the_fault(root: &Finding) -> String {
             format!("Change {} of {}.", violation.setting.field, violation.setting.object)
         }
         _ if is_callee => format!("Check the state of {it} and its own logs."),
+        Problem::Stopped { error, .. } if error.reason.is_some() || error.error_type.is_some() => {
+            format!("Fix the error with which {it} ended, or roll back the change that brought it.")
+        }
         Problem::Stopped { .. } | Problem::Silence { .. } => {
             format!(
                 "Find out what ended {it}: its last lines, its supervisor and the kernel's log."

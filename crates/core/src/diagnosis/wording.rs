@@ -103,9 +103,9 @@ fn headline(root: &Finding) -> String {
 fn frequency(root: &Finding) -> Option<String> {
     let versus = root.basis.reference();
     Some(match &root.problem {
-        Problem::Errors { seen, .. } => format!("It logged this {}", seen.frequency(versus)),
+        Problem::Errors { seen, .. } => format!("The error was logged {}", seen.frequency(versus)),
         Problem::NamedInErrors { caller, seen, .. } => {
-            format!("{caller} logged this {}", seen.frequency(versus))
+            format!("{caller} logged the error {}", seen.frequency(versus))
         }
         Problem::FailedRequests { operation, seen, error: Some(_) } => {
             format!("{operation} fails {}", seen.frequency(versus))

@@ -67,7 +67,7 @@ impl Condition {
                  reached (pm[ _.-])?max_children|rejectedexecution"
             }
             Self::PortInUse => {
-                "address already in use|eaddrinuse|port [0-9]+ (is|was) already in use"
+                "(address already|connection) in use|eaddrinuse|port [0-9]+ (is|was) already in use"
             }
             Self::CertificateExpired => {
                 "cert(ificate)?[ _]?(has[ _]|is )?expired|expired certificate"

@@ -229,7 +229,7 @@ impl MetricShift {
         };
         let unit = if self.per_second { " a second" } else { "" };
         let lasted = match seconds {
-            Some(seconds) if self.samples > 1 => format!("over {}", text::duration(seconds)),
+            Some(seconds) if self.samples > 1 => format!("for {}", text::duration(seconds)),
             _ => "in one sample".to_owned(),
         };
         let level = format!("{name} {verb} {}{unit} {lasted}", figure(self.level));

@@ -306,6 +306,10 @@ impl<'e, 'a> Context<'e, 'a> {
             (Measure::Traffic, _) => {
                 (Role::Trigger, FAINT * f64::from(growth >= DISTINCT_FACTOR && shift.usual > 0.0))
             }
+            // Each miss of a cache is load on what lies behind it.
+            (Measure::Other, _) if series.is_inverted => {
+                (Role::Fault, STRONG * SLIGHT_GROWTH.of(growth))
+            }
             (Measure::Other, _) => (Role::Fault, WEAK * GROWTH.of(growth)),
             _ => (Role::Fault, self.pressure(series, shift, growth / load_growth)),
         };
