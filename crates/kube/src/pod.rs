@@ -10,7 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::object::Pod;
 use crate::{list, quantity, text};
 
-/// Time to be scheduled, pull an image and start, beyond what the pod's probes allow.
+const SCHEDULE_SECONDS: u64 = 30;
+/// Time to pull an image and start, beyond what the pod's probes allow.
 const START_SECONDS: u64 = 120;
 /// The cluster autoscaler's usual time to add a node.
 const SCALE_UP_SECONDS: u64 = 600;
@@ -199,6 +200,9 @@ impl<'a> Pod<'a> {
         if self.is_unscheduled() && self.event(&["TriggeredScaleUp"]).is_some() {
             return self.is_younger_than(SCALE_UP_SECONDS);
         }
+        if self.is_unscheduled() {
+            return self.scheduler_message().is_none() && self.is_younger_than(SCHEDULE_SECONDS);
+        }
         let unready = || self.statuses().filter(|status| !status.ready);
         let has_failed = |status: &ContainerStatus| {
             !matches!(waiting_reason(status), "" | "ContainerCreating" | "PodInitializing")
@@ -209,7 +213,6 @@ impl<'a> Pod<'a> {
                     .and_then(|state| state.terminated.as_ref())
                     .is_some_and(|end| end.exit_code != 0)
         };
-        let is_refused = self.is_unscheduled() && self.scheduler_message().is_some();
         let is_blocked = self.is_being_created()
             && self
                 .warnings()
@@ -218,10 +221,7 @@ impl<'a> Pod<'a> {
         let probes =
             probes.flat_map(|container| [&container.startup_probe, &container.readiness_probe]);
         let allowed = probes.flatten().map(probe_window).max().unwrap_or(0);
-        !is_refused
-            && !is_blocked
-            && !unready().any(has_failed)
-            && self.is_younger_than(START_SECONDS + allowed)
+        !is_blocked && !unready().any(has_failed) && self.is_younger_than(START_SECONDS + allowed)
     }
 
     /// The word that `kubectl get pods` shows under STATUS.

@@ -5,11 +5,12 @@ use cairn_core::entity::Entity;
 use cairn_core::finding::Rule;
 use serde_json::json;
 
-use super::fault::{Fault, command, patch, setting};
+use super::fault::{Fault, command, setting};
+use super::quotas;
 use crate::object::Object;
 use crate::state::State;
 use crate::workload::Workload;
-use crate::{Fields, pattern, pod, quantity, text};
+use crate::{Fields, pattern, text};
 
 pub fn check(state: &State) -> Vec<Fault> {
     let mut faults = Vec::new();
@@ -63,7 +64,7 @@ fn explain(state: &State, workload: &Workload, message: &str) -> Fault {
     if let Some((_, [name, resource, requested, used, hard])) =
         quota.captures(message).map(|found| found.extract())
     {
-        return exceeded(
+        return quotas::refused_pod(
             workload,
             &Entity::object("ResourceQuota", namespace, name),
             resource,
@@ -174,65 +175,7 @@ fn recompute(state: &State, workload: &Workload) -> Option<Fault> {
     {
         return Some(missing(state, workload, kind, field, name));
     }
-    let quotas = state.store.within("ResourceQuota", namespace).iter();
-    let mut quotas = quotas.filter(|quota| {
-        quota.field("/spec/scopes").is_null() && quota.field("/spec/scopeSelector").is_null()
-    });
-    quotas.find_map(|quota| {
-        quota.field("/spec/hard").as_object()?.iter().find_map(|(resource, hard)| {
-            let needed = match resource.split_once('.') {
-                _ if resource == "pods" || resource == "count/pods" => 1.0,
-                Some((side @ ("requests" | "limits"), name)) => {
-                    pod::demand(spec, name, side == "limits")
-                }
-                _ => pod::demand(spec, resource, false),
-            };
-            let used = quota.field("/status/used")[resource].text();
-            let is_over = needed > 0.0
-                && quantity::parse(used)? + needed > quantity::parse(hard.text())? + 1e-9;
-            is_over.then(|| {
-                exceeded(
-                    workload,
-                    &quota.reference,
-                    resource,
-                    [&quantity::format(resource, needed), used, hard.text()],
-                )
-            })
-        })
-    })
-}
-
-fn exceeded(
-    workload: &Workload,
-    quota: &Entity,
-    resource: &str,
-    [requested, used, hard]: [&str; 3],
-) -> Fault {
-    let own = &workload.reference;
-    let statement = format!(
-        "{quota} is exhausted: it limits {resource} to {hard} and {used} is in use, so {own} cannot create a pod that needs {requested}"
-    );
-    let lacking = workload
-        .desired()
-        .zip(workload.ready())
-        .map_or(1, |(desired, ready)| (desired - ready).max(1));
-    let enough = quantity::parse(used)
-        .zip(quantity::parse(requested))
-        .map(|(used, each)| used + each * lacking as f64);
-    let raise = enough.and_then(|enough| {
-        patch(
-            quota,
-            "merge",
-            &json!({ "spec": { "hard": { resource: quantity::format(resource, enough) } } }),
-        )
-    });
-    let fault = Fault::new(
-        Rule::Fits,
-        quota.clone(),
-        setting(quota, &format!("spec.hard.{resource}"), hard),
-        statement,
-    );
-    fault.conflict(own, resource, requested).breaks([workload]).fix(raise)
+    quotas::refusing_pod(state, workload)
 }
 
 fn missing(state: &State, workload: &Workload, kind: &str, field: &str, name: &str) -> Fault {

@@ -21,7 +21,7 @@ pub fn check(state: &State) -> Vec<Fault> {
             ingress_backends(ingress).filter(|backend| backend["port"]["name"] != "use-annotation")
         {
             let (name, port) = (backend["name"].text(), &backend["port"]);
-            if store.lacks("Service", namespace, name) {
+            if store.lacks("Service", namespace, name) || backend["absent"] == true {
                 let similar = store
                     .similar("Service", namespace, name)
                     .map(|service| format!("; {} does", service.name()));

@@ -18,6 +18,7 @@ mod jobs;
 mod network_policy;
 mod nodes;
 mod probes;
+mod quotas;
 mod readiness;
 mod scaling;
 mod scheduling;
@@ -34,10 +35,11 @@ use self::fault::Fault;
 use crate::state::State;
 
 /// Among faults that are otherwise equal, the one from the earlier rule comes first.
-const RULES: [fn(&State) -> Vec<Fault>; 19] = [
+const RULES: [fn(&State) -> Vec<Fault>; 20] = [
     nodes::check,
     control_plane::check,
     admission::check,
+    quotas::check,
     storage::check,
     scheduling::check,
     images::check,
@@ -96,6 +98,10 @@ fn merged(faults: impl Iterator<Item = Fault>) -> Vec<Fault> {
             Some(first) => first.absorb(fault),
             None => kept.push(fault),
         }
+    }
+    for fault in &mut kept {
+        let mut seen = BTreeSet::from([fault.entity.clone()]);
+        fault.violation.affected.retain(|other| seen.insert(other.clone()));
     }
     kept
 }

@@ -55,7 +55,8 @@ fn selects_nothing<'a>(state: &State<'a>, service: Service<'a>) -> Option<Fault>
     // With no labels to compare, a Service is also empty while its pods are not ready.
     let is_empty_beside_ready = state.has_no_endpoints(service)
         && intended.is_some_and(|workload| workload.ready() > Some(0));
-    if has_endpoints || !(has_labels || labels.is_some() || is_empty_beside_ready) {
+    let is_unmatched = has_labels && intended.is_none();
+    if has_endpoints || !(is_unmatched || labels.is_some() || is_empty_beside_ready) {
         return None;
     }
     let shown = show_labels(selector);
@@ -110,6 +111,11 @@ fn ports(state: &State, service: Service, backends: &[&Workload]) -> Option<Faul
         IntOrString::Int(number) => own.container_port == number,
         IntOrString::String(name) => text(&own.name) == name,
     };
+    // Older versions of `describe` do not print the names of a container's ports.
+    let are_names_known = declared.iter().any(|own| own.name.is_some())
+        || backends
+            .iter()
+            .all(|backend| backend.object.is_some_and(|own| own.detail == Detail::Full));
     let agrees = |port: &ServicePort| {
         let matching: Vec<_> = declared.iter().filter(|own| hits(port, own)).collect();
         match target(port) {
@@ -119,15 +125,7 @@ fn ports(state: &State, service: Service, backends: &[&Workload]) -> Option<Faul
             IntOrString::Int(number) => containers().any(|own| {
                 is_configured(own, number) || probed_ports(own).any(|probed| probed == number)
             }),
-            // `describe` prints the names of ports only since kubectl 1.33.
-            IntOrString::String(_) => {
-                backends.iter().any(|backend| {
-                    backend.complete_spec().is_none_or(|_| {
-                        declared.iter().all(|own| own.name.is_none())
-                            && backend.object.is_some_and(|own| own.detail == Detail::Described)
-                    })
-                }) && !state.has_no_endpoints(service)
-            }
+            IntOrString::String(_) => !are_names_known && !state.has_no_endpoints(service),
         }
     };
     let all = list(&service.spec.ports);

@@ -39,14 +39,20 @@ pub fn bound_volume<'a>(
     state.store.get("PersistentVolume", None, claim.spec.volume_name.as_ref()?)?.as_volume()
 }
 
-fn missing_claim(state: &State, workload: &Workload) -> Option<Fault> {
+/// A claim that keeps the workload's pods from being scheduled by not existing.
+pub fn missing_claim_name<'a>(state: &State, workload: &Workload<'a>) -> Option<&'a str> {
     let pod = workload.pods_in(Health::Failing).find(|pod| pod.is_unscheduled())?;
     let message = pod.scheduler_message().unwrap_or_default();
-    let is_missing = |name: &&str| {
+    pod::claim_names(pod.spec).find(|name| {
         state.store.lacks(CLAIM, pod.namespace(), name)
             || message.contains(&format!("\"{name}\" not found"))
-    };
-    let name = pod::claim_names(pod.spec).find(is_missing)?;
+    })
+}
+
+fn missing_claim(state: &State, workload: &Workload) -> Option<Fault> {
+    let name = missing_claim_name(state, workload)?;
+    let pod = workload.pods_in(Health::Failing).find(|pod| pod.is_unscheduled())?;
+    let message = pod.scheduler_message();
     let similar = state
         .store
         .similar(CLAIM, pod.namespace(), name)

@@ -204,3 +204,19 @@ fn logs_and_documents_are_not_cluster_state() {
         assert_eq!(recognize(text), None, "{text}");
     }
 }
+
+#[test]
+fn a_described_ingress_says_itself_that_its_service_is_missing() {
+    let described = |backends| {
+        let rules = format!(
+            "Rules:\n  Host  Path  Backends\n  ----  ----  --------\n  *\n        /   {backends}\n"
+        );
+        read(&[("i", &format!("Name:  door\nNamespace:  shop\n{rules}"))])
+    };
+    blames(
+        &described("web:80 (<error: services \"web\" not found>)"),
+        "Ingress/door",
+        "Service/web",
+    );
+    assert_eq!(described("web:80 (10.1.0.9:8080)").findings(), []);
+}

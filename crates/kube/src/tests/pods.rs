@@ -269,3 +269,34 @@ fn a_fix_keeps_a_hostile_name_in_one_word() {
         ["kubectl", "-n", "shop", "create", "serviceaccount", "--", name]
     );
 }
+
+#[test]
+fn an_absent_service_or_claim_that_would_not_fit_points_to_the_quota() {
+    let quota = |resource: &str, used, hard| json!({ "spec": { "hard": { resource: hard } }, "status": { "used": { resource: used } } });
+    let applied = |shop: Shop, manifest: &str| {
+        let mut builder = shop.builder();
+        builder.read("manifest.yaml", &format!("apiVersion: v1\n{manifest}\n"));
+        builder.build()
+    };
+    let service = "kind: Service\nmetadata: {name: cart}";
+    let limited = |hard| {
+        Shop::new().without("Service", "cart").with(
+            "ResourceQuota",
+            "q",
+            quota("services", "1", hard),
+        )
+    };
+    super::blames(
+        &applied(limited("1"), service),
+        "ResourceQuota/q",
+        "Service/cart cannot be created",
+    );
+    super::blames(&applied(limited("2"), service), "Service/cart", "does not exist");
+
+    let claim = "kind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {resources: {requests: {storage: 2Gi}}}";
+    let shop = Shop::new()
+        .spec("cart", json!({ "volumes": [{ "name": "v", "persistentVolumeClaim": { "claimName": "data" } }] }))
+        .unscheduled("cart", Some("persistentvolumeclaim \"data\" not found"))
+        .with("ResourceQuota", "q", quota("requests.storage", "0", "1Gi"));
+    super::blames(&applied(shop, claim), "ResourceQuota/q", "requests.storage to 1Gi");
+}

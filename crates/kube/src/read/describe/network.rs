@@ -61,7 +61,9 @@ pub fn ingress(outline: &Outline, _: &[&str]) -> Value {
         let found = pattern!(r"([a-z0-9-]+):([\w-]+) \(").captures(text)?;
         let port = printed::port(&found[2]);
         let key = if port.is_number() { "number" } else { "name" };
-        Some(json!({ "service": { "name": &found[1], "port": { key: port } } }))
+        // Not in the API: kubectl looks the Service up, and says so if there is none.
+        let absent = text.contains("\" not found>").then_some(true);
+        Some(json!({ "service": { "name": &found[1], "port": { key: port }, "absent": absent } }))
     };
     let mut host = None;
     let rules = outline.block("Rules").items().skip(2).filter_map(|line| {
