@@ -37,7 +37,7 @@ pub fn read(section: &Section, batch: &mut Batch) {
         end += line.len();
     }
     // kubectl prints the list's kind after its items. Without it the last item may be partial.
-    let kind = pattern!(r"(?m)^kind: *(\w*List)").captures(text);
+    let kind = pattern!(r#"(?m)^kind: *["']?(\w*List)"#).captures(text);
     if kind.is_none()
         && let Some((last, line)) = starts.pop()
     {

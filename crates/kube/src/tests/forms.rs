@@ -65,7 +65,8 @@ fn live_objects_json_yaml_and_describe_give_one_verdict() {
     let [json, yaml] = as_lists(&shop);
     let from_windows =
         format!("\u{feff}PS C:\\> kubectl describe pods\n{DESCRIBED}").replace('\n', "\r\n");
-    for text in [&json, &yaml, DESCRIBED, &from_windows] {
+    let quoted = yaml.replace("kind: List", "kind: \"List\"");
+    for text in [&json, &yaml, &quoted, DESCRIBED, &from_windows] {
         let cluster = read(&[("saved.txt", text)]);
         assert_eq!(blames(&cluster, "Deployment/cart", ""), live);
         assert_eq!(cluster.gaps(), []);
