@@ -137,6 +137,19 @@ fn the_records_inside_a_capture_stay_searchable() {
 }
 
 #[test]
+fn the_events_in_a_table_are_found_by_their_workload() {
+    let sandbox = holding("state", as_yaml());
+    let table = "LAST SEEN   TYPE      REASON      OBJECT       MESSAGE\n\
+                 2m          Warning   Unhealthy   pod/cart-1   Readiness probe failed\n";
+    sandbox.write("saved/events", table);
+    let events = tool(&sandbox, "events", json!({"service": "cart"}));
+    assert_has(
+        &events,
+        &["all 1 event", "WARN Pod/cart-1 in shop: Unhealthy: Readiness probe failed"],
+    );
+}
+
+#[test]
 fn the_errors_of_kubectl_logs_are_not_errors_of_a_service() {
     let sandbox = holding("web.log", format!("{AT} INFO up\n"));
     let no_restart = r#"Error from server (BadRequest): previous terminated container "app" in pod "web-0" not found"#;
@@ -154,7 +167,12 @@ fn an_object_is_found_as_kubectl_names_it_and_leads_to_its_related_ones() {
     let set = tool(&sandbox, "objects", json!({"kind": "StatefulSet", "name": "cart"}));
     assert_has(
         &set,
-        &["objects: StatefulSet/cart in shop", "owns: Pod/cart-0, Pod/cart-1", "cart:1.0"],
+        &[
+            "objects: StatefulSet/cart in shop",
+            "owns: Pod/cart-0, Pod/cart-1",
+            "missed by: Service/cart",
+            "cart:1.0",
+        ],
     );
     for arguments in [
         json!({"name": "sts/cart"}),

@@ -14,11 +14,11 @@ const URL: &str = "https://127.0.0.1:16443";
 /// Each fault's namespace, the object to change, and what the cause must name.
 const FAULTS: [(&str, &str, &[&str]); 16] = [
     ("quota", "ResourceQuota/compute", &["pods"]),
-    ("limit-range", "LimitRange/limits", &["48Mi", "64Mi"]),
+    ("limit-range", "Deployment/cart", &["LimitRange/limits", "48Mi", "64Mi"]),
     ("service-account", "Deployment/cart", &["cart-runner"]),
     ("node-selector", "Deployment/cart", &["genral"]),
     ("cpu-request", "Deployment/cart", &["cpu", "64"]),
-    ("taint", "Node/tainted-1", &["maintenance"]),
+    ("taint", "Deployment/cart", &["tainted-1", "maintenance"]),
     ("cordon", "Node/cordoned-1", &["unschedulable"]),
     ("storage-class", "PersistentVolumeClaim/data", &["fast"]),
     ("selector", "Service/cart", &["carts"]),
@@ -44,12 +44,14 @@ fn each_fault_gets_the_same_verdict_live_from_yaml_and_from_describe() {
 
     let mut wrong = Vec::new();
     for (namespace, object, words) in FAULTS {
+        // A claim's class cannot be changed, and no command can say what a new class should be.
+        let has_fix = namespace != "storage-class";
         for (form, verdict) in verdicts(&sandbox, &server, namespace) {
             let cause = verdict["cause"].as_str().unwrap();
             let is_right = verdict["suspects"][0]["object"] == object
                 && verdict["confidence"] != "undetermined"
                 && words.iter().all(|word| cause.contains(word))
-                && verdict["fix"].as_str().is_some_and(|fix| fix.starts_with("kubectl"));
+                && verdict["fix"].as_str().is_some_and(|fix| fix.starts_with("kubectl")) == has_fix;
             wrong
                 .extend((!is_right).then(|| format!("{namespace}, {form}: {}", summary(&verdict))));
         }

@@ -1,5 +1,6 @@
 //! Separates saved Kubernetes state from telemetry. A capture is recognized by its content.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,7 +9,7 @@ use serde_json::json;
 use super::kubernetes::{is_fetched_events, snapshot};
 use cairn_core::facts::Gap;
 use cairn_core::text;
-use cairn_kube::{Builder, Cluster, Form, dump_logs, recognize};
+use cairn_kube::{Builder, Cluster, DumpedLog, Form, dump_logs, recognize};
 use cairn_telemetry::index::file_gap;
 use cairn_telemetry::read::Input;
 
@@ -27,6 +28,7 @@ static NOTHING_TO_READ: LazyLock<Regex> = LazyLock::new(|| {
 /// Reads the captures among `inputs` into a cluster, and leaves the inputs that hold records.
 pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
     let (mut builder, mut snapshots, mut unread) = (Builder::default(), Vec::new(), Vec::new());
+    let paths: BTreeSet<_> = inputs.iter().map(|input| input.name.clone()).collect();
     inputs.retain_mut(|input| {
         // An input that cannot be opened is left for the index to report.
         if is_fetched_events(&input.name) || input.keep().is_err() {
@@ -57,7 +59,10 @@ pub fn extract(inputs: &mut Vec<Input>, gaps: &mut Vec<Gap>) -> Cluster {
         reader.read(&input.prefix(usize::MAX).0, &mut builder);
     }
     let cluster = builder.build();
-    gaps.extend_from_slice(cluster.gaps());
+    gaps.extend(cluster.gaps().iter().map(|gap| match paths.contains(&gap.source) {
+        true => file_gap(&gap.source, gap.reason.clone()),
+        false => gap.clone(),
+    }));
     cluster
 }
 
@@ -77,25 +82,35 @@ fn read(input: &mut Input, form: Form, builder: &mut Builder, gaps: &mut Vec<Gap
         let reason = "cluster state was read from its first 256 MiB; save one namespace to a file";
         gaps.push(file_gap(&input.name, reason.to_owned()));
     }
-    // The index reads the events, restarts and container logs in JSON, and the lines of a journal.
-    if matches!(form, Form::Json | Form::Journal) {
+    let logs = dump_logs(&text);
+    // The index reads a journal's lines, and the events and restarts in JSON, from the file itself.
+    if logs.is_empty() && matches!(form, Form::Json | Form::Journal) {
         return true;
     }
     gaps.extend(failure.map(|cause| file_gap(&input.name, format!("read only in part: {cause}"))));
-    let logs = container_logs(&text);
-    input.replace_content(logs.as_bytes().into());
+    if !logs.is_empty() {
+        input.replace_content(dump_as_json(&text, &logs, form).into_bytes().into());
+    }
     !logs.is_empty()
 }
 
-/// The container logs in `cluster-info dump -o yaml`, as JSON lines in the form of Fluent Bit.
-fn container_logs(dump: &str) -> String {
-    let mut lines = String::new();
-    for log in dump_logs(dump) {
+/// `cluster-info dump` with each line of a container's log in the JSON form of Fluent Bit, which
+/// names its pod. What else is not JSON becomes empty lines, so that line numbers stay as they are.
+fn dump_as_json(dump: &str, logs: &[DumpedLog<'_>], form: Form) -> String {
+    let objects = |part: &str| -> String {
+        let is_json = |line: &str| form == Form::Json && !line.starts_with("==== ");
+        part.split_inclusive('\n').map(|line| if is_json(line) { line } else { "\n" }).collect()
+    };
+    let (mut json, mut done) = (String::new(), 0);
+    for log in logs {
+        let start = log.text.as_ptr().addr() - dump.as_ptr().addr();
+        json += &objects(&dump[done..start]);
         let origin = json!({"namespace_name": log.namespace, "pod_name": log.pod, "container_name": log.container});
         for line in log.text.split_inclusive('\n') {
-            lines += &json!({"log": line, "kubernetes": origin}).to_string();
-            lines.push('\n');
+            json += &json!({"log": line, "kubernetes": origin}).to_string();
+            json.push('\n');
         }
+        done = start + log.text.len();
     }
-    lines
+    json + &objects(&dump[done..])
 }

@@ -50,11 +50,6 @@ pub fn events(scope: &Scope<'_>, query: Option<&str>) -> View {
             })),
         }
     }
-    if index.templates_of(Signal::Events, None).next().is_none()
-        && let Some(view) = super::cluster::events(scope, query)
-    {
-        return view;
-    }
     if items.is_empty() {
         return scope.nothing(
             TOOL,

@@ -26,7 +26,7 @@ mod values;
 pub mod words;
 mod writer;
 
-pub use cluster::{ObjectFilter, objects, problems};
+pub use cluster::{ObjectFilter, cluster_events, objects, problems};
 pub use edges::service_edges;
 pub use events::events;
 pub use logs::log_patterns;

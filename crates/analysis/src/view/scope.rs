@@ -1,5 +1,6 @@
 //! What a view is asked about, and the opening that all views share.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::axis::Axis;
@@ -166,7 +167,8 @@ impl<'a> Scope<'a> {
     pub(super) fn admit_gaps(&self, writer: &mut Writer) {
         let index = self.index;
         if !index.gaps().is_empty() {
-            let sources = index.gaps().iter().map(|gap| text::one_line(&gap.source, 60));
+            let sources: BTreeSet<_> =
+                index.gaps().iter().map(|gap| text::one_line(&gap.source, 60)).collect();
             writer.line(&format!(
                 "Not read in full: {} | overview says why",
                 words::some(sources, 2)

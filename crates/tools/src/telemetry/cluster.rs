@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::args::{ObjectsArgs, ProblemsArgs};
-use super::resolve::{given, nearest, unknown};
+use super::resolve::{given, nearest, service, unknown};
 use crate::ToolError;
 use cairn_analysis::view::{self, ObjectFilter, Scope, View};
+use cairn_core::facts::Signal;
 use cairn_kube::{Cluster, Object};
 
 /// The usual short names of `kubectl`.
@@ -41,6 +42,20 @@ pub fn objects(scope: &Scope<'_>, args: &ObjectsArgs) -> Result<View, ToolError>
     };
     let kind = kind.map(|kind| self::kind(scope.cluster, kind));
     Ok(view::objects(scope, ObjectFilter { kind, name, namespace }))
+}
+
+/// The events of the cluster's objects, where the index has no events or does not know the service.
+pub fn events(scope: &Scope<'_>, name: Option<&str>, query: Option<&str>) -> Option<View> {
+    let (index, cluster) = (scope.index, scope.cluster);
+    let has_records = index.templates_of(Signal::Events, None).next().is_some();
+    let applies = match name {
+        Some(name) => {
+            cluster.objects().iter().any(|object| object.name() == name)
+                && (!has_records || service(index, name).is_err())
+        }
+        None => !has_records && cluster.events().next().is_some(),
+    };
+    applies.then(|| view::cluster_events(scope, name, query))
 }
 
 /// The namespace that a call names, if the cluster has it.

@@ -194,7 +194,10 @@ fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
             view::metrics(&scope(filter, Signal::Metrics)?, given(query))
         }
         Query::Events(QueryArgs { filter, query }) => {
-            view::events(&scope(filter, Signal::Events)?, given(query))
+            match cluster::events(&whole, given(&filter.service), given(query)) {
+                Some(view) => view,
+                None => view::events(&scope(filter, Signal::Events)?, given(query)),
+            }
         }
         Query::Problems(args) => cluster::problems(&whole, args)?,
         Query::Objects(args) => cluster::objects(&whole, args)?,

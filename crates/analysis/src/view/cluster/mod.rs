@@ -67,7 +67,7 @@ pub(super) fn suspects(cluster: &Cluster) -> BTreeMap<String, String> {
 /// The cluster's line in the overview.
 pub(super) fn summary(cluster: &Cluster) -> String {
     let namespaces = tally(cluster.objects().iter().filter_map(Object::namespace));
-    let broken = cluster.findings().into_iter().filter(does_harm).count();
+    let broken = problems::count(cluster);
     format!(
         "cluster: {} ({}); namespaces {} | {}; problems lists them",
         text::plural(cluster.objects().len() as u64, "object"),
@@ -88,9 +88,8 @@ fn tally<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 }
 
 /// `events` for captures such as `kubectl describe`, whose events are not records of the index.
-/// Warnings come first, the newest first. `None` if the cluster has none that match.
-pub(super) fn events(scope: &Scope<'_>, query: Option<&str>) -> Option<View> {
-    let wanted = scope.service.map(|service| scope.index.name(service));
+/// `wanted` is a workload or an object's name. Warnings come first, the newest first.
+pub fn cluster_events(scope: &Scope<'_>, wanted: Option<&str>, query: Option<&str>) -> View {
     let query = query.map(str::to_lowercase);
     let line = |event: &Event| {
         let level = if event.warning { "WARN " } else { "" };
@@ -99,13 +98,11 @@ pub(super) fn events(scope: &Scope<'_>, query: Option<&str>) -> Option<View> {
         format!("{level}{}: {said}{}", located(&event.object), count.unwrap_or_default())
     };
     let is_wanted = |event: &&Event| {
-        wanted.is_none_or(|name| service(scope.cluster, &event.object) == name)
-            && query.as_ref().is_none_or(|query| line(event).to_lowercase().contains(query))
+        wanted.is_none_or(|name| {
+            event.object.name == name || service(scope.cluster, &event.object) == name
+        }) && query.as_ref().is_none_or(|query| line(event).to_lowercase().contains(query))
     };
     let mut found: Vec<_> = scope.cluster.events().filter(is_wanted).collect();
-    if found.is_empty() {
-        return None;
-    }
     found.sort_by_key(|event| std::cmp::Reverse((event.warning, event.last)));
     let headline = format!("{} of any time in the capture", scope.all(found.len() as u64, "event"));
     let (mut writer, facts) = open(scope, "events", headline);
@@ -117,9 +114,10 @@ pub(super) fn events(scope: &Scope<'_>, query: Option<&str>) -> Option<View> {
             .line(&format!("Folded: {folded}; query narrows them, and objects shows an object's"));
     }
     let warnings = found.iter().zip(&lines).filter(|(event, _)| event.warning);
-    Some(writer.finish(Facts {
-        looked: vec![Examined { signal: Signal::Events, service: wanted.map(str::to_owned) }],
+    let looked = Examined { signal: Signal::Events, service: wanted.map(str::to_owned) };
+    writer.finish(Facts {
+        looked: Vec::from_iter((query.is_none() || !found.is_empty()).then_some(looked)),
         highlights: warnings.take(3).map(|(_, line)| Highlight::new(line, false)).collect(),
         ..facts
-    }))
+    })
 }

@@ -6,7 +6,7 @@ use super::{MESSAGE_WIDTH, does_harm, located, open, service, tally};
 use crate::view::{Scope, View, Writer};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::facts::{Examined, Facts, ObjectLine, Signal};
-use cairn_core::finding::Finding;
+use cairn_core::finding::{Finding, Rule};
 use cairn_core::graph::Relation;
 use cairn_core::text;
 use cairn_kube::{Cluster, Object};
@@ -103,8 +103,18 @@ impl<'c> State<'c> {
     /// The object's neighbours in the graph, by relation, the unusual ones first.
     fn related(&self, object: &Object) -> BTreeMap<String, Vec<ObjectLine>> {
         let (graph, entity) = (self.cluster.graph(), object.entity());
-        let outgoing = graph.outgoing(&entity).map(|(how, other)| (how.to_string(), other));
-        let incoming = graph.incoming(&entity).map(|(how, other)| (passive(*how).into(), other));
+        // The graph also joins a broken selector to the workload that it was meant for.
+        let misses = |how: Relation, subject: &Entity| {
+            let about = self.findings.iter().filter(|finding| finding.entity == *subject);
+            let mut rules = about.filter_map(Finding::violation).map(|violation| violation.rule);
+            how == Relation::Selects && rules.any(|rule| rule == Rule::Selects)
+        };
+        let outgoing = graph.outgoing(&entity).map(|(how, other)| {
+            (if misses(*how, &entity) { "meant for".to_owned() } else { how.to_string() }, other)
+        });
+        let incoming = graph.incoming(&entity).map(|(how, other)| {
+            (if misses(*how, other) { "missed by" } else { passive(*how) }.to_owned(), other)
+        });
         let mut related = BTreeMap::<String, Vec<ObjectLine>>::new();
         for (relation, other) in outgoing.chain(incoming) {
             let line = match self.cluster.object(other) {

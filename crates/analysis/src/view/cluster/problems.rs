@@ -58,6 +58,11 @@ pub fn problems(scope: &Scope<'_>, namespace: Option<&str>) -> View {
     writer.finish(facts)
 }
 
+/// The number of roots that do harm.
+pub(super) fn count(cluster: &Cluster) -> usize {
+    group(cluster).iter().filter(|group| does_harm(&group.root)).count()
+}
+
 /// Findings come with the most root-like first, so each is only compared with the roots before it.
 fn group(cluster: &Cluster) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
