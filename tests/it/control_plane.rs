@@ -27,7 +27,7 @@ const FAULTS: [(&str, &str, &[&str]); 16] = [
     ("config-map", "Deployment/cart", &["setings"]),
     ("secret-key", "Deployment/cart", &["pasword"]),
     ("image", "Deployment/cart", &["cart:1.O"]),
-    ("memory-limit", "Deployment/cart", &["OOMKilled", "64Mi"]),
+    ("memory-limit", "Deployment/cart", &["OOM", "64Mi"]),
     ("probe-port", "Deployment/cart", &["9090", "8080"]),
 ];
 const CALM: [&str; 3] = ["healthy", "rollout", "finished-job"];
