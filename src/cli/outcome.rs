@@ -85,6 +85,7 @@ pub fn verdict(verdict: &Verdict) -> String {
             verdict
                 .evidence
                 .iter()
+                .filter(|evidence| verdict.chain.iter().all(|link| link.finding != evidence.quote))
                 .map(|evidence| format!("[{}] {}", evidence.pointer, evidence.quote))
                 .collect(),
         ),

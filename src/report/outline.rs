@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Inline::{Code, Pointer, Strong, Text};
 use super::{Block, Document, Line, ShownResult, chart};
-use cairn_context::clearing::{self, Standing};
+use cairn_context::clearing::{self, Eligibility};
 use cairn_core::facts::Figure;
 use cairn_core::text;
 use cairn_session::{
@@ -204,7 +204,8 @@ fn about(state: &State, tracked: &Tracked) -> String {
     let result = &tracked.result;
     let mut parts = vec![result.facts.headline.clone(), text::size(result.size() as u64)];
     parts.extend(result.spilled.as_ref().map(|_| "shown in part".to_owned()));
-    if let gone @ (Standing::Cleared(_) | Standing::Compacted) = clearing::standing(state, tracked)
+    if let gone @ (Eligibility::Cleared(_) | Eligibility::Compacted) =
+        clearing::eligibility(state, tracked)
     {
         parts.push(gone.to_string());
     }

@@ -80,7 +80,7 @@ fn the_verdict_survives_clearing_and_compaction_and_what_was_cleared_is_recalled
     let kept = ask(&sandbox, "Why the 502s?", &[]);
     assert_ne!(kept["verdict"]["confidence"], "undetermined");
     for (flags, count) in
-        [(["--context-tokens", "5000"], "compactions"), (["--clear-bytes", "1"], "clears")]
+        [(["--context-tokens", "4000"], "compactions"), (["--clear-bytes", "1"], "clears")]
     {
         let outcome = ask(&sandbox, "Why the 502s?", &flags);
         assert_ne!(outcome[count], 0);
@@ -91,4 +91,12 @@ fn the_verdict_survives_clearing_and_compaction_and_what_was_cleared_is_recalled
     let outcome = sandbox.json(&["resume", "last", "why not edge-gateway?", "--json"]);
     assert_eq!(outcome["recalls"], 1);
     assert!(outcome["answer"].as_str().unwrap().starts_with("edge-gateway only passes on trouble"));
+}
+
+#[test]
+fn the_verdict_is_still_explained_when_the_files_are_gone() {
+    let sandbox = incident();
+    let cause = ask(&sandbox, "Why the 504s?", &[])["verdict"]["cause"].take();
+    std::fs::remove_dir_all(sandbox.path().join("logs")).unwrap();
+    assert_eq!(sandbox.json(&["resume", "last", "why?", "--json"])["answer"], cause);
 }

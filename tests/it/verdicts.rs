@@ -289,3 +289,35 @@ fn an_undetermined_run_never_has_a_full_checklist() {
         assert!(open_rows(&run(&incident(), &server, flags)).contains(&"symptom_is_not_cause"));
     }
 }
+
+#[test]
+fn a_fault_of_state_gets_its_own_rows_an_object_and_a_fix() {
+    let named = |name, uid| json!({"name": name, "namespace": "shop", "uid": uid});
+    let (labels, spec) =
+        (json!({"app": "cart"}), json!({"containers": [{"name": "cart", "image": "cart:1"}]}));
+    let items = json!([
+        {"apiVersion": "v1", "kind": "Service", "metadata": named("cart", "a"),
+         "spec": {"selector": {"app": "carts"}, "ports": [{"port": 80}]}, "status": {"loadBalancer": {}}},
+        {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": named("cart", "s"),
+         "spec": {"replicas": 1, "selector": {"matchLabels": labels},
+                  "template": {"metadata": {"labels": labels}, "spec": spec}},
+         "status": {"replicas": 1, "readyReplicas": 1}},
+        {"apiVersion": "v1", "kind": "Pod", "spec": spec,
+         "metadata": {"name": "cart-0", "namespace": "shop", "uid": "p", "labels": labels},
+         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}},
+    ]);
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("all.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+    let outcome = sandbox.json(&["run", "Why is cart down?", "--from", "all.json", "--json"]);
+    let verdict = &outcome["verdict"];
+    assert_eq!(
+        verdict["suspects"][0],
+        json!({"service": "cart", "object": "Service/cart"}),
+        "{outcome:#}"
+    );
+    assert!(verdict["fix"].as_str().unwrap().starts_with("kubectl "), "{outcome:#}");
+    let first = &outcome["checklist"][0];
+    assert_eq!([&first["row"], &first["status"]], ["object_read", "met"]);
+    assert!(open_rows(&outcome).is_empty(), "{outcome:#}");
+}

@@ -3,11 +3,13 @@
 use cairn_core::diagnosis::{self, Confidence, Diagnosis};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::finding::{Finding, ProblemKind, Violation};
+use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_session::{Link, ResultId, State, Suspect};
 
 /// The timeline holds this many of the suspect's own findings.
 const TIMELINE_FINDINGS: usize = 4;
+const TIMELINE_CHARS: usize = 120;
 
 /// A suspect of a diagnosis.
 #[derive(Clone, Copy)]
@@ -104,7 +106,14 @@ impl<'a> Diagnosed<'a> {
             .chain(deploys.take(1).map(|deploy| (deploy, " (no trouble followed there)")));
         let mut moments: Vec<_> = findings
             .filter_map(|(finding, remark)| {
-                Some((finding.since()?, format!("{}: {finding}{remark}", finding.entity)))
+                Some((
+                    finding.since()?,
+                    format!(
+                        "{}: {}{remark}",
+                        finding.entity,
+                        text::one_line(&finding.to_string(), TIMELINE_CHARS)
+                    ),
+                ))
             })
             .collect();
         moments.sort();

@@ -74,7 +74,7 @@ pub(super) fn link(log: &Log, link: &LinkArgs) -> Result<Link, String> {
 
 fn entity(log: &Log, name: &str) -> Result<String, String> {
     let state = log.state();
-    let known = state.inventory.services.keys().find(|known| known.eq_ignore_ascii_case(name));
+    let known = known_names(state).find(|known| known.eq_ignore_ascii_case(name));
     let names = |result: &ToolResult| {
         search(log, result, |text| text::mentions(text, name).then_some(())).is_some()
     };
@@ -91,12 +91,17 @@ fn entity(log: &Log, name: &str) -> Result<String, String> {
     }
 }
 
+/// The services, and the objects as `Kind/name`.
+fn known_names(state: &State) -> impl Iterator<Item = &String> {
+    state.inventory.services.keys().chain(state.inventory.objects.keys())
+}
+
 /// The known names that a text such as `the orders database` holds, then those spelled most like it.
 fn nearest(state: &State, name: &str) -> Vec<String> {
     let name = text::prefix(name, 100).to_lowercase();
     let objects = diagnosed::all(state).map(|one| one.suspect());
     let objects = objects.map(|suspect| suspect.object.unwrap_or(suspect.service));
-    let known: BTreeSet<_> = state.inventory.services.keys().cloned().chain(objects).collect();
+    let known: BTreeSet<_> = known_names(state).cloned().chain(objects).collect();
     let mut known = Vec::from_iter(known);
     known.sort_by_cached_key(|known| {
         let known = known.to_lowercase();

@@ -17,7 +17,7 @@ const USUAL_CACHED_SHARE: f64 = 0.1;
 
 /// Why a result is or is not cleared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Eligibility {
     Cleared(NoteId),
     Compacted,
     Skill,
@@ -30,7 +30,7 @@ pub enum Standing {
     Ready(NoteId),
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for Eligibility {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cleared(note) => write!(f, "cleared after note {note}"),
@@ -46,35 +46,35 @@ impl fmt::Display for Standing {
     }
 }
 
-pub fn standing(state: &State, tracked: &Tracked) -> Standing {
-    match standing_by_hand(state, tracked) {
-        settled @ (Standing::Cleared(_)
-        | Standing::Compacted
-        | Standing::Skill
-        | Standing::Pinned) => settled,
-        _ if !state.settings.clears() => Standing::ClearingOff,
-        _ if tracked.result.size() < state.settings.clear_bytes => Standing::Small,
+pub fn eligibility(state: &State, tracked: &Tracked) -> Eligibility {
+    match eligibility_by_hand(state, tracked) {
+        settled @ (Eligibility::Cleared(_)
+        | Eligibility::Compacted
+        | Eligibility::Skill
+        | Eligibility::Pinned) => settled,
+        _ if !state.settings.clears() => Eligibility::ClearingOff,
+        _ if tracked.result.size() < state.settings.clear_bytes => Eligibility::Small,
         open => open,
     }
 }
 
 /// The status without the size threshold, which does not apply when the operator clears.
-fn standing_by_hand(state: &State, tracked: &Tracked) -> Standing {
+fn eligibility_by_hand(state: &State, tracked: &Tracked) -> Eligibility {
     match (&tracked.marker, tracked.note) {
-        (Some(marker), _) => Standing::Cleared(marker.note),
-        _ if tracked.result.origin == Origin::Skill => Standing::Skill,
-        _ if tracked.pinned => Standing::Pinned,
-        _ if tracked.step <= state.compacted_through() => Standing::Compacted,
-        _ if tracked.step >= state.totals.steps => Standing::Unseen,
-        (None, None) => Standing::AwaitsNote,
-        (None, Some(note)) => Standing::Ready(note),
+        (Some(marker), _) => Eligibility::Cleared(marker.note),
+        _ if tracked.result.origin == Origin::Skill => Eligibility::Skill,
+        _ if tracked.pinned => Eligibility::Pinned,
+        _ if tracked.step <= state.compacted_through() => Eligibility::Compacted,
+        _ if tracked.step >= state.totals.steps => Eligibility::Unseen,
+        (None, None) => Eligibility::AwaitsNote,
+        (None, Some(note)) => Eligibility::Ready(note),
     }
 }
 
 /// The marker for a result that the operator wants cleared, or why it must stay.
-pub fn clear_by_hand(state: &State, tracked: &Tracked) -> Result<Marker, Standing> {
-    let standing = standing_by_hand(state, tracked);
-    marker_if_ready(state, tracked, standing).ok_or(standing)
+pub fn clear_by_hand(state: &State, tracked: &Tracked) -> Result<Marker, Eligibility> {
+    let eligibility = eligibility_by_hand(state, tracked);
+    marker_if_ready(state, tracked, eligibility).ok_or(eligibility)
 }
 
 /// Every result that may be cleared now, the oldest first.
@@ -82,12 +82,12 @@ pub fn clearable(state: &State) -> Vec<Marker> {
     state
         .results
         .iter()
-        .filter_map(|tracked| marker_if_ready(state, tracked, standing(state, tracked)))
+        .filter_map(|tracked| marker_if_ready(state, tracked, eligibility(state, tracked)))
         .collect()
 }
 
-fn marker_if_ready(state: &State, tracked: &Tracked, standing: Standing) -> Option<Marker> {
-    let Standing::Ready(note) = standing else { return None };
+fn marker_if_ready(state: &State, tracked: &Tracked, eligibility: Eligibility) -> Option<Marker> {
+    let Eligibility::Ready(note) = eligibility else { return None };
     Some(marker::marker(&tracked.result, state.note(note)?))
 }
 

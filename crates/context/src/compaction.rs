@@ -6,7 +6,7 @@
 use super::marker::leads_left_out;
 use super::{Window, budget, render};
 use cairn_core::text;
-use cairn_session::{Answer, Event, Item, Speaker, State, Tracked};
+use cairn_session::{Answer, Event, Item, Speaker, State, Tracked, Verdict};
 
 /// A compaction aims at this share of the budget, so that the next one is many steps away.
 const TARGET: f64 = 0.55;
@@ -72,8 +72,11 @@ fn compaction(state: &State, through: u32, room: usize) -> Event {
             Item::Step(step) => {
                 lines.extend(step.answers.iter().flatten().filter_map(|answer| match answer {
                     Answer::Noted(note) => Some(render::note(note)),
-                    Answer::Concluded(verdict) => {
-                        Some(format!("Verdict ({}): {}", verdict.confidence, verdict.cause))
+                    Answer::Concluded(Verdict { confidence, cause, symptom, next, .. }) => {
+                        Some(format!(
+                            "Verdict ({confidence}): {cause} Symptom: {symptom} {}",
+                            next.join(" ")
+                        ))
                     }
                     _ => None,
                 }));

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use cairn_session::{Answer, Call, Item, Origin, PlanStep, Speaker, State, Step, ToolResult};
+use cairn_session::{
+    Answer, Call, Item, Origin, PlanStep, Speaker, State, Step, ToolResult, Verdict,
+};
 
 /// A call, with its result or the reason why it has none.
 pub type Exchange = (Call, Result<Arc<ToolResult>, String>);
@@ -16,10 +18,12 @@ pub struct Contents {
     pub alerted: Option<String>,
     /// What the operator said while the question was being worked on.
     pub hints: Vec<String>,
-    pub concluded: bool,
+    /// The accepted verdict, whose words stand in its step or in the digest.
+    pub verdict: Option<Verdict>,
     /// How often a verdict was sent back since the operator last spoke.
     pub refusals: usize,
     pub steps_left: u32,
+    pub context_tokens: usize,
     pub plan: Vec<PlanStep>,
     /// The calls of `note`. Each stands in its step, or in the digest.
     pub notes: Vec<Call>,
@@ -37,16 +41,18 @@ impl Contents {
             alerted: state.task.service.clone(),
             refusals: state.leg().flat_map(|step| &step.answers).filter(is_refusal).count(),
             steps_left: state.settings.max_steps.saturating_sub(state.leg().count() as u32),
+            context_tokens: state.settings.context_tokens,
+            verdict: state.verdict.clone().filter(|_| state.concluded),
             plan: state.plan.clone(),
             notes: note_calls(state),
             latest: latest(state),
             results: results_in_view(state),
             ..Self::default()
         };
-        let mut is_answered = false;
+        let (mut is_answered, mut concluded) = (false, false);
         for item in &state.history {
             match item {
-                Item::Said { by: Speaker::Operator, text } if is_answered || contents.concluded => {
+                Item::Said { by: Speaker::Operator, text } if is_answered || concluded => {
                     contents.question.clone_from(text);
                     contents.hints.clear();
                 }
@@ -54,7 +60,7 @@ impl Contents {
                 Item::Said { by: Speaker::Host, .. } => is_answered = false,
                 Item::Step(step) => {
                     let mut answers = step.answers.iter().flatten();
-                    contents.concluded |= answers.any(|one| matches!(one, Answer::Concluded(_)));
+                    concluded |= answers.any(|one| matches!(one, Answer::Concluded(_)));
                     is_answered = step.turn.calls.is_empty();
                 }
                 Item::Noted(_) => {}

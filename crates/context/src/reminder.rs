@@ -1,6 +1,6 @@
 //! The one message that trails a request and changes from step to step.
 
-use super::clearing::{Standing, standing};
+use super::clearing::{Eligibility, eligibility};
 use super::render;
 use cairn_core::text;
 use cairn_session::State;
@@ -27,7 +27,10 @@ pub fn reminder(state: &State) -> Option<String> {
     let awaiting: Vec<_> = (state.results.iter())
         .filter(|tracked| {
             tracked.note.is_none()
-                && matches!(standing(state, tracked), Standing::Unseen | Standing::AwaitsNote)
+                && matches!(
+                    eligibility(state, tracked),
+                    Eligibility::Unseen | Eligibility::AwaitsNote
+                )
         })
         .map(|tracked| {
             format!("{} ({})", tracked.result.id, text::size(tracked.result.size() as u64))

@@ -14,6 +14,8 @@ use cairn_session::{Call, PlanStep, StepStatus};
 
 /// The overview and the diagnosis are needed for all else, so a failed call is made again.
 const ATTEMPTS: usize = 2;
+/// Notes never leave the window, so a smaller one has no room for those on the way to the origin.
+const ROOMY_TOKENS: usize = 6_000;
 
 /// The steps of the plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,7 +110,11 @@ fn stages(memory: &Memory, case: &Case) -> Vec<Stage> {
         Stage::new(Phase::Follow, why, first_look(memory, service))
     }));
     if let Some(origin) = &case.origin {
-        stages.extend(follow(memory, case, origin));
+        if memory.contents.context_tokens >= ROOMY_TOKENS {
+            stages.extend(follow(memory, case));
+        }
+        let why = format!("The findings point to {origin}. I measure the calls to it.");
+        stages.push(Stage::new(Phase::Follow, why, View::Edges.of(memory, origin)));
         stages.extend(examine(memory, case, origin));
     }
     if case.confidence == Confidence::Undetermined {
@@ -132,16 +138,14 @@ fn stages(memory: &Memory, case: &Case) -> Vec<Stage> {
     stages
 }
 
-fn follow(memory: &Memory, case: &Case, origin: &str) -> Vec<Stage> {
+fn follow(memory: &Memory, case: &Case) -> Vec<Stage> {
     let at_symptom = case.shows_in.iter().map(|service| {
         let why = format!("The trouble shows in {service}, so I start with what it logs.");
         Stage::new(Phase::Follow, why, View::Logs.of(memory, service))
     });
     let why = "One affected request, end to end, should show where it goes wrong.";
     let request = Stage::new(Phase::Follow, why, case.trace.as_deref().map(calls::trace));
-    let why = format!("The findings point to {origin}. I measure the calls to it.");
-    let edges = Stage::new(Phase::Follow, why, View::Edges.of(memory, origin));
-    at_symptom.chain([request, edges]).collect()
+    at_symptom.chain([request]).collect()
 }
 
 fn examine(memory: &Memory, case: &Case, origin: &str) -> [Stage; 5] {

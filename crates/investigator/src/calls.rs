@@ -9,7 +9,9 @@ use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::facts::Signal;
 use cairn_session::Call;
 use cairn_tools::host::{NoArgs, RecallArgs};
-use cairn_tools::telemetry::{ChangesArgs, Filter, RecordsArgs, Tool, TraceArgs};
+use cairn_tools::telemetry::{
+    ChangesArgs, Filter, ObjectsArgs, ProblemsArgs, RecordsArgs, Tool, TraceArgs,
+};
 
 /// The raw records that are read of a template or a search.
 const EXAMPLES: usize = 3;
@@ -95,12 +97,14 @@ fn records(arguments: RecordsArgs) -> Call {
 }
 
 pub fn problems() -> Call {
-    call("problems", json!({}))
+    call(Tool::Problems.into(), ProblemsArgs::default())
 }
 
 pub fn object(object: &Entity) -> Option<Call> {
-    let EntityKind::Object(kind) = &object.kind else { return None };
-    Some(call("objects", json!({"kind": kind, "name": object.name, "namespace": object.namespace})))
+    let Entity { kind: EntityKind::Object(kind), namespace, name } = object.clone() else {
+        return None;
+    };
+    Some(call(Tool::Objects.into(), ObjectsArgs { kind: Some(kind), name: Some(name), namespace }))
 }
 
 pub fn recall(pointer: &str) -> Call {

@@ -74,7 +74,7 @@ impl Case {
     /// The findings to cite, of those that the view has room for.
     pub fn quotes(diagnosis: &Diagnosis, view: &ToolResult) -> Vec<String> {
         let findings: Vec<_> = match diagnosis.culprit() {
-            Some(culprit) => culprit.findings.iter().take(2).chain(&diagnosis.symptom).collect(),
+            Some(culprit) => culprit.findings.iter().take(1).chain(&diagnosis.symptom).collect(),
             None => diagnosis.suspects.iter().filter_map(|lead| lead.findings.first()).collect(),
         };
         let quotes = findings.into_iter().take(SUSPECTS).map(ToString::to_string);
@@ -158,16 +158,13 @@ pub fn verdict(memory: &Memory) -> ConcludeArgs {
 
 /// The findings, then a line of each view that bears on them; with no culprit, the errors there are.
 fn evidence(memory: &Memory, case: &Case) -> Vec<Citation> {
-    let each = if case.confidence == Confidence::Undetermined { usize::MAX } else { 1 };
     let views = agenda::cited(memory, case);
     let views = views.iter().filter_map(|call| memory.notes_on(call).next());
-    let notes = memory.case_note().map(|note| (note, usize::MAX));
-    let notes = notes.into_iter().chain(views.map(|note| (note, each)));
     let mut evidence = Vec::new();
-    for (note, most) in notes {
+    for note in memory.case_note().into_iter().chain(views) {
         let Some(pointer) = note.result else { continue };
         let cite = |quote: &String| Citation { pointer: pointer.to_string(), quote: quote.clone() };
-        evidence.extend(note.kept.quotes().take(most).map(cite));
+        evidence.extend(note.kept.quotes().map(cite));
     }
     evidence
 }

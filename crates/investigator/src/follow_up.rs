@@ -6,7 +6,7 @@ use super::calls::{self, View};
 use super::case;
 use super::memory::Memory;
 use cairn_core::text;
-use cairn_session::{Call, ResultId, ToolResult};
+use cairn_session::{Call, ResultId, ToolResult, Verdict};
 
 const NEEDS_A_MODEL: &str = "That question needs a model: name one with --model. I follow fixed \
     rules, and can answer `why?`, `why not SERVICE?`, `show SERVICE`, `show r7`, `what next?`, \
@@ -18,7 +18,8 @@ const LINE_CHARS: usize = 200;
 /// A pointer can also be asked for after a plain answer, when there is no verdict.
 pub fn is_one(memory: &Memory) -> bool {
     let question = &memory.contents.question;
-    memory.contents.concluded || question.starts_with("show ") && pointer(question).is_some()
+    memory.contents.verdict.is_some()
+        || question.starts_with("show ") && pointer(question).is_some()
 }
 
 pub fn answer(memory: &Memory) -> Answer {
@@ -26,22 +27,33 @@ pub fn answer(memory: &Memory) -> Answer {
     if let Some(recall) = pointer(question).map(calls::recall) {
         return Ok(fetch(memory, "I bring it back.", &[recall], opening)?.join("\n\n"));
     }
+    let bare = question.trim().trim_end_matches('?').to_lowercase();
+    let Some(Verdict { cause, symptom, next, .. }) = &memory.contents.verdict else {
+        return Ok(NEEDS_A_MODEL.to_owned());
+    };
+    match bare.as_str() {
+        "why" => return Ok(cause.clone()),
+        "when" | "since when" => return Ok(symptom.clone()),
+        "next" | "what next" | "what now" if next.is_empty() => {
+            return Ok("The verdict proposes no next step.".to_owned());
+        }
+        "next" | "what next" | "what now" => return Ok(next.join("\n")),
+        _ => {}
+    }
     // A session of an earlier release, or of a model, has no notes of the investigator's.
-    if let Some(stage) = agenda::overview(memory).or_else(|| agenda::diagnosis(memory)) {
+    if let Some(stage) = agenda::overview(memory) {
         return Err(stage);
+    }
+    if memory.overview().is_none() {
+        return Ok(format!(
+            "I cannot read the sources to answer that. The verdict stands: {cause}"
+        ));
     }
     let services = memory.alluded_to(question);
     let asks_to_see = ["show", "open", "list"].iter().any(|verb| text::mentions(question, verb));
-    let bare = question.trim().trim_end_matches('?').to_lowercase();
-    match (bare.as_str(), memory.case()) {
-        ("why", Some(case)) => Ok(case.cause.clone()),
-        ("when" | "since when", Some(case)) => Ok(case.symptom.clone()),
-        ("next" | "what next" | "what now", Some(case)) if case.next.is_empty() => {
-            Ok("I have no next step to propose.".to_owned())
-        }
-        ("next" | "what next" | "what now", Some(case)) => Ok(case.next.join("\n")),
-        _ if !services.is_empty() && asks_to_see => show(memory, question, &services),
-        _ if !services.is_empty() => weigh(memory, &services),
+    match (services.is_empty(), asks_to_see) {
+        (false, true) => show(memory, question, &services),
+        (false, false) => agenda::diagnosis(memory).map_or_else(|| weigh(memory, &services), Err),
         _ if asks_to_see || bare.starts_with("why not ") => {
             Ok(format!("I know no service or result by that name. {NEEDS_A_MODEL}"))
         }

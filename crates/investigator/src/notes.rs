@@ -6,13 +6,14 @@ use serde_json::Value;
 use super::calls::{self, call};
 use super::case::Case;
 use cairn_context::{Contents, Exchange};
-use cairn_core::facts::{Gap, Signal};
+use cairn_core::facts::{Examined, Gap, Signal};
 use cairn_core::text;
 use cairn_core::time::Nanos;
 use cairn_session::{Call, ResultId, ToolResult};
 use cairn_tools::host::NoteArgs;
 use cairn_tools::telemetry::Tool;
 
+/// The quotes kept of a view of all services, which an undetermined verdict cites. Any other gives one.
 const QUOTES: usize = 3;
 /// The most that the names of services take in a note, and the most that gaps do.
 const LIST_BYTES: usize = 2_500;
@@ -97,9 +98,11 @@ impl Kept {
     fn of(result: &ToolResult, known_gaps: &[String]) -> Self {
         let facts = &result.facts;
         let is_shown = |words: &&String| result.shown.contains(*words);
+        let is_of_all_logs = facts.looked == [Examined { signal: Signal::Logs, service: None }];
+        let most = if is_of_all_logs { QUOTES } else { 1 };
         let quotes = |is_change: bool| {
             let alike = facts.highlights.iter().filter(|one| one.is_change == is_change);
-            alike.map(|one| &one.quote).filter(is_shown).take(QUOTES).cloned().collect::<Vec<_>>()
+            alike.map(|one| &one.quote).filter(is_shown).take(most).cloned().collect::<Vec<_>>()
         };
         let changed = quotes(true);
         let services = bounded(facts.services.iter().filter(is_shown).cloned());

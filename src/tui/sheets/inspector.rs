@@ -8,7 +8,7 @@ use super::{Pen, gauge};
 use crate::tui::story::Story;
 use crate::tui::target::Target;
 use crate::tui::widgets::rows::{cell, clip, gap, span};
-use cairn_context::clearing::standing;
+use cairn_context::clearing::eligibility;
 use cairn_context::{Message, Part, Window};
 use cairn_core::text;
 use cairn_session::{Call, State};
@@ -59,7 +59,7 @@ fn results(pen: &mut Pen, state: &State) {
             span(format!("{:>9}  ", text::size(result.size() as u64)), theme.dim),
         ];
         let style = if tracked.marker.is_some() { theme.clear } else { Style::new() };
-        pen.entry(lead, span(standing(state, tracked).to_string(), style), None);
+        pen.entry(lead, span(eligibility(state, tracked).to_string(), style), None);
     }
 }
 

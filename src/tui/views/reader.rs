@@ -17,7 +17,7 @@ use crate::tui::target::Target;
 use crate::tui::widgets::body::Body;
 use crate::tui::widgets::rows::{Row, clip, span};
 use crate::tui::widgets::{Editor, Motion, Viewport, frame, padded};
-use cairn_context::clearing::standing;
+use cairn_context::clearing::eligibility;
 use cairn_core::error_words::{ERROR_TOKEN, ERROR_WORDS};
 use cairn_core::facts::{Facts, Figure};
 use cairn_core::text;
@@ -230,7 +230,7 @@ impl Reader {
                     format!(
                         "{}, {}",
                         text::size(tracked.result.size() as u64),
-                        standing(state, tracked)
+                        eligibility(state, tracked)
                     )
                 })
                 .unwrap_or_default(),

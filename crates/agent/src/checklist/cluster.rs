@@ -1,36 +1,33 @@
 //! The rows for a fault in the state of a cluster, which has no onset, calls or resources to check.
 
-use serde_json::Value;
-
 use super::Outcome::{Met, NotApplicable, Open, Unclosable};
 use super::{Case, Outcome};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::finding::{Impact, Setting, Violation};
 use cairn_core::text;
 use cairn_session::{Call, Step};
-use cairn_tools::schema;
-
-const TOOL: &str = "objects";
+use cairn_tools::telemetry::{Query, Tool};
 
 pub(super) fn object_read(case: &Case<'_>) -> Outcome {
     let mut tools = case.state.briefing.iter().flat_map(|briefing| &briefing.tools);
     let object = case.diagnosed.and_then(|one| one.object());
     let Some(object @ Entity { kind: EntityKind::Object(kind), .. }) =
-        object.filter(|_| tools.any(|tool| tool.name == TOOL))
+        object.filter(|_| tools.any(|tool| tool.name.parse() == Ok(Tool::Objects)))
     else {
         return NotApplicable("there is no object to read".into());
     };
     // An answer that there is no such object counts too: that may be the fault.
-    let reads_it = |call: &Call| {
-        let arguments = schema::object(&call.arguments).unwrap_or_default();
-        let name = arguments.get("name").and_then(Value::as_str);
-        call.name == TOOL && name.is_some_and(|name| text::mentions(name, &object.name))
+    let reads_it = |call: &Call| match Query::parse(&call.name, &call.arguments) {
+        Ok(Query::Objects(asked)) => {
+            asked.name.is_some_and(|name| text::mentions(&name, &object.name))
+        }
+        _ => false,
     };
     let mut exchanges = case.state.steps().flat_map(Step::exchanges);
     if exchanges.any(|(call, answer)| answer.is_some() && reads_it(call)) {
         Met(format!("{object} was read"))
     } else {
-        Open(format!("call {TOOL}(kind={kind}, name={})", object.name))
+        Open(format!("call objects(kind={kind}, name={})", object.name))
     }
 }
 

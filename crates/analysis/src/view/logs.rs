@@ -8,6 +8,7 @@ use super::axis::{BARS, sparkline};
 use super::pattern::{self, Pattern, Style};
 use super::writer::{Writer, cost};
 use super::{Grouping, Scope, View, records, values, words};
+use cairn_core::error_words::is_alarming;
 use cairn_core::facts::{Curve, Facts, Figure, Highlight, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Entry, Template, TemplateId};
@@ -96,13 +97,14 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
     })
 }
 
-/// The line of a notable template among `blocks`, and the last line of its stack trace.
+/// The line of a notable template among `blocks`, and the innermost error of its stack trace.
 fn highlights(pattern: &Pattern<'_>, blocks: &[String]) -> Vec<Highlight> {
     let head = format!("{} ×", pattern.template.id);
     let is_change = pattern.activity.grew() || pattern.activity.gone.is_some();
     let block = blocks.iter().find(|block| block.starts_with(&head));
     let Some(block) = block.filter(|_| is_change || pattern.is_severe()) else { return Vec::new() };
-    let innermost = pattern.template.stack.last().map(|line| text::one_line(line, 200));
+    let innermost = pattern.template.stack.iter().rfind(|line| is_alarming(line));
+    let innermost = innermost.map(|line| text::one_line(line, 200));
     let lines = [Some(block), innermost.as_ref().filter(|line| block.contains(*line))];
     lines.into_iter().flatten().map(|line| Highlight::new(line, is_change)).collect()
 }
