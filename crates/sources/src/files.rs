@@ -49,7 +49,8 @@ impl Files {
         index.set_sampling(|path| self.samples.get(path).copied());
         index.number_templates(catalog);
         let has_state = !cluster.is_empty() || cluster.events().next().is_some();
-        if index.records() == 0 && index.metrics().is_empty() && !has_state && !self.may_be_empty {
+        let is_empty = index.records() + index.metrics().len() + index.documents().len() == 0;
+        if is_empty && !has_state && !self.may_be_empty {
             let paths = text::some(self.paths.iter().map(|path| path.to_string_lossy()), 3);
             match index.gaps() {
                 [] => bail!(

@@ -82,26 +82,17 @@ fn kinds_past_30000_share_a_template_and_errors_have_10000_more() {
 
 /// Limit: Distinct values counted in one slot
 #[test]
-fn a_slot_counts_its_first_values_and_says_that_there_are_more() {
-    type Spelling = fn(usize) -> String;
-    let kinds: [(usize, Spelling); 3] = [
-        (64, word),
-        (24, |n| format!("10.0.0.{n}:80")),
-        (12, |n| format!("7f3a9c{n:02}-1b2c-4d5e-8f90-a1b2c3d4e5f6")),
-    ];
-    for (most, value) in kinds {
-        let distinct = |count: usize| {
-            let values = (0..count).chain([0; 100]).map(|n| [("state".to_owned(), value(n))]);
-            holding(lines(values.map(|field| with_fields("cart", field))))
-        };
-        assert!(!values_of(&distinct(most), "t1").contains("many more"), "{most}");
-        let past = distinct(most + 1);
-        assert_has(&values_of(&past, "t1"), &["many more"]);
-        assert_has(
-            &past.view("records", json!({"contains": value(most)})),
-            &[&format!("f1:{}~", most + 1)],
-        );
-    }
+fn a_rare_value_past_1024_others_is_found_only_in_its_templates_own_view() {
+    let among = |others: usize| {
+        let hosts = (0..others * 10).map(|n| n % others).chain([9_999]);
+        let entries = hosts.map(|n| with_fields("cart", [("peer".to_owned(), format!("web-{n}"))]));
+        holding(lines(entries.chain([entry("info", "other", "up")])))
+    };
+    let rare = "rare peer=web-9999";
+    assert_has(&among(1_023).view("log_patterns", json!({})), &[rare]);
+    let past = among(1_024);
+    assert!(!past.view("log_patterns", json!({})).contains(rare));
+    assert_has(&values_of(&past, "t1"), &[rare]);
 }
 
 /// Limit: Slots of one template; bytes of one value
@@ -158,17 +149,28 @@ fn a_name_past_80_characters_is_cut() {
     assert_has(&overview(81), &[&format!("{}…: 1 log", "n".repeat(79))]);
 }
 
-/// Limit: Values under `from` and `to`
+/// Limit: Files that are read again to count values under `from` and `to`
 #[test]
-fn values_in_a_period_keep_their_counts_over_all_time() {
-    let state = |second: usize| if second < 20 { "early" } else { ["busy", "idle"][second % 2] };
-    let sandbox = holding(lines(
-        (0..200).map(|n| format!("{} level=info msg=seen state={}", at(n), state(n))),
-    ));
-    let view = sandbox.view("log_patterns", json!({"from": at(100)}));
-    assert_has(&view, &["×100", "busy (90)", "Values are counted over all time"]);
-    assert!(!view.contains("early"), "{view}");
-    assert_has(&sandbox.view("records", json!({"from": at(100), "contains": "busy"})), &["of 50 "]);
+#[ignore = "two million records"]
+fn values_in_a_period_are_estimates_past_a_million_records() {
+    let view = |count: usize| {
+        let line = |n: usize| format!("{} INFO state={}", at(n / 10_000), ["busy", "idle"][n % 2]);
+        holding(lines((0..count).map(line))).view("log_patterns", json!({"to": at(9)}))
+    };
+    assert_has(&view(1_000_000), &["×100,000", "busy (50,000)"]);
+    assert_has(&view(1_000_001), &["×100,000", "busy (~50,00"]);
+}
+
+/// Limit: A document
+#[test]
+fn a_document_is_searched_up_to_16_mib() {
+    let sandbox = crate::support::Sandbox::new();
+    let found = |bytes: usize| {
+        sandbox.write("dump.sql", "x".repeat(bytes - 7) + "\nneedle");
+        sandbox.stdout(&["tool", "documents", r#"{"grep":"needle"}"#, "--from", "dump.sql"])
+    };
+    assert_has(&found(16 << 20), &["1 matching line"]);
+    assert_has(&found((16 << 20) + 1), &["0 matching lines", "Not read in full"]);
 }
 
 /// Limit: Spans of a trace among which a log with no span id is placed

@@ -34,7 +34,7 @@ const LEAST_FACTOR: f64 = 3.0;
 const LEAST_SURPRISE: f64 = 30.0;
 
 /// What a template is judged against.
-pub struct Backdrop<'a> {
+pub struct Baseline<'a> {
     pub axis: &'a Axis,
     /// When its service wrote anything. Files that cover different times must not look like change.
     pub service: TimeRange,
@@ -43,9 +43,10 @@ pub struct Backdrop<'a> {
     pub at: Option<Nanos>,
 }
 
-impl Backdrop<'_> {
+impl Baseline<'_> {
     /// Whether `chances` independent records would hardly all have come after `first`.
-    pub fn is_late(&self, first: Nanos, chances: f64, severe: bool) -> bool {
+    pub fn is_late(&self, first: Nanos, trials: usize, severe: bool) -> bool {
+        let chances = trials as f64;
         let silence = self.share_before(first);
         let alerted = self.at.is_some_and(|at| {
             NEAR_ALERT_SECONDS.contains(&TimeRange { from: at, to: first }.seconds())
@@ -106,23 +107,23 @@ impl Activity {
     pub fn of(
         entries: &Entries<'_>,
         severe: bool,
-        backdrop: &Backdrop<'_>,
+        baseline: &Baseline<'_>,
         period: TimeRange,
     ) -> Self {
         let entries = entries.timed();
         let Some(life) = entries.period() else { return Self::default() };
-        let counts = backdrop.axis.counts(&entries);
+        let counts = baseline.axis.counts(&entries);
         let occupied = counts.iter().filter(|&&count| count > 0.0).count() as f64;
         // The more densely sampled stretch would look like a burst.
         let mut bursts = if entries.has_mixed_weights() {
             Vec::new()
         } else {
-            bursts(&entries, backdrop.seconds())
+            bursts(&entries, baseline.seconds())
         };
         let habitual = bursts.len() >= HABITUAL_BURSTS && bursts[0].count < 3 * bursts[2].count;
         let in_bursts: usize = bursts.iter().map(|burst| burst.count).sum();
         let shift = (in_bursts * 4 < entries.len())
-            .then(|| shift(&entries, &counts, backdrop.axis))
+            .then(|| shift(&entries, &counts, baseline.axis))
             .flatten();
         // One request can write a line many times, but each error deserves to count. Those of a
         // surge or of a habit do not: they say nothing of how often it happens otherwise.
@@ -135,24 +136,24 @@ impl Activity {
         let new = Some(life.from).filter(|&first| {
             let rose_from_nothing =
                 shift.as_ref().is_some_and(|shift| shift.factor > 1.0 && shift.from <= first);
-            rose_from_nothing || backdrop.is_late(first, chances, severe && !habitual)
+            rose_from_nothing || baseline.is_late(first, chances as usize, severe && !habitual)
         });
-        let read = backdrop.cut.map_or(1.0, |cut| backdrop.share_before(cut));
+        let read = baseline.cut.map_or(1.0, |cut| baseline.share_before(cut));
         let gone =
-            Some(life.to).filter(|&last| is_telling(read - backdrop.share_before(last), occupied));
+            Some(life.to).filter(|&last| is_telling(read - baseline.share_before(last), occupied));
         // A template that came or went has also changed its rate, at the same time.
         let is_news = |shift: &Shift| {
             let apart =
-                |time: Nanos| backdrop.axis.cell(time).abs_diff(backdrop.axis.cell(shift.from)) > 2;
+                |time: Nanos| baseline.axis.cell(time).abs_diff(baseline.axis.cell(shift.from)) > 2;
             let is_cut = |cut: Nanos| shift.factor < 1.0 && (cut < shift.from || !apart(cut));
-            new.is_none_or(apart) && gone.is_none_or(apart) && !backdrop.cut.is_some_and(is_cut)
+            new.is_none_or(apart) && gone.is_none_or(apart) && !baseline.cut.is_some_and(is_cut)
         };
         let shift = shift.filter(is_news).filter(|shift| {
             shift.from <= period.to && shift.until.is_none_or(|until| until >= period.from)
         });
         bursts.retain(|burst| burst.period.intersection(period).is_some());
-        let lived = backdrop.axis.seconds_before(life.to) - backdrop.axis.seconds_before(life.from);
-        let steady = occupied >= STEADY_CELLS && lived >= 0.75 * backdrop.axis.seconds();
+        let lived = baseline.axis.seconds_before(life.to) - baseline.axis.seconds_before(life.from);
+        let steady = occupied >= STEADY_CELLS && lived >= 0.75 * baseline.axis.seconds();
         Self { new, gone, shift, bursts, habitual, steady }
     }
 

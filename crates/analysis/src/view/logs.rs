@@ -55,20 +55,10 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
             .min(scope.tokens / 4),
     };
     let (mut writer, facts) = scope.open(TOOL, signal, style.shared, headline);
-    let narrowed = templates
-        .iter()
-        .any(|t| !t.slots.is_empty() && scope.entries(t).len() < scope.index.entries(t.id).len());
 
     let (mut body, mut shown) = match only {
         Some(_) => (drill(scope, &patterns[0], &style, writer.room()), 1),
-        None => list(
-            scope,
-            &groups,
-            &templates,
-            grouping,
-            &style,
-            writer.room() - writer.room().min(20 * usize::from(narrowed)),
-        ),
+        None => list(scope, &groups, &templates, grouping, &style, writer.room()),
     };
     let raw = (only.is_none() && total <= RAW_RECORDS).then(|| raw_lines(scope, &patterns, &style));
     // Then templates save nothing, and lose the order in which things happened.
@@ -78,10 +68,6 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
         raw.filter(|raw| size(raw) <= if hardly_repeats { writer.room() } else { size(&body) })
     {
         (body, shown) = (raw, groups.len());
-    } else if narrowed
-        && body.iter().any(|block| block.contains("\n    ") || block.starts_with(' '))
-    {
-        body.push("Values are counted over all time.".to_owned());
     }
     body.iter().for_each(|block| writer.line(block));
     let (shown, folded) = groups.split_at(shown);
@@ -199,7 +185,6 @@ fn head(scope: &Scope<'_>, group: &Group<'_, '_>, style: &Style) -> String {
         let Template { id, service, .. } = pattern.template;
         format!("{}{id} ×{}", scope.label(*service, style.shared), words::total(&pattern.entries))
     });
-    let of = scope.index.entries(strongest.template.id).len();
     let mut lines = vec![format!(
         "{}+{} ×{} {} {}{} | in {}: {}",
         strongest.template.id,
@@ -215,7 +200,7 @@ fn head(scope: &Scope<'_>, group: &Group<'_, '_>, style: &Style) -> String {
         strongest.notes(style.clock).join("; "),
     )];
     lines.push(format!("    of {}", words::some(members, 4)));
-    lines.extend(strongest.standouts.iter().map(|standout| standout.line(of, style.clock)));
+    lines.extend(strongest.standouts.iter().map(|standout| standout.line.clone()));
     lines.join("\n")
 }
 
@@ -230,30 +215,33 @@ fn details(
         template.stack.iter().map(|line| records::continuation(line)).collect();
     let mut lines: Vec<String> =
         Some(stack.join("\n")).filter(|_| !stack.is_empty()).into_iter().collect();
-    lines.extend(values::in_brief(scope, template, said));
+    lines.extend(pattern.values.in_brief(said));
     if grouping == Grouping::Detailed {
-        lines.extend(variants(template));
+        lines.extend(variants(scope, pattern));
     }
     lines
 }
 
-fn variants(template: &Template) -> impl Iterator<Item = String> {
+fn variants(scope: &Scope<'_>, pattern: &Pattern<'_>) -> Vec<String> {
     const MOST_VARIANTS: usize = 8;
-    let variants = template.variants.iter().take(MOST_VARIANTS);
-    variants.map(|(text, count)| {
-        format!("    variant ×{} {}", text::count(*count), text::one_line(text, 160))
-    })
+    let variants = scope.index.variants(pattern.entries.clone());
+    let weight = pattern.entries.estimate() / pattern.entries.len() as f64;
+    let line = |&(text, count): &(&str, u64)| {
+        let count = words::estimate(count, count as f64 * weight);
+        format!("    variant ×{count} {}", text::one_line(text, 160))
+    };
+    variants.iter().filter(|_| variants.len() > 1).take(MOST_VARIANTS).map(line).collect()
 }
 
 /// One template with all its values, its variants, and its first and last record.
 fn drill(scope: &Scope<'_>, pattern: &Pattern<'_>, style: &Style, room: usize) -> Vec<String> {
     let mut lines = vec![pattern.lines(scope, style)];
-    lines.extend(values::in_full(scope, pattern.template, room / 2));
+    lines.extend(pattern.values.in_full(room / 2));
     let mut examples: Vec<Entry<'_>> =
         pattern.example().into_iter().chain(pattern.entries.clone().next_back()).collect();
     examples.dedup_by_key(|entry| entry.pointer());
     lines.extend(records::blocks(scope, &examples, style.shared, room / 5));
-    lines.extend(variants(pattern.template));
+    lines.extend(variants(scope, pattern));
     Writer::within(room.saturating_sub(10), lines.into_iter())
 }
 

@@ -8,6 +8,7 @@ mod activity;
 mod axis;
 pub mod changes;
 mod cluster;
+mod documents;
 mod edges;
 mod events;
 mod logs;
@@ -27,6 +28,7 @@ pub mod words;
 mod writer;
 
 pub use cluster::{ObjectFilter, cluster_events, objects, problems};
+pub use documents::{NoDocument, documents};
 pub use edges::service_edges;
 pub use events::events;
 pub use logs::log_patterns;

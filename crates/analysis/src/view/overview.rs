@@ -6,7 +6,7 @@ use super::axis::{BARS, sparkline};
 use super::cluster;
 use super::scope::absence;
 use super::words::{self, Clock};
-use super::{Scope, View, Writer, edges};
+use super::{Scope, View, Writer, documents, edges};
 use cairn_core::facts::{Curve, Facts, Figure, Gap, Inventory, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
@@ -134,6 +134,10 @@ pub fn overview(scope: &Scope<'_>) -> View {
     if lines.len() < gaps.len() {
         let sources = gaps[lines.len()..].iter().map(|gap| text::one_line(&gap.source, 40));
         writer.line(&format!("More gaps: {}", words::some(sources, 3)));
+    }
+    if index.documents().len() > 0 {
+        let documents = words::some(index.documents().map(documents::describe), 4);
+        writer.line(&format!("Documents: {documents} | documents reads them"));
     }
     list_services(scope, &mut writer, &services);
     let unlisted =

@@ -4,9 +4,9 @@ use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
 
 use super::Scope;
-use super::activity::{Activity, Backdrop};
+use super::activity::{Activity, Baseline};
 use super::axis::{Axis, CELLS, sparkline};
-use super::values::{self, Reason, Standout};
+use super::values::{Reason, Standout, Values};
 use super::words::{self, Clock};
 use cairn_core::error_words::is_alarming;
 use cairn_core::facts::{ErrorType, Lead, Signal};
@@ -26,7 +26,8 @@ pub struct Pattern<'a> {
     /// Its records in the scope's period. There is at least one.
     pub entries: Entries<'a>,
     pub activity: Activity,
-    pub standouts: Vec<Standout<'a>>,
+    pub values: Values<'a>,
+    pub standouts: Vec<Standout>,
     /// Its error types that are new or grew.
     grown: Vec<&'a str>,
     pub score: f64,
@@ -57,27 +58,35 @@ pub fn judge<'a>(
                 .or_insert(period);
         }
     }
-    let judged = templates.par_iter().map(|template| {
-        let service = lives.get(&template.service).copied().unwrap_or(TimeRange::ALL);
-        let cut = scope.index.unread(template.service).map(|unread| unread.from).min();
-        Pattern::of(scope, template, &Backdrop { axis: &axis, service, cut, at: scope.at })
-    });
+    let judged =
+        templates.par_iter().zip(Values::of(scope, templates)).map(|(template, values)| {
+            let service = lives.get(&template.service).copied().unwrap_or(TimeRange::ALL);
+            let cut = scope.index.unread(template.service).map(|unread| unread.from).min();
+            let baseline = Baseline { axis: &axis, service, cut, at: scope.at };
+            Pattern::of(scope, template, values, &baseline)
+        });
     let mut patterns: Vec<Pattern<'a>> = judged.collect();
     patterns.sort_by(|a, b| b.score.total_cmp(&a.score));
     patterns
 }
 
 impl<'a> Pattern<'a> {
-    fn of(scope: &Scope<'a>, template: &'a Template, backdrop: &Backdrop<'_>) -> Self {
+    fn of(
+        scope: &Scope<'a>,
+        template: &'a Template,
+        values: Values<'a>,
+        baseline: &Baseline<'_>,
+    ) -> Self {
         let all = scope.index.entries(template.id);
         let severity = severity(template, all.len());
-        let activity = Activity::of(&all, severity > 0.0, backdrop, scope.period);
-        let mut standouts = values::standouts(scope, template, backdrop, activity.new.is_some());
+        let activity = Activity::of(&all, severity > 0.0, baseline, scope.period);
+        let mut standouts =
+            values.standouts(baseline, activity.new.is_some(), scope.clock(template.signal));
         standouts.truncate(MOST_STANDOUTS);
         let grown = template.error_types.iter().enumerate().filter(|&(rank, name)| {
             let late = |(period, count): (TimeRange, u64)| {
                 period.intersection(scope.period).is_some()
-                    && backdrop.is_late(period.from, count as f64, true)
+                    && baseline.is_late(period.from, count as usize, true)
             };
             let is_all = template.error_types.len() == 1
                 && template.error_record(name).is_some_and(|(_, count)| count == template.count());
@@ -89,6 +98,7 @@ impl<'a> Pattern<'a> {
             template,
             entries: scope.entries(template),
             activity,
+            values,
             standouts,
             grown,
             score: 0.0,
@@ -148,7 +158,12 @@ impl<'a> Pattern<'a> {
             }));
         }
         let types = &self.template.error_types;
-        let others = types.iter().map(String::as_str).filter(|name| !self.grown.contains(name));
+        let is_seen = |name: &&str| {
+            let seen = self.template.error_record(name).zip(self.entries.period());
+            seen.is_none_or(|((seen, _), period)| seen.overlaps(period))
+        };
+        let others = types.iter().map(String::as_str).filter(is_seen);
+        let others = others.filter(|name| !self.grown.contains(name));
         notes.extend(
             self.grown.iter().copied().chain(others).take(2).map(|name| format!("type {name}")),
         );
@@ -183,8 +198,7 @@ impl<'a> Pattern<'a> {
             text::one_line(template.shown_text(), style.width),
             self.notes(style.clock).join("; "),
         );
-        let of = scope.index.entries(template.id).len();
-        let standouts = self.standouts.iter().map(|standout| standout.line(of, style.clock));
+        let standouts = self.standouts.iter().map(|standout| standout.line.clone());
         std::iter::once(head).chain(standouts).collect::<Vec<_>>().join("\n")
     }
 
@@ -202,10 +216,7 @@ impl<'a> Pattern<'a> {
             |key: String, text: String| Lead { service: Some(service.to_owned()), key, text };
         let alarming = self.standouts.iter().filter(|standout| standout.alarming);
         let values = alarming.map(|standout| {
-            lead(
-                text::one_line(&standout.tally.value, 60),
-                format!("{service} {} ×{}", standout.pair(), standout.tally.seen.count),
-            )
+            lead(standout.value.clone(), format!("{service} {} ×{}", standout.pair, standout.count))
         });
         let severe = severity(self.template, self.entries.len()) > 0.0;
         let own = (severe && (self.activity.grew() || !self.grown.is_empty())).then(|| {

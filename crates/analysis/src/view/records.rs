@@ -221,7 +221,7 @@ pub fn open_record(
 }
 
 /// As much of a record as fits in `room`, under a heading, and with the way to the rest.
-fn raw_page(raw: &str, start: Start, room: usize) -> Vec<String> {
+pub(super) fn raw_page(raw: &str, start: Start, room: usize) -> Vec<String> {
     /// For the heading and the last line.
     const FRAME_TOKENS: usize = 40;
     /// What leads up to a match is shown too.

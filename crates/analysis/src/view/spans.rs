@@ -5,8 +5,9 @@ use rayon::prelude::*;
 
 use super::axis::{Axis, CELLS};
 use super::outcomes::{Outcomes, Tally};
+use super::values::Values;
 use super::writer::{Writer, cost};
-use super::{Grouping, Scope, View, edges, tree, values, words};
+use super::{Grouping, Scope, View, edges, tree, words};
 use cairn_core::facts::{ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Entry, ServiceId, Spread, Template, TemplateId};
@@ -130,13 +131,18 @@ pub fn span_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Templat
         .filter(|operation| grouping != Grouping::Broad || operation.enters_service);
     let (listed, nodes) = arrange(scope, listed.collect(), only);
     let value_room = writer.room() / 2;
+    let has_values = |t: &&Template| grouping == Grouping::Detailed || only == Some(t.id);
+    let valued: Vec<&Template> = templates.iter().copied().filter(has_values).collect();
+    let values: HashMap<_, _> =
+        valued.iter().map(|t| t.id).zip(Values::of(scope, &valued)).collect();
     let line = |position: usize| {
         let operation: &Operation<'_> = listed[position];
         let mut lines = vec![operation.line(scope, shared)];
-        if only == Some(operation.template.id) {
-            lines.extend(values::in_full(scope, operation.template, value_room));
-        } else if grouping == Grouping::Detailed {
-            lines.extend(values::in_brief(scope, operation.template, &[]));
+        match values.get(&operation.template.id) {
+            Some(values) if only == Some(operation.template.id) => {
+                lines.extend(values.in_full(value_room))
+            }
+            values => lines.extend(values.and_then(|values| values.in_brief(&[]))),
         }
         lines.join("\n")
     };

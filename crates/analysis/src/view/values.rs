@@ -1,22 +1,28 @@
 //! What the values in a template's records say: their distributions, and the few that stand out.
 
-use super::activity::Backdrop;
-use super::words::Clock;
+use std::borrow::Cow;
+
+use super::activity::Baseline;
+use super::words::{self, Clock};
 use super::{Scope, Writer};
 use cairn_core::error_words::is_alarming;
 use cairn_core::text;
-use cairn_telemetry::index::{Slot, Tally, Template};
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::{Accuracy, Slot, Tally, Template};
 use cairn_telemetry::mine::ValueKind;
 
-/// A value is rare in at most one record of this many.
+/// A value is rare in at most one record of this many,
 const RARITY: u64 = 50;
-/// With more rare values than this, a slot has a long tail, and none of them is news.
+/// and if the slot's typical value is this many times as common.
+const BESIDE_TYPICAL: u64 = 10;
+/// With more rare or new values than this, a slot has a long tail, and none of them stands out.
 const LONG_TAIL: usize = 3;
 /// The largest number stands out at this many times the 99th percentile.
 const OUTLIER_FACTOR: f64 = 10.0;
 /// What a view has room to say of each of many templates.
 const BRIEF_SLOTS: usize = 3;
 const BRIEF_VALUES: usize = 3;
+const MANY_VALUES: usize = 64;
 const VALUE_WIDTH: usize = 60;
 const CONSTANT_WIDTH: usize = 100;
 
@@ -40,169 +46,281 @@ fn is_plumbing(slot: &Slot) -> bool {
     NAMES.iter().any(|name| slot.name.eq_ignore_ascii_case(name))
 }
 
+/// The values of one template.
+pub struct Values<'a> {
+    template: &'a Template,
+    /// Over all time, which decides what is rare or new.
+    overall: Cow<'a, [Slot]>,
+    /// In the scope's period, if that leaves out some records.
+    narrowed: Option<Vec<Slot>>,
+    /// The records that were read in the period, and how many each stands for.
+    records: u64,
+    weight: f64,
+}
+
 /// A value that a reader should see even if the template is otherwise dull.
-pub struct Standout<'a> {
-    slot: &'a Slot,
-    pub tally: &'a Tally,
+pub struct Standout {
+    pub value: String,
+    /// `error=signature_mismatch`
+    pub pair: String,
+    /// In the scope's period.
+    pub count: String,
     pub reason: Reason,
     pub alarming: bool,
+    pub line: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
+    New,
     Rare,
     Largest,
-    New,
 }
 
-impl Standout<'_> {
-    /// `error=signature_mismatch`
-    pub fn pair(&self) -> String {
-        pair(self.slot, self.tally, CONSTANT_WIDTH)
-    }
-
-    pub fn line(&self, of: usize, clock: Clock) -> String {
-        let share =
-            format!("×{} of {}", text::count(self.tally.seen.count), text::count(of as u64));
-        let first = self.tally.seen.period().map(|period| clock.second(period.from));
-        let (word, note) = match (self.reason, first) {
-            (Reason::Largest, _) => ("largest", format!("p99 is {}", measured(self.slot, 0.99))),
-            (Reason::New, Some(first)) => ("new", format!("{share}; since {first}")),
-            (_, Some(first)) => ("rare", format!("{share}; at {first}")),
-            (_, None) => ("rare", share),
+impl<'a> Values<'a> {
+    /// The values of each template. A lone one is counted again if it had more than the index keeps.
+    pub fn of(scope: &Scope<'a>, templates: &[&'a Template]) -> Vec<Self> {
+        let is_cut = |template: &Template| {
+            !template.slots.is_empty() && (scope.entries(template).len() as u64) < template.count()
         };
-        format!("    {word} {} | {note}; {}", self.pair(), self.tally.seen.pointer)
+        let cut: Vec<&Template> = templates.iter().copied().filter(|t| is_cut(t)).collect();
+        let mut narrowed = scope.index.recount(&cut, scope.period).into_iter();
+        let values = |&template: &&'a Template| {
+            let overflowed = template.slots.iter().any(|s| s.holds_names() && !s.is_complete());
+            let overall = match templates.len() == 1 && overflowed {
+                true => scope.index.recount(&[template], TimeRange::ALL).concat().into(),
+                false => Cow::from(&template.slots[..]),
+            };
+            let entries = scope.entries(template);
+            let (records, narrowed) =
+                (entries.len() as u64, is_cut(template).then(|| narrowed.next()));
+            let weight = entries.estimate() / records as f64;
+            Self { template, overall, narrowed: narrowed.flatten(), records, weight }
+        };
+        templates.iter().map(values).collect()
     }
-}
 
-/// The alarming ones come first.
-pub fn standouts<'a>(
-    scope: &Scope<'_>,
-    template: &'a Template,
-    backdrop: &Backdrop<'_>,
-    is_new: bool,
-) -> Vec<Standout<'a>> {
-    let records = template.count();
-    let mut found = Vec::new();
-    for slot in template.slots.iter().filter(|slot| records >= RARITY && !is_plumbing(slot)) {
-        let is_rare = |tally: &Tally| tally.seen.count * RARITY <= records;
-        let settled =
+    fn slots(&self) -> &[Slot] {
+        self.narrowed.as_deref().unwrap_or(&self.overall)
+    }
+
+    /// `412`, or `~412` for an estimate.
+    fn count(&self, slot: &Slot, count: u64) -> String {
+        match slot.accuracy {
+            _ if self.weight > 1.0 => words::estimate(count, count as f64 * self.weight),
+            Accuracy::Exact => text::count(count),
+            Accuracy::Approximate | Accuracy::Scaled => format!("~{}", text::count(count)),
+        }
+    }
+
+    /// The alarming ones come first. In a template that is itself new, no value is.
+    pub fn standouts(&self, baseline: &Baseline<'_>, is_new: bool, clock: Clock) -> Vec<Standout> {
+        let slots = self
+            .overall
+            .iter()
+            .filter(|slot| self.template.count() >= RARITY && !is_plumbing(slot));
+        let mut found = Vec::new();
+        for overall in slots {
+            let Some(slot) = overall.among(self.slots()) else { continue };
+            for (unusual, reason, alarming) in self.unusual(overall, baseline, is_new) {
+                let tally = slot.tallies.iter().find(|tally| tally.value == unusual.value);
+                found.extend(tally.map(|tally| {
+                    (tally.seen.count, self.standout(slot, tally, reason, alarming, clock))
+                }));
+            }
+            let is_outlier = slot.numbers.max()
+                > OUTLIER_FACTOR * slot.numbers.quantile(0.99).max(1.0)
+                && slot.tallies.len() > LONG_TAIL
+                && slot.accuracy != Accuracy::Scaled;
+            let largest = slot.largest.as_ref().filter(|_| is_outlier);
+            found.extend(
+                largest.map(|tally| (1, self.standout(slot, tally, Reason::Largest, false, clock))),
+            );
+        }
+        found.sort_by_key(|(count, standout)| (!standout.alarming, standout.reason, *count));
+        found.into_iter().map(|(_, standout)| standout).collect()
+    }
+
+    /// The rare and the new values of a slot, each with whether it is alarming.
+    fn unusual<'s>(
+        &self,
+        slot: &'s Slot,
+        baseline: &Baseline<'_>,
+        is_new: bool,
+    ) -> Vec<(&'s Tally, Reason, bool)> {
+        let records = self.template.count();
+        let mut below_half = slot.total / 2;
+        let typical = slot.tallies.iter().map(|tally| tally.seen.count).find(|&count| {
+            below_half = below_half.saturating_sub(count);
+            below_half == 0
+        });
+        let is_scarce = |tally: &Tally| tally.seen.count * RARITY <= records;
+        let is_rare = |tally: &Tally| {
+            is_scarce(tally)
+                && typical.is_some_and(|count| tally.seen.count * BESIDE_TYPICAL <= count)
+        };
+        let is_late = |tally: &Tally| {
+            // One request writes a value several times, so not each record is a trial of its own.
+            let trials = tally.seen.count as usize / 4;
+            !is_new
+                && tally
+                    .seen
+                    .period()
+                    .is_some_and(|seen| baseline.is_late(seen.from, trials, false))
+        };
+        let few = |test: &dyn Fn(&Tally) -> bool| {
+            slot.is_complete()
+                && slot.tallies.iter().filter(|tally| test(tally)).nth(LONG_TAIL).is_none()
+        };
+        let (few_rare, few_late) = (few(&is_rare), few(&is_late));
+        let is_category =
             slot.is_complete() && (slot.largest.is_none() || slot.tallies.len() <= LONG_TAIL);
-        let short_tail = slot.tallies.iter().filter(|tally| is_rare(tally)).count() <= LONG_TAIL;
-        // Under a name like `error`, the usual value is a harmless one, and any other is not.
-        let is_usual = |tally: &Tally| tally.seen.count * 2 > records;
-        for tally in slot.tallies.iter().filter(|tally| {
-            (settled || is_rare(tally)) && !is_usual(tally) && tally.seen.touches(scope.period)
-        }) {
+        let is_name = slot.holds_names() || (is_category && slot.kind != ValueKind::Number);
+        let judge = |tally: &'s Tally| {
+            // Under a name like `error`, the usual value is a harmless one, and any other is not.
             let alarming = is_alarming(&tally.value)
                 || is_server_error(slot, tally)
-                || (settled && is_alarming(&slot.name));
-            let late = |first| backdrop.is_late(first, tally.seen.count as f64 / 4.0, false);
-            let names_something = !matches!(
-                slot.kind,
-                ValueKind::Number | ValueKind::Id | ValueKind::Time | ValueKind::Object
-            );
-            let reason = if settled
-                && !is_new
-                && (alarming || names_something)
-                && tally.seen.period().is_some_and(|period| late(period.from))
-            {
+                || (is_category && typical > Some(1) && is_alarming(&slot.name));
+            let is_odd_form = (slot.tallies.len() > 2 * LONG_TAIL || !slot.is_complete())
+                && slot.like(tally).is_some_and(|mut like| like.nth(LONG_TAIL).is_none());
+            let reason = if is_category && is_late(tally) && (alarming || (is_name && few_late)) {
                 Reason::New
-            } else if is_rare(tally) && (alarming || (settled && short_tail && names_something)) {
+            } else if is_scarce(tally)
+                && (alarming || is_odd_form || (is_name && few_rare && is_rare(tally)))
+            {
                 Reason::Rare
             } else {
-                continue;
+                return None;
             };
-            found.push(Standout { slot, tally, reason, alarming });
-        }
-        let stands_out = slot.numbers.max() > OUTLIER_FACTOR * slot.numbers.quantile(0.99).max(1.0);
-        let largest = slot
-            .largest
-            .as_ref()
-            .filter(|tally| stands_out && !settled && tally.seen.touches(scope.period));
-        found.extend(largest.map(|tally| Standout {
-            slot,
-            tally,
-            reason: Reason::Largest,
-            alarming: false,
-        }));
+            Some((tally, reason, alarming))
+        };
+        let minority = slot.tallies.iter().filter(|tally| tally.seen.count * 2 <= records);
+        minority.rev().filter_map(judge).take(RARITY as usize).collect()
     }
-    found.sort_by_key(|standout| {
-        (!standout.alarming, standout.reason != Reason::New, standout.tally.seen.count)
-    });
-    found
-}
 
-/// The most telling values in one line, leaving out the pairs that the view has said once for all.
-pub fn in_brief(scope: &Scope<'_>, template: &Template, said: &[String]) -> Option<String> {
-    let telling = |slot: &&Slot| match slot.tallies.as_slice() {
-        [only] if slot.is_complete() => {
-            !template.shown_text().contains(&*only.value)
-                && !said.contains(&pair(slot, only, CONSTANT_WIDTH))
+    fn standout(
+        &self,
+        slot: &Slot,
+        tally: &Tally,
+        reason: Reason,
+        alarming: bool,
+        clock: Clock,
+    ) -> Standout {
+        let (pair, count) = (pair(slot, tally, CONSTANT_WIDTH), self.count(slot, tally.seen.count));
+        let of = words::estimate(self.records, self.records as f64 * self.weight);
+        let first = tally.seen.period().map(|period| clock.second(period.from));
+        let (word, note) = match (reason, first) {
+            (Reason::Largest, _) => ("largest", format!("p99 is {}", measured(slot, 0.99))),
+            (Reason::New, Some(first)) => ("new", format!("×{count} of {of}; first at {first}")),
+            (_, Some(first)) => ("rare", format!("×{count} of {of}; at {first}")),
+            (_, None) => ("rare", format!("×{count} of {of}")),
+        };
+        let line = format!("    {word} {pair} | {note}; {}", tally.seen.pointer);
+        Standout {
+            value: text::one_line(&tally.value, VALUE_WIDTH),
+            pair,
+            count,
+            reason,
+            alarming,
+            line,
         }
-        [top, ..] if top.seen.count * 5 >= slot.total && slot.total > slot.tallies.len() as u64 => {
-            true
-        }
-        _ => slot.largest.is_some() && slot.kind != ValueKind::Number,
-    };
-    let mut slots: Vec<&Slot> =
-        template.slots.iter().filter(|slot| !is_plumbing(slot)).filter(telling).collect();
-    slots.sort_by_key(|slot| {
-        (
-            !is_alarming(&slot.name),
-            slot.is_field,
-            matches!(slot.kind, ValueKind::Number | ValueKind::Id | ValueKind::Time),
-        )
-    });
-    let parts: Vec<String> = slots
-        .iter()
-        .filter_map(|slot| distribution(scope, template, slot, BRIEF_VALUES))
-        .take(BRIEF_SLOTS)
-        .collect();
-    (!parts.is_empty()).then(|| format!("    {}", parts.join("; ")))
-}
-
-/// A line for each slot, as many as fit in `room`.
-pub fn in_full(scope: &Scope<'_>, template: &Template, room: usize) -> Vec<String> {
-    /// About what one value with its count costs.
-    const VALUE_TOKENS: usize = 16;
-    let most = (room / VALUE_TOKENS / template.slots.len().max(1)).clamp(BRIEF_VALUES, 30);
-    let mut slots: Vec<&Slot> = template.slots.iter().collect();
-    slots.sort_by_key(|slot| (!is_alarming(&slot.name), slot.is_field));
-    let all: Vec<String> = slots
-        .iter()
-        .filter_map(|slot| distribution(scope, template, slot, most))
-        .map(|line| format!("    {line}"))
-        .collect();
-    let mut lines = Writer::within(room.saturating_sub(VALUE_TOKENS), all.iter().cloned());
-    if lines.len() < all.len() || template.lost_values {
-        lines.push("    more values are in the records".to_owned());
     }
-    lines
+
+    /// The most informative values in one line, without the pairs that the view has `said` for all.
+    pub fn in_brief(&self, said: &[String]) -> Option<String> {
+        let is_informative = |slot: &&Slot| match slot.tallies.as_slice() {
+            [only] if slot.is_complete() => {
+                !self.template.shown_text().contains(&*only.value)
+                    && !said.contains(&pair(slot, only, CONSTANT_WIDTH))
+            }
+            [top, ..]
+                if top.seen.count * 5 >= slot.total && slot.total > slot.tallies.len() as u64 =>
+            {
+                true
+            }
+            _ => slot.largest.is_some() && slot.kind != ValueKind::Number,
+        };
+        let mut slots: Vec<&Slot> =
+            self.slots().iter().filter(|slot| !is_plumbing(slot)).filter(is_informative).collect();
+        slots.sort_by_key(|slot| {
+            let is_opaque =
+                matches!(slot.kind, ValueKind::Number | ValueKind::Id | ValueKind::Time);
+            (!is_alarming(&slot.name), slot.is_field, is_opaque)
+        });
+        let parts = slots.iter().filter_map(|slot| self.distribution(slot, BRIEF_VALUES));
+        let parts: Vec<String> = parts.take(BRIEF_SLOTS).collect();
+        (!parts.is_empty()).then(|| format!("    {}", parts.join("; ")))
+    }
+
+    /// A line for each slot, as many as fit in `room`.
+    pub fn in_full(&self, room: usize) -> Vec<String> {
+        /// About what one value with its count costs.
+        const VALUE_TOKENS: usize = 16;
+        let mut slots: Vec<&Slot> = self.slots().iter().collect();
+        let most = (room / VALUE_TOKENS / slots.len().max(1)).clamp(BRIEF_VALUES, 30);
+        slots.sort_by_key(|slot| (!is_alarming(&slot.name), slot.is_field));
+        let all = slots.iter().filter_map(|slot| self.distribution(slot, most));
+        let all: Vec<String> = all.map(|line| format!("    {line}")).collect();
+        let mut lines = Writer::within(room.saturating_sub(VALUE_TOKENS), all.iter().cloned());
+        if lines.len() < all.len() || self.template.lost_values {
+            lines.push("    more values are in the records".to_owned());
+        }
+        lines
+    }
+
+    fn distribution(&self, slot: &Slot, most: usize) -> Option<String> {
+        let name = text::one_line(&slot.name, 40);
+        let few = slot.is_complete() && slot.tallies.len() <= most.min(8);
+        let is_numeric = !few && slot.numbers.count() * 2 > slot.total;
+        if let Some(largest) = slot.largest.as_ref().filter(|_| is_numeric) {
+            let largest = text::one_line(&largest.value, VALUE_WIDTH);
+            let name =
+                if slot.accuracy == Accuracy::Scaled { name + " over all time" } else { name };
+            let (median, p99) = (measured(slot, 0.5), measured(slot, 0.99));
+            return Some(match slot.numbers.min() {
+                least @ ..0.0 => format!("{name}: {}..{largest}", text::number(least)),
+                _ => format!("{name}: median {median}, p99 {p99}, max {largest}"),
+            });
+        }
+        let top = slot.tallies.first()?;
+        if top.seen.count == self.records {
+            return Some(pair(slot, top, CONSTANT_WIDTH));
+        }
+        let are_ids =
+            top.seen.count == 1 && slot.tallies.len() > BRIEF_VALUES && slot.kind == ValueKind::Id;
+        let are_many = !slot.is_complete() || slot.tallies.len() > MANY_VALUES;
+        if are_ids || (are_many && top.seen.count * 20 < slot.total) {
+            return Some(format!(
+                "{name}: many values, like {}",
+                text::one_line(&top.value, VALUE_WIDTH)
+            ));
+        }
+        let counted = |Tally { value, seen, .. }: &Tally| {
+            format!("{} ({})", text::one_line(value, VALUE_WIDTH), self.count(slot, seen.count))
+        };
+        let mut parts: Vec<String> = slot.tallies.iter().take(most).map(counted).collect();
+        match slot.tallies.len().saturating_sub(most) {
+            _ if are_many => parts.push("many more".to_owned()),
+            0 => {}
+            more => parts.push(format!("{more} more")),
+        }
+        Some(format!("{name}: {}", parts.join(", ")))
+    }
 }
 
 /// The pairs that every record of every one of the templates has.
 pub fn common(templates: &[&Template]) -> Vec<String> {
     let constants = |template: &Template| -> Vec<String> {
-        let constant = |slot: &Slot| match slot.tallies.as_slice() {
-            [only]
-                if slot.is_field && !is_plumbing(slot) && only.seen.count == template.count() =>
-            {
-                Some(pair(slot, only, CONSTANT_WIDTH))
-            }
-            _ => None,
+        let fields = template.slots.iter().filter(|slot| slot.is_field && !is_plumbing(slot));
+        let constant = |slot: &Slot| {
+            let only = slot.tallies.first().filter(|top| top.seen.count == template.count())?;
+            Some(pair(slot, only, CONSTANT_WIDTH))
         };
-        template.slots.iter().filter_map(constant).collect()
+        fields.filter_map(constant).collect()
     };
     let [first, others @ ..] = templates else { return Vec::new() };
     let mut common = constants(first);
-    for template in others {
-        if common.is_empty() {
-            break;
-        }
-        let own = constants(template);
-        common.retain(|pair| own.contains(pair));
-    }
+    common.retain(|pair| others.iter().all(|template| constants(template).contains(pair)));
     common
 }
 
@@ -223,55 +341,4 @@ fn measured(slot: &Slot, share: f64) -> String {
         ValueKind::Size if has_unit => text::size(value as u64),
         _ => text::number(value),
     }
-}
-
-fn distribution(
-    scope: &Scope<'_>,
-    template: &Template,
-    slot: &Slot,
-    most: usize,
-) -> Option<String> {
-    let name = text::one_line(&slot.name, 40);
-    let few = slot.is_complete() && slot.tallies.len() <= most.min(8);
-    if let Some(largest) =
-        slot.largest.as_ref().filter(|_| !few && slot.numbers.count() * 2 > slot.total)
-    {
-        let largest = text::one_line(&largest.value, VALUE_WIDTH);
-        return Some(match slot.numbers.min() {
-            least @ ..0.0 => format!("{name}: {}..{largest}", text::number(least)),
-            _ => format!(
-                "{name}: median {}, p99 {}, max {largest}",
-                measured(slot, 0.5),
-                measured(slot, 0.99)
-            ),
-        });
-    }
-    let tallies: Vec<&Tally> =
-        slot.tallies.iter().filter(|tally| tally.seen.touches(scope.period)).collect();
-    let values = |count: usize| {
-        tallies
-            .iter()
-            .take(count)
-            .map(|tally| (text::one_line(&tally.value, VALUE_WIDTH), tally.seen.count))
-    };
-    let top = tallies.first()?;
-    if top.seen.count == template.count() {
-        return Some(pair(slot, top, CONSTANT_WIDTH));
-    }
-    if top.seen.count == 1 && tallies.len() > BRIEF_VALUES && slot.kind == ValueKind::Id
-        || !slot.is_complete() && top.seen.count * 20 < slot.total
-    {
-        return Some(format!(
-            "{name}: many values, like {}",
-            text::one_line(&top.value, VALUE_WIDTH)
-        ));
-    }
-    let mut parts: Vec<String> =
-        values(most).map(|(value, count)| format!("{value} ({})", text::count(count))).collect();
-    match tallies.len().saturating_sub(most) {
-        _ if !slot.is_complete() => parts.push("many more".to_owned()),
-        0 => {}
-        more => parts.push(format!("{more} more")),
-    }
-    Some(format!("{name}: {}", parts.join(", ")))
 }

@@ -11,7 +11,7 @@ use super::build::Builder;
 use super::part::StreamKey;
 use super::row::{NONE, Row, Stream};
 use super::template::Family;
-use super::values::{Found, Room, Sighting};
+use super::values::{Budget, Found, Sighting};
 use super::variant::{Key, Variant};
 use super::{Index, ServiceId, Template, TemplateId, metric, subjects};
 use crate::mine::{Grouping, Miner, ShapeId, Templates, Value};
@@ -20,7 +20,6 @@ use cairn_core::text;
 
 /// The text of the records for whose kind there was no room.
 const CATCH_ALL: &str = "<records of further kinds>";
-const MOST_VARIANTS: usize = 8;
 /// With fewer records, chance alone may put all of them on one instance.
 const ONE_INSTANCE_RECORDS: usize = 10;
 
@@ -55,24 +54,31 @@ struct Groupings {
     broad: Mined,
     normal: Mined,
     detailed: Mined,
+    words: Vec<Vec<Found<Box<str>>>>,
 }
 
 impl Groupings {
     /// Also counts the words that grouping has turned into values.
     fn new(miner: Miner, keys: &[Key], variants: &mut [Variant]) -> Self {
-        const WORD_BYTES: usize = 6 << 20;
+        const WORD_BYTES: usize = 8 << 20;
         let [broad, detailed] = [Grouping::Broad, Grouping::Detailed]
             .map(|grouping| Mined::new(&miner.templates(grouping), keys));
-        let (normal, mut room) = (miner.templates(Grouping::Normal), Room::new(WORD_BYTES));
+        let (normal, mut budget) = (miner.templates(Grouping::Normal), Budget::new(WORD_BYTES));
         drop(miner);
-        for (key, variant) in keys.iter().zip(variants).filter(|(key, _)| key.shape != NONE) {
-            room.severe = key.is_severe();
+        let mut words = vec![Vec::new(); keys.len()];
+        let all = keys.iter().zip(variants).zip(&mut words);
+        for ((key, variant), words) in all.filter(|((key, _), _)| key.shape != NONE) {
+            budget.severe = key.is_severe();
             for word in normal.words(ShapeId(key.shape)) {
-                let word = Value { nth: variant.slots.named(word.name), ..word };
-                variant.slots.add(&Found::new(word), &variant.seen, &mut room);
+                let word = Found::new(Value { nth: variant.slots.named(word.name), ..word });
+                variant.slots.add(&word, &variant.seen, &mut budget);
+                if budget.take(size_of_val(&word) + word.name.len() + word.text.len(), false) {
+                    words.reserve_exact(1);
+                    words.push(word.map(Box::from));
+                }
             }
         }
-        Self { broad, normal: Mined::new(&normal, keys), detailed }
+        Self { broad, normal: Mined::new(&normal, keys), detailed, words }
     }
 }
 
@@ -127,6 +133,7 @@ impl Builder {
                 (stream.file, stream.instance, stream.address, stream.role);
             Stream {
                 template,
+                variant: stream.variant,
                 service,
                 signal,
                 file,
@@ -138,6 +145,9 @@ impl Builder {
             }
         };
         index.streams = streams.into_vec().into_iter().map(stream).collect();
+        index.detailed_texts =
+            (0..keys.len()).map(|variant| groupings.detailed.text(variant)).collect();
+        index.words = groupings.words;
         index.sort_rows();
         index.note_signals();
         index.note_instances();
@@ -154,9 +164,7 @@ fn template(
 ) -> Option<Template> {
     let first = group.first()?.0;
     let mut errors = BTreeMap::<&str, Sighting>::new();
-    let mut variants = BTreeMap::<Arc<str>, u64>::new();
     for (number, variant) in &group {
-        *variants.entry(groupings.detailed.text(*number)).or_default() += variant.seen.count;
         if let Some(name) =
             Some(&*names[keys[*number].error_type as usize]).filter(|name| !name.is_empty())
         {
@@ -165,15 +173,10 @@ fn template(
     }
     let mut errors: Vec<_> = errors.into_iter().collect();
     errors.sort_by_key(|(_, seen)| Reverse(seen.count));
-    let mut variants: Vec<_> = variants.into_iter().collect();
-    variants.sort_by_key(|&(_, count)| Reverse(count));
     // Where this service always has the same word in a slot, the finer text says more.
-    let text = match &variants[..] {
-        [(only, _)] => only.clone(),
-        _ => groupings.normal.text(first),
-    };
-    variants.truncate(if variants.len() > 1 { MOST_VARIANTS } else { 0 });
-    variants.shrink_to_fit();
+    let finer = groupings.detailed.text(first);
+    let is_uniform = group.iter().all(|(number, _)| groupings.detailed.text(*number) == finer);
+    let text = if is_uniform { finer } else { groupings.normal.text(first) };
     let all = group.into_iter().map(|(_, variant)| variant).reduce(|mut all, variant| {
         all.merge(variant);
         all
@@ -192,7 +195,6 @@ fn template(
         lost_values: all.slots.lost,
         slots: all.slots.finish(),
         stack: all.stack,
-        variants,
         family: Family {
             number: groupings.broad.of_variant[first],
             text: groupings.broad.text(first),

@@ -13,7 +13,7 @@ use super::original::Source;
 use super::part::{Numbering, Part, Problems, StreamKey};
 use super::row::{NONE, Row};
 use super::services::{MOST_SERVICES, Mentions, OTHER_SERVICES};
-use super::values::{Room, Sighting};
+use super::values::{Budget, Sighting};
 use super::variant::{Key, Variant};
 use crate::mine::Miner;
 use crate::read::structured::calls;
@@ -41,7 +41,7 @@ pub struct Builder {
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
     pub metrics: Gathering,
-    room: Room,
+    budget: Budget,
     /// Positions in the index's trace ids, found by the hash of the id.
     traces: HashTable<u32>,
     hasher: RandomState,
@@ -59,7 +59,7 @@ impl Index {
             variants: Vec::new(),
             streams: Numbering::default(),
             metrics: Gathering::default(),
-            room: Room::new(VALUE_BYTES),
+            budget: Budget::new(VALUE_BYTES),
             traces: HashTable::new(),
             hasher: RandomState::default(),
         };
@@ -101,9 +101,13 @@ impl Builder {
     fn read(&mut self, mut input: Input) {
         let (file, mut problems) = (self.index.sources.len() as u32, Problems::default());
         let kept = input.keep();
-        if let Some(calls) = kept.is_ok().then(|| calls::read(&input)).flatten() {
-            calls.iter().for_each(|(caller, callee)| self.mentions.call(caller, callee));
-            return self.index.sources.push(Source { input, dialect: None, is_whole: true });
+        if let Some(head) = kept.is_ok().then(|| input.head()).flatten() {
+            let calls = calls::read(&input, &head);
+            calls.iter().flatten().for_each(|(caller, callee)| self.mentions.call(caller, callee));
+            if calls.is_some() || input.is_document(&head) {
+                self.index.documents.push(file);
+                return self.index.sources.push(Source { input, dialect: None, is_whole: true });
+            }
         }
         let outcome = kept.and_then(|()| {
             input.read(
@@ -161,9 +165,9 @@ impl Builder {
                 Sighting::one(row.time, row.pointer(input.number.unwrap_or(stream.file))),
                 variants[stream.variant as usize],
             );
-            self.room.severe = variant.1;
+            self.budget.severe = variant.1;
             let slots = &mut self.variants[variant.0 as usize].slots;
-            part.values.of(position).for_each(|found| slots.add(&found, &seen, &mut self.room));
+            part.values.of(position).for_each(|found| slots.add(&found, &seen, &mut self.budget));
         }
         let stream = |key: StreamKey| {
             let (instance, address) = (
@@ -193,12 +197,12 @@ impl Builder {
     }
 
     fn add_variant(&mut self, key: Key, variant: Variant) -> u32 {
-        self.room.severe = key.is_severe();
-        let most = if self.room.severe { MOST_VARIANTS } else { MOST_VARIANTS / 4 * 3 };
+        self.budget.severe = key.is_severe();
+        let most = if self.budget.severe { MOST_VARIANTS } else { MOST_VARIANTS / 4 * 3 };
         let number = self.keys.number_within(most, key, Key { shape: NONE, error_type: 0, ..key });
         match self.variants.get_mut(number as usize) {
             Some(known) => known.merge(variant),
-            None => self.variants.push(variant.admitted(&mut self.room)),
+            None => self.variants.push(variant.admitted(&mut self.budget)),
         }
         number
     }

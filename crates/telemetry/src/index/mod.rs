@@ -8,6 +8,7 @@ mod assemble;
 mod build;
 mod calls;
 mod columns;
+mod document;
 mod entry;
 mod error_type;
 mod fingerprint;
@@ -18,6 +19,7 @@ mod original;
 mod part;
 mod pointer;
 mod recorded;
+mod recount;
 mod row;
 mod sampling;
 mod services;
@@ -30,13 +32,17 @@ mod unread;
 mod values;
 mod variant;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 pub use build::file_gap;
 use cairn_core::time::TimeRange;
 pub use calls::Call;
+pub use document::{DOCUMENT_BYTES, Document};
 pub use entry::{Entries, Entry, Trace};
 pub use fingerprint::number_files;
 pub use identity::NoTemplate;
@@ -50,7 +56,8 @@ use services::Service;
 pub use services::ServiceId;
 pub use spread::Spread;
 pub use template::{Template, TemplateId};
-pub use values::{Slot, Tally};
+use values::Found;
+pub use values::{Accuracy, Slot, Tally};
 
 use super::record::TraceId;
 use cairn_core::facts::{Gap, Signal};
@@ -68,6 +75,12 @@ pub struct Index {
     /// Instances, error types and addresses. The first is empty.
     names: Vec<String>,
     sources: Vec<Source>,
+    /// The positions of the sources that are documents.
+    documents: Vec<u32>,
+    /// For each variant, the words of its message that grouping has turned into values.
+    words: Vec<Vec<Found<Box<str>>>>,
+    /// For each variant, its template under the finest grouping.
+    detailed_texts: Vec<Arc<str>>,
     trace_ids: Vec<TraceId>,
     /// The rows that belong to a trace, by trace, then parent, then time.
     by_trace: Vec<u32>,
@@ -116,6 +129,17 @@ impl Index {
     /// A template's records in time order. `Entries::within` narrows them to a period.
     pub fn entries(&self, id: TemplateId) -> Entries<'_> {
         Entries::new(self, self.template(id).rows.clone())
+    }
+
+    /// The finer templates of some records with their counts, commonest first.
+    pub fn variants(&self, entries: Entries<'_>) -> Vec<(&str, u64)> {
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for entry in entries {
+            *counts.entry(&self.detailed_texts[entry.stream().variant as usize]).or_default() += 1;
+        }
+        let mut variants: Vec<_> = counts.into_iter().collect();
+        variants.sort_by_key(|&(_, count)| Reverse(count));
+        variants
     }
 
     pub fn traces(&self) -> impl ExactSizeIterator<Item = Trace<'_>> {

@@ -91,12 +91,15 @@ pub struct Values {
 }
 
 impl Values {
-    fn push(&mut self, found: Found<&str>) {
-        self.found.push(found.map(|text| {
-            let start = self.text.len() as u32;
-            self.text.push_str(text);
-            start..self.text.len() as u32
-        }));
+    pub fn add(&mut self, record: &Record<'_>, scanner: &mut Scanner) {
+        scanner.values(record, |value| {
+            self.found.push(Found::new(value).map(|text| {
+                let start = self.text.len() as u32;
+                self.text.push_str(text);
+                start..self.text.len() as u32
+            }));
+        });
+        self.ends.push(self.found.len());
     }
 
     /// The values of the part's record at `position`.
@@ -162,8 +165,7 @@ impl Part {
             Some(variant) => variant.add(record, &seen),
             None => self.variants.push(Variant::new(record, seen)),
         }
-        self.scanner.values(record, |value| self.values.push(Found::new(value)));
-        self.values.ends.push(self.values.found.len());
+        self.values.add(record, &mut self.scanner);
         number
     }
 }

@@ -71,6 +71,7 @@ impl Row {
 #[derive(Debug, Clone, Copy)]
 pub struct Stream {
     pub template: TemplateId,
+    pub variant: u32,
     pub service: ServiceId,
     pub signal: Signal,
     pub file: u32,

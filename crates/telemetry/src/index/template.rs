@@ -59,8 +59,6 @@ pub struct Template {
     pub lost_values: bool,
     /// The lines of its first stack trace that say what was thrown, where, and why.
     pub stack: Vec<String>,
-    /// Its finer templates with their counts, commonest first, if it has more than one.
-    pub variants: Vec<(Arc<str>, u64)>,
     pub family: Family,
     /// The one instance that wrote it, of a service that has several.
     pub only_instance: Option<String>,

@@ -1,21 +1,27 @@
-//! The values in a template's records, counted while reading, so that no view reads them again.
+//! The values in a template's records, counted while reading.
 //!
-//! A slot counts its first few dozen distinct values exactly, which is what finds one odd value
-//! among thousands. Past that it keeps a distribution of its numbers, and says that there were more.
+//! A slot counts each distinct value exactly, which is what finds one odd value among thousands.
+//! Once it has too many it keeps only the commonest. Words and ids overflow separately, so that
+//! one `undefined` is still counted among a million ids.
 
 use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::UNTIMED;
-use super::{Pointer, Spread};
+use super::{Entries, Pointer, Spread};
 use crate::mine::{Scanner, Value, ValueKind};
 use crate::record::Record;
+use cairn_core::error_words::is_alarming;
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 
 const MOST_SLOTS: usize = 64;
 const VALUE_BYTES: usize = 120;
+/// Enough for the hosts, routes or versions of a large fleet.
+const DISTINCT_VALUES: usize = 1_024;
+/// So many error words are counted even in a slot that has overflowed.
+const ALARMING_VALUES: usize = 8;
 
 /// When some records were written, and where the first of them is.
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +63,8 @@ pub struct Found<T> {
     pub nth: u8,
     pub kind: ValueKind,
     pub is_field: bool,
-    /// Both are worked out by the thread that read the record, since counting takes turns.
+    /// These are computed while reading in parallel, because counting is serial.
+    form: Form,
     pub hash: u32,
     pub number: Option<f32>,
 }
@@ -66,15 +73,57 @@ impl<'a> Found<&'a str> {
     pub fn new(Value { name, nth, kind, text, is_field }: Value<'a>) -> Self {
         let number = quantity(text, kind).map(|number| number as f32);
         let (name, text) = (text::prefix(name, VALUE_BYTES), text::prefix(text, VALUE_BYTES));
-        Self { name, text, nth, kind, is_field, hash: xxh3_64(text.as_bytes()) as u32, number }
+        let (form, hash) = (Form::of(text), xxh3_64(text.as_bytes()) as u32);
+        Self { name, text, nth, kind, is_field, form, hash, number }
     }
+
+    fn tally(&self, seen: &Sighting) -> Tally {
+        Tally { value: self.text.into(), seen: *seen, form: self.form, hash: self.hash }
+    }
+}
+
+impl Found<Box<str>> {
+    pub fn borrowed(&self) -> Found<&str> {
+        let Self { ref name, ref text, nth, kind, is_field, form, hash, number } = *self;
+        Found { name, text, nth, kind, is_field, form, hash, number }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// It has a digit, or is hexadecimal.
+    Id,
+    Word,
+    /// Empty, or only marks such as `-`.
+    Blank,
+}
+
+impl Form {
+    fn of(value: &str) -> Self {
+        match value {
+            _ if value.bytes().any(|byte| byte.is_ascii_digit()) => Self::Id,
+            _ if !value.contains(char::is_alphabetic) => Self::Blank,
+            _ if value.len() > 5 && value.bytes().all(|byte| byte.is_ascii_hexdigit()) => Self::Id,
+            _ => Self::Word,
+        }
+    }
+}
+
+/// How far the counts of a slot can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Accuracy {
+    Exact,
+    /// Some records of a counted value may be among the uncounted ones.
+    Approximate,
+    /// The counts are scaled to a period, and the numbers are those of all time.
+    Scaled,
 }
 
 impl<T> Found<T> {
     /// The same value with its name and text held in another way.
     pub fn map<U>(self, mut hold: impl FnMut(T) -> U) -> Found<U> {
-        let Self { name, text, nth, kind, is_field, hash, number } = self;
-        Found { name: hold(name), text: hold(text), nth, kind, is_field, hash, number }
+        let Self { name, text, nth, kind, is_field, form, hash, number } = self;
+        Found { name: hold(name), text: hold(text), nth, kind, is_field, form, hash, number }
     }
 }
 
@@ -83,7 +132,13 @@ impl<T> Found<T> {
 pub struct Tally {
     pub value: Box<str>,
     pub seen: Sighting,
+    form: Form,
     hash: u32,
+}
+
+/// The memory of one tally, with the allocator's share.
+fn tally_bytes(value: &str) -> usize {
+    size_of::<Tally>() + value.len() + 16
 }
 
 /// One place in a template, or one field of its records.
@@ -95,10 +150,12 @@ pub struct Slot {
     pub kind: ValueKind,
     /// The records that have a value here.
     pub total: u64,
-    /// Commonest first.
+    /// Commonest first. While they are being counted, in the order of their hashes.
     pub tallies: Vec<Tally>,
-    /// The records whose value is in no tally.
-    untallied: u64,
+    /// For each form, its number of tallies, and whether it has values that are in none.
+    distinct: [u32; 3],
+    overflowed: [bool; 3],
+    pub accuracy: Accuracy,
     /// Durations with a unit are in milliseconds, and sizes in bytes.
     pub numbers: Spread,
     pub largest: Option<Tally>,
@@ -106,13 +163,57 @@ pub struct Slot {
 
 impl Slot {
     fn new(&Found { name, nth, is_field, kind, .. }: &Found<&str>) -> Self {
-        let (name, tallies, numbers) = (name.into(), Vec::new(), Spread::default());
-        Self { name, nth, is_field, kind, total: 0, tallies, untallied: 0, numbers, largest: None }
+        let (total, tallies, distinct, overflowed, numbers, largest) = Default::default();
+        let (name, accuracy) = (name.into(), Accuracy::Exact);
+        Self {
+            name,
+            nth,
+            is_field,
+            kind,
+            total,
+            tallies,
+            distinct,
+            overflowed,
+            accuracy,
+            numbers,
+            largest,
+        }
     }
 
     /// Every value was counted.
     pub fn is_complete(&self) -> bool {
-        self.untallied == 0
+        !self.overflowed.contains(&true)
+    }
+
+    /// The values of a tally's form (words or ids), if all of them were counted.
+    pub fn like(&self, tally: &Tally) -> Option<impl Iterator<Item = &Tally> + use<'_>> {
+        let form = tally.form;
+        let like = self.tallies.iter().filter(move |other| other.form == form);
+        (!self.overflowed[form as usize]).then_some(like)
+    }
+
+    /// The same slot among those of another count.
+    pub fn among<'a>(&self, slots: &'a [Self]) -> Option<&'a Self> {
+        slots.iter().find(|slot| slot.is(&self.name, self.nth, self.is_field))
+    }
+
+    /// Its counts in a period, if each value is spread evenly over the `entries` of its own time.
+    pub(super) fn estimated(&self, entries: &Entries<'_>, period: TimeRange) -> Self {
+        let mut slot = self.clone();
+        let inside = entries.within(period);
+        if inside.len() == entries.len() {
+            return slot;
+        }
+        let scaled = |count: u64, during: TimeRange| {
+            let share = inside.within(during).len() as f64 / entries.within(during).len() as f64;
+            (count as f64 * share).ceil() as u64
+        };
+        for Tally { seen, .. } in &mut slot.tallies {
+            seen.count = seen.period().map_or(0, |during| scaled(seen.count, during));
+        }
+        slot.tallies.retain(|tally| tally.seen.count > 0);
+        slot.tallies.sort_by_key(|tally| Reverse(tally.seen.count));
+        Self { total: scaled(self.total, TimeRange::ALL), accuracy: Accuracy::Scaled, ..slot }
     }
 
     /// The number that one record has here, in the unit of `numbers`.
@@ -126,8 +227,8 @@ impl Slot {
         number
     }
 
-    /// Words, statuses and addresses name things, so more of them are worth telling apart.
-    fn most_tallies(&self) -> usize {
+    /// How many values of a form it keeps after an overflow.
+    fn kept(&self) -> usize {
         match self.kind {
             ValueKind::Time | ValueKind::Object | ValueKind::Duration | ValueKind::Size => 4,
             ValueKind::Number | ValueKind::Id => 12,
@@ -136,45 +237,94 @@ impl Slot {
         }
     }
 
-    fn add(&mut self, found: &Found<&str>, seen: &Sighting, room: &mut Room) {
+    /// Its values name things, such as hosts or states, and do not measure them.
+    pub fn holds_names(&self) -> bool {
+        use ValueKind::{Address, Id, Path, Status, Text};
+        matches!(self.kind, Id | Address | Path | Status | Text)
+    }
+
+    fn add(&mut self, found: &Found<&str>, seen: &Sighting, budget: &mut Budget) {
         self.total += seen.count;
-        self.tally(found.text, found.hash, seen, room);
+        self.tally((found.text, found.form, found.hash), seen, budget);
         if let Some(number) = found.number.map(f64::from) {
             if self.largest.is_none() || number > self.numbers.max() {
-                self.largest =
-                    Some(Tally { value: found.text.into(), seen: *seen, hash: found.hash });
+                self.largest = Some(found.tally(seen));
             }
             let before = self.numbers.bytes();
             self.numbers.add(number);
-            room.used = (room.used + self.numbers.bytes()).saturating_sub(before);
+            budget.used = (budget.used + self.numbers.bytes()).saturating_sub(before);
         }
     }
 
-    fn tally(&mut self, value: &str, hash: u32, seen: &Sighting, room: &mut Room) {
-        let is_news = self.is_complete() && self.total > 100 * self.tallies.len() as u64;
-        if let Some(known) =
-            self.tallies.iter_mut().find(|tally| tally.hash == hash && *tally.value == *value)
-        {
-            known.seen.add(seen);
-        } else if self.tallies.len() < self.most_tallies()
-            && room.take(size_of::<Tally>() + value.len() + 16, is_news)
-        {
+    fn tally(
+        &mut self,
+        (value, form, hash): (&str, Form, u32),
+        seen: &Sighting,
+        budget: &mut Budget,
+    ) {
+        let order = |tally: &Tally| tally.hash.cmp(&hash).then_with(|| (*tally.value).cmp(value));
+        let position = match self.tallies.binary_search_by(order) {
+            Ok(known) => return self.tallies[known].seen.add(seen),
+            Err(position) => position,
+        };
+        let (distinct, bytes) = (self.distinct[form as usize] as usize, tally_bytes(value));
+        let is_news = self.total > 100 * self.tallies.len() as u64;
+        let fits = match self.overflowed[form as usize] {
+            false if distinct < self.kept() => budget.take(bytes, is_news),
+            false => self.holds_names() && budget.borrow(distinct, bytes),
+            true => {
+                let has_room = (self.kept()..self.kept() + ALARMING_VALUES).contains(&distinct);
+                form == Form::Word && has_room && is_alarming(value) && budget.take(bytes, true)
+            }
+        };
+        if fits {
+            self.distinct[form as usize] += 1;
             self.tallies.reserve_exact(1);
-            self.tallies.push(Tally { value: value.into(), seen: *seen, hash });
-        } else {
-            self.untallied += seen.count;
+            self.tallies.insert(position, Tally { value: value.into(), seen: *seen, form, hash });
+        } else if !std::mem::replace(&mut self.overflowed[form as usize], true) {
+            self.prune(form, budget);
         }
+    }
+
+    /// Keeps the commonest values of a form that has overflowed, and a few error words.
+    fn prune(&mut self, form: Form, budget: &mut Budget) {
+        let (kept, mut common, mut alarming) = (self.kept(), 0, 0);
+        self.sort_by_count();
+        self.tallies.retain(|tally| {
+            match tally {
+                _ if tally.form != form => {}
+                _ if common < kept => common += 1,
+                _ if alarming < ALARMING_VALUES && is_alarming(&tally.value) => alarming += 1,
+                _ => {
+                    budget.lent = budget.lent.saturating_sub(tally_bytes(&tally.value));
+                    return false;
+                }
+            }
+            true
+        });
+        self.distinct[form as usize] = (common + alarming) as u32;
+        self.tallies.sort_by(|a, b| (a.hash, &a.value).cmp(&(b.hash, &b.value)));
+        self.tallies.shrink_to_fit();
+    }
+
+    fn sort_by_count(&mut self) {
+        self.tallies
+            .sort_by_key(|Tally { seen, .. }| (Reverse(seen.count), seen.first, seen.pointer));
     }
 
     fn merge(&mut self, other: Self) {
         self.total += other.total;
-        self.untallied += other.untallied;
+        let hides =
+            |a: &Self, b: &Self| (0..3).any(|form| a.overflowed[form] && b.distinct[form] > 0);
+        if hides(&other, self) || hides(self, &other) || other.accuracy != Accuracy::Exact {
+            self.accuracy = Accuracy::Approximate;
+        }
         // The other's memory is freed, so this needs no bound.
-        let mut room = Room::new(usize::MAX / 2);
-        other
-            .tallies
-            .iter()
-            .for_each(|tally| self.tally(&tally.value, tally.hash, &tally.seen, &mut room));
+        let mut budget = Budget::new(usize::MAX / 2);
+        for Tally { value, seen, form, hash } in &other.tallies {
+            self.tally((value, *form, *hash), seen, &mut budget);
+        }
+        self.overflowed.iter_mut().zip(other.overflowed).for_each(|(own, other)| *own |= other);
         if other.largest.is_some()
             && (self.largest.is_none() || other.numbers.max() > self.numbers.max())
         {
@@ -199,13 +349,13 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn add(&mut self, found: &Found<&str>, seen: &Sighting, room: &mut Room) {
+    pub fn add(&mut self, found: &Found<&str>, seen: &Sighting, budget: &mut Budget) {
         let is_it = |slot: &Slot| slot.is(found.name, found.nth, found.is_field);
         let next = Some(self.cursor + 1).filter(|&next| self.slots.get(next).is_some_and(is_it));
         self.cursor = match next.or_else(|| self.slots.iter().position(is_it)) {
             Some(known) => known,
             None if self.slots.len() < MOST_SLOTS
-                && room.take(size_of::<Slot>() + found.name.len() + 48, false) =>
+                && budget.take(size_of::<Slot>() + found.name.len() + 48, false) =>
             {
                 self.slots.reserve_exact(1);
                 self.slots.push(Slot::new(found));
@@ -216,7 +366,7 @@ impl Slots {
                 return;
             }
         };
-        self.slots[self.cursor].add(found, seen, room);
+        self.slots[self.cursor].add(found, seen, budget);
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -237,26 +387,38 @@ impl Slots {
     }
 
     pub fn finish(mut self) -> Vec<Slot> {
-        self.slots
-            .iter_mut()
-            .for_each(|slot| slot.tallies.sort_by_key(|tally| Reverse(tally.seen.count)));
+        self.slots.iter_mut().for_each(Slot::sort_by_count);
         self.slots
     }
 }
 
-/// The memory that values may take. Its last third is kept for what an incident is made of:
-/// warnings and errors, and a new value in a slot that has long had the same few.
+/// The memory that values may take. Its last third is reserved for warnings and errors, and for
+/// a new value in a slot that has long had the same few.
 #[derive(Debug)]
-pub struct Room {
+pub struct Budget {
     used: usize,
     limit: usize,
-    /// What is asking now is a warning or worse.
+    /// What slots hold beyond the values that they keep for good. It has a limit of its own.
+    lent: usize,
+    distinct_values: usize,
+    /// The record that is being counted is a warning or worse.
     pub severe: bool,
 }
 
-impl Room {
+impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { used: 0, limit, severe: false }
+        Self { used: 0, limit, lent: 0, distinct_values: DISTINCT_VALUES, severe: false }
+    }
+
+    /// The same with room for so many values in one slot.
+    pub fn keeping(self, distinct_values: usize) -> Self {
+        Self { distinct_values, ..self }
+    }
+
+    fn borrow(&mut self, distinct: usize, bytes: usize) -> bool {
+        let fits = distinct < self.distinct_values && self.lent + bytes <= self.limit / 3;
+        self.lent += if fits { bytes } else { 0 };
+        fits
     }
 
     pub fn take(&mut self, bytes: usize, urgent: bool) -> bool {

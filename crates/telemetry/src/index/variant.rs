@@ -1,7 +1,7 @@
 //! What is known of like records while they are read, before the miner has made its templates.
 
 use super::error_type;
-use super::values::{Room, Sighting, Slots};
+use super::values::{Budget, Sighting, Slots};
 use crate::record::{Level, Record};
 use cairn_core::facts::Signal;
 
@@ -56,9 +56,9 @@ impl Variant {
     }
 
     /// The same, holding only what there is room for.
-    pub fn admitted(mut self, room: &mut Room) -> Self {
-        self.message.take_if(|message| !room.take(message.len(), false));
-        if !room.take(self.stack.iter().map(String::len).sum(), true) {
+    pub fn admitted(mut self, budget: &mut Budget) -> Self {
+        self.message.take_if(|message| !budget.take(message.len(), false));
+        if !budget.take(self.stack.iter().map(String::len).sum(), true) {
             self.stack = Vec::new();
         }
         self

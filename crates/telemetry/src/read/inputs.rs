@@ -264,6 +264,11 @@ impl Input {
         }
     }
 
+    /// The path of a file, and nothing for the copy of a stream.
+    pub(super) fn file_path(&self) -> Option<&Path> {
+        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File(path) => Some(path),

@@ -18,6 +18,7 @@ mod prefix;
 pub mod stack;
 pub mod structured;
 pub mod text;
+mod triage;
 mod wrapped;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -118,6 +119,11 @@ impl Input {
         let progress = AtomicU64::new(0);
         let source = decode::text(self.open().ok()?, &progress).ok()?;
         Chunks::new(source).head().ok().map(|(head, _)| head)
+    }
+
+    /// Whether it is a note, a config, a diff, code or a table with no times. A stream never is.
+    pub fn is_document(&self, head: &str) -> bool {
+        self.file_path().is_some_and(|path| triage::is_document(path, head))
     }
 
     /// All of the text, or its first `limit` bytes.

@@ -79,6 +79,14 @@ pub struct ObjectsArgs {
     pub namespace: Option<String>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DocumentsArgs {
+    /// A file or a pointer
+    pub name: Option<String>,
+    pub grep: Option<String>,
+    pub offset: Option<usize>,
+}
+
 /// The names alone; the derived schema would explain each of them.
 fn grouping_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "enum": ["broad", "normal", "detailed"]})
@@ -110,6 +118,7 @@ pub fn specs() -> Vec<ToolSpec> {
             "Kubernetes objects, unusual first; or one with its spec, events and relations.",
         ),
         spec::<RecordsArgs>("records", "Raw records in time order."),
+        spec::<DocumentsArgs>("documents", "List, search or read notes, configs and diffs."),
     ]
 }
 

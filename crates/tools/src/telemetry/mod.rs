@@ -16,7 +16,8 @@ use jiff::Timestamp;
 use regex::Regex;
 
 pub use args::{
-    ChangesArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs, RecordsArgs, TraceArgs,
+    ChangesArgs, DocumentsArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs,
+    RecordsArgs, TraceArgs,
 };
 pub use query::{Query, Request, Tool};
 use resolve::given;
@@ -167,6 +168,9 @@ impl Toolset for Telemetry {
         if self.cluster.is_empty() {
             specs.retain(|spec| !spec.name.parse().is_ok_and(Tool::needs_cluster));
         }
+        if self.index.documents().len() == 0 {
+            specs.retain(|spec| spec.name.parse() != Ok(Tool::Documents));
+        }
         specs
     }
 
@@ -202,7 +206,16 @@ fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
         Query::Problems(args) => cluster::problems(&whole, args)?,
         Query::Objects(args) => cluster::objects(&whole, args)?,
         Query::Records(args) => records(whole, args)?,
+        Query::Documents(DocumentsArgs { name, grep, offset }) => {
+            view::documents(&whole, given(name), given(grep), offset.unwrap_or(0))?
+        }
     })
+}
+
+impl From<view::NoDocument> for ToolError {
+    fn from(error: view::NoDocument) -> Self {
+        Self(error.to_string())
+    }
 }
 
 fn changes_scope<'a>(whole: Scope<'a>, args: &ChangesArgs) -> Result<Scope<'a>, ToolError> {
@@ -224,6 +237,10 @@ fn patterns(whole: Scope<'_>, signal: Signal, args: &PatternArgs) -> Result<View
 fn records(whole: Scope<'_>, args: &RecordsArgs) -> Result<View, ToolError> {
     if let Some(pointer) = given(&args.pointer) {
         let pointer = pointer.parse::<Pointer>().map_err(|error| ToolError(error.to_string()))?;
+        if whole.index.documents().any(|document| document.holds(pointer)) {
+            let (name, offset) = (given(&args.pointer), args.offset.unwrap_or(0));
+            return Ok(view::documents(&whole, name, given(&args.contains), offset)?);
+        }
         let start =
             view::Start { offset: args.offset.unwrap_or(0), contains: given(&args.contains) };
         let opened = view::open_record(&whole, pointer, args.around.unwrap_or(0), start);

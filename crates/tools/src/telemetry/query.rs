@@ -3,7 +3,8 @@
 use strum::{Display, EnumDiscriminants, EnumString, IntoStaticStr, VariantNames};
 
 use super::args::{
-    ChangesArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs, RecordsArgs, TraceArgs,
+    ChangesArgs, DocumentsArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs,
+    RecordsArgs, TraceArgs,
 };
 use crate::ToolError;
 use crate::host::NoArgs;
@@ -26,6 +27,7 @@ pub enum Query {
     Problems(ProblemsArgs),
     Objects(ObjectsArgs),
     Records(RecordsArgs),
+    Documents(DocumentsArgs),
 }
 
 impl Query {
@@ -41,6 +43,7 @@ impl Query {
             Tool::Events => Self::Events(parse(arguments)?),
             Tool::Problems => Self::Problems(parse(arguments)?),
             Tool::Objects => Self::Objects(parse(arguments)?),
+            Tool::Documents => Self::Documents(parse(arguments)?),
             Tool::Records => Self::Records(parse(arguments)?),
         })
     }

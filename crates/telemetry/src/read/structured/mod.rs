@@ -90,6 +90,20 @@ fn is_document(text: &str) -> bool {
     }
 }
 
+/// Whether the structured text that starts with `head` is telemetry. Nothing for other text.
+pub fn is_telemetry(head: &str, calendar: Calendar) -> Option<bool> {
+    let mut tape = Tape::default();
+    let (node, outcome) = tape.parse(head);
+    let is_one_value = match outcome {
+        Ok(()) => node.range().end == head.len(),
+        Err(fault) => fault == Fault::Cut && matches!(head.lines().next(), Some("{" | "[")),
+    };
+    if is_one_value && (node.is_object() || node.is_array()) {
+        return Some(shape::is_telemetry(node));
+    }
+    (head.starts_with("{\"") || sniff(head, calendar).is_some()).then_some(true)
+}
+
 /// Reads a whole file.
 pub fn read(format: &Format, input: &mut Blocks<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
     match format {

@@ -5,6 +5,7 @@
 
 use super::entry::Entry;
 use super::json::Node;
+use super::names::{Meaning, meaning};
 use super::origin::Origin;
 use super::out::Out;
 use super::{console, datadog, jaeger, kubernetes, loki, otlp, series, zipkin};
@@ -105,6 +106,24 @@ fn is_datadog(node: Node<'_>, body: Node<'_>) -> bool {
 /// It is one entry of a log, and no reply or other structure.
 pub fn is_log_entry(node: Node<'_>) -> bool {
     node.is_object() && shape(node) == Shape::LogEntry && list(node).is_none()
+}
+
+/// A config may have a date or a text, but a log entry has two of a time, a level and a message.
+/// Among its like in a list, one is enough.
+pub fn is_telemetry(node: Node<'_>) -> bool {
+    let mut item = list(node).unwrap_or(node);
+    let is_listed = item.is_array();
+    while item.is_array() {
+        item = item.item(0);
+    }
+    let entry = Entry::of(item, Calendar::ANY);
+    let has_level =
+        item.members().any(|(key, _)| matches!(meaning(&key), Some((Meaning::Level, _))));
+    let signs = [entry.has_time(), entry.has_message(), has_level].into_iter().filter(|&has| has);
+    !item.exists()
+        || shape(item) != Shape::LogEntry
+        || (is_listed && list(item).is_some())
+        || signs.count() + usize::from(is_listed) >= 2
 }
 
 /// The list of items that `node` is or holds, which can be read one by one.
