@@ -65,3 +65,14 @@ fn a_match_has_a_pointer_that_opens_its_line_until_the_line_changes() {
     assert!(refusal(pointer).contains("is gone"));
     assert!(refusal("nginx.conf").contains("There are: f2 data/pool.conf"));
 }
+
+#[test]
+fn a_match_does_not_show_a_secret_that_another_line_marks() {
+    let sandbox = incident();
+    sandbox.write(
+        "data/values.yaml",
+        "db:\n  password: |\n    first-qzq-81\n    second-qzq-82\n    third-qzq-83\n",
+    );
+    let found = tool(&sandbox, "documents", json!({"grep": "third"}));
+    assert!(found.contains("1 matching line") && !found.contains("qzq"), "{found}");
+}

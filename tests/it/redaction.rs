@@ -113,7 +113,8 @@ fn no_way_in_which_a_view_lists_a_slot_s_values_shows_a_password() {
         let sandbox = Sandbox::new();
         sandbox.write("app.log", (0..600).map(line).collect::<String>());
         let views =
-            [json!({}), json!({"template": "t1"})].map(|arguments| ("log_patterns", arguments));
+            [json!({}), json!({"template": "t1"}), json!({"template": "t1", "from": "14:05"})]
+                .map(|arguments| ("log_patterns", arguments));
         let server = Server::replying([Reply::calls(views), Reply::text("done")]);
         sandbox.json(&server.run_args(&["--from", "app.log", "--no-plan"]));
         let requests = server.requests();

@@ -133,6 +133,13 @@ pub const ONE_SIDED: Scale = linear((0.0, 0.5), (0.7, 1.0));
 pub const CALLERS_END: f64 = 0.9;
 /// By the seconds for which callers complain of a service whose own telemetry shows nothing.
 pub const COMPLAINED_FOR: Scale = linear((120.0, 0.2), (360.0, 0.7));
+/// A spike has this many events at this many times their mean rate, which chance does not give.
+pub const SPIKE_EVENTS: f64 = 8.0;
+pub const SPIKE_DENSITY: f64 = 50.0;
+/// A smaller share of the recorded time is too little to say that something never happened in it.
+pub const LEAST_BASELINE: f64 = 0.1;
+/// So large a share of failures is trouble even if it has always been so.
+pub const ALWAYS_FAILING: f64 = 0.25;
 /// A silence is this many times the longest pause before it.
 pub const SILENCE_FACTOR: f64 = 5.0;
 /// Calls, replicas or retries differ from their baseline or peers from this factor on.

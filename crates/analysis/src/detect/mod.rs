@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Trials that have a property or not | [`proportion`] | Fisher's exact test |
 //! | Durations | [`slowdown`] | The same, on the share above each of a ladder of limits |
-//! | Times of events | [`burst`], [`pause`] | A likelihood ratio against a steady rate |
+//! | Times of events | [`burst`], [`spikes`], [`pause`] | A likelihood ratio against a steady rate |
 //! | Samples of a metric | [`shift`], [`climb`] | Chebyshev's bound on a robust deviation |
 //!
 //! Nobody knows the onset beforehand: symptoms start before the alert, and each at its own time.
@@ -19,7 +19,7 @@ mod timeline;
 
 pub use level::{Point, Shift, climb, shift, values};
 pub use proportion::{Episode, proportion};
-pub use rate::{Burst, burst, pause};
-pub use significance::{certainty, fisher};
+pub use rate::{Burst, burst, pause, spikes};
+pub use significance::{certainty, clustering, fisher, is_significant};
 pub use slowdown::{CallStats, SlowEpisode, slowdown};
 pub use timeline::{Coverage, Timeline};

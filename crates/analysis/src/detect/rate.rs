@@ -7,6 +7,7 @@ use cairn_core::time::{Interval, Nanos, TimeRange};
 use super::Timeline;
 use super::significance::{clustering, dense_runs};
 use crate::thresholds::{COUNT, MANY, MODERATE, NOVELTY, RESOLUTION, SILENCE_FACTOR, STRONG};
+use crate::thresholds::{DISTINCT_FACTOR, MOMENT, SPIKE_DENSITY, SPIKE_EVENTS};
 
 #[derive(Debug, Clone)]
 pub struct Burst {
@@ -82,6 +83,17 @@ pub fn burst(
         |start: usize| baseline.partition_point(|&p| p <= baseline[start] + seconds) - start;
     let busiest = (0..before).map(within).max().unwrap_or(0) as f64;
     Some(Burst { usual: busiest.max(before as f64 * seconds / burst.baseline_seconds), ..burst })
+}
+
+/// The moments at which events at `times`, in order, came at many times their mean rate.
+pub fn spikes(timeline: &Timeline, times: &[Nanos]) -> Vec<TimeRange> {
+    let mean = times.len() as f64 / timeline.coverage.seconds().max(MOMENT);
+    let positions: Vec<_> = times.iter().map(|&time| timeline.coverage.elapsed(time)).collect();
+    // Where a clock keeps whole seconds, all the events of each second share one instant.
+    let fewest = SPIKE_EVENTS.max(DISTINCT_FACTOR * mean * MOMENT);
+    let runs = dense_runs(&positions, SPIKE_DENSITY * mean).into_iter();
+    let runs = runs.filter(|run| run.len() as f64 >= fewest);
+    runs.map(|run| TimeRange { from: times[run.start], to: times[run.end - 1] }).collect()
 }
 
 /// A time without any event, where events used to come regularly.

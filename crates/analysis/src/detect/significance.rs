@@ -6,11 +6,16 @@ use std::ops::Range;
 use cairn_core::finding::Proportion;
 use statrs::function::factorial::ln_binomial;
 
-use crate::thresholds::{CHANCE, DOUBT_DECAY};
+use crate::thresholds::{CHANCE, CLEAR, DOUBT_DECAY};
 
 /// From 0 to 1: how sure a result of this significance is.
 pub fn certainty(significance: f64) -> f64 {
     1.0 - (-(significance - CHANCE).max(0.0) / DOUBT_DECAY).exp()
+}
+
+/// Whether a result is sure enough to be stated as a fact by itself.
+pub fn is_significant(significance: f64) -> bool {
+    certainty(significance) >= CLEAR
 }
 
 /// Fisher's exact test that `first` has the higher rate. It holds for a handful of trials, which

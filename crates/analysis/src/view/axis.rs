@@ -4,8 +4,6 @@ use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::Entries;
 
-/// Enough cells to place a change, and few enough that each holds several records.
-pub const CELLS: usize = 48;
 /// A sparkline costs about a token a bar.
 pub const BARS: usize = 8;
 
@@ -42,19 +40,6 @@ impl Axis {
 
     pub fn cell(&self, time: Nanos) -> usize {
         self.starts.partition_point(|&start| start <= time).saturating_sub(1)
-    }
-
-    /// As `cell`, and quicker where the guess is right.
-    pub fn cell_near(&self, time: Nanos, guess: usize) -> usize {
-        let right = self.starts[guess] <= time
-            && self.starts.get(guess + 1).is_none_or(|&next| time < next);
-        if right { guess } else { self.cell(time) }
-    }
-
-    /// The end of something that stops before a cell. A quiet cell or two at the very end of the
-    /// data do not show that it stopped.
-    pub fn end_before(&self, cell: usize) -> Option<Nanos> {
-        (cell + 2 < self.starts.len()).then(|| self.starts[cell])
     }
 
     pub fn starts(&self) -> &[Nanos] {

@@ -24,7 +24,7 @@ pub fn changes(scope: &Scope) -> View {
 
     let mut writer = Writer::new(scope.tokens);
     writer.line(&format!("changes: {}", page.coverage()));
-    scope.admit_gaps(&mut writer);
+    scope.write_gaps(&mut writer);
     page.frame(scope.at.is_some()).iter().for_each(|line| writer.line(line));
     let lines = page.findings();
     let folded = lines.len() - lines.iter().take_while(|line| writer.offer(line)).count();

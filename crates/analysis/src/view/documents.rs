@@ -4,7 +4,7 @@ use super::records::{Start, raw_page};
 use super::{Scope, View, Writer, words};
 use cairn_core::facts::Facts;
 use cairn_core::text;
-use cairn_telemetry::index::{DOCUMENT_BYTES, Document, Gone, Pointer};
+use cairn_telemetry::index::{DOCUMENT_BYTES, Document, Pointer};
 
 /// The bytes of a long line that are shown on each side of a match.
 const MATCH_MARGIN: usize = 150;
@@ -14,7 +14,7 @@ const MATCH_MARGIN: usize = 150;
 pub enum NoDocument {
     #[error("there is no document {name:?}. There are: {known}")]
     Unknown { name: String, known: String },
-    #[error("{0} is {Gone}. Search the document again")]
+    #[error("{0} is gone: its line has changed. Search the document again")]
     Changed(Pointer),
 }
 
@@ -142,10 +142,9 @@ fn lines(content: &str) -> impl Iterator<Item = (usize, usize, &str)> {
 
 /// The text of a document. `notes` gets what is missing from it.
 fn load(document: Document<'_>, notes: &mut Vec<String>) -> String {
-    let content = document.text().unwrap_or_else(|error| {
-        notes.push(format!("Not read: {} | {}", describe(document), error.cause));
-        String::new()
-    });
+    let (content, failure) = document.text();
+    notes
+        .extend(failure.map(|cause| format!("Not read in full: {} | {cause}", describe(document))));
     if content.len() >= DOCUMENT_BYTES {
         let size = text::size(DOCUMENT_BYTES as u64);
         notes.push(format!("Not read in full: {} | only its first {size}", describe(document)));

@@ -4,15 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::axis::{Axis, CELLS};
-use super::outcomes::{Outcomes, Tally, Worse};
+use super::outcomes::{Outcomes, Trial, Worse};
 use super::{Scope, View, Writer, words};
 use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
-use cairn_telemetry::index::{Call, Entry, Index, ServiceId, Template};
-
-/// A call's parent lies anywhere in memory. Looking up many in a row lets those reads overlap.
-const BATCH: usize = 256;
+use cairn_telemetry::index::{Entry, Index, ServiceId, Template};
 
 type Pair = (ServiceId, ServiceId);
 
@@ -27,42 +23,34 @@ pub struct Measured<'a> {
 
 #[derive(Default)]
 struct Calls<'a> {
-    tally: Tally<'a>,
+    trials: Vec<Trial<'a>>,
     unanswered: u64,
-    /// At any time. A callee that never answers is merely not traced.
+    /// Over all time. If it is zero, the callee is probably not traced.
     answered: u64,
 }
 
 /// The wanted edges that touch the scope's service, worst first, then busiest first.
-pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool) -> Vec<Measured<'a>> {
-    let axis = scope.whole_axis(Signal::Traces, CELLS);
+pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool + Sync) -> Vec<Measured<'a>> {
     let wanted = |pair: Pair| {
         scope.service.is_none_or(|service| service == pair.0 || service == pair.1) && wanted(pair)
     };
     let templates = scope.index.templates().iter();
     let templates: Vec<&Template> =
         templates.filter(|template| template.edges.iter().any(|&pair| wanted(pair))).collect();
-    let mut edges = BTreeMap::<Pair, Box<Calls<'a>>>::new();
-    // In batches and in order, so that neither memory nor the result depends on the threads.
-    for batch in templates.chunks(64) {
-        let tallied: Vec<_> =
-            batch.par_iter().map(|template| tally(scope, template, &axis)).collect();
-        for (pair, calls) in tallied.into_iter().flatten().filter(|(pair, _)| wanted(*pair)) {
-            let edge = edges.entry(pair).or_default();
-            edge.tally.merge(&calls.tally);
-            edge.unanswered += calls.unanswered;
-            edge.answered += calls.answered;
-        }
+    let mut edges = BTreeMap::<Pair, Calls<'a>>::new();
+    let spans = templates.iter().flat_map(|template| scope.index.entries(template.id));
+    for call in spans.flat_map(|span| span.incoming().into_iter().chain(span.unanswered())) {
+        let edge = edges.entry((call.caller, call.callee)).or_default();
+        edge.trials.push((call.span, call.failed()));
+        edge.answered += u64::from(call.server.is_some());
+        edge.unanswered += u64::from(call.server.is_none() && call.span.is_in(scope.period));
     }
-    let measured = edges.into_iter().map(|((caller, callee), calls)| {
-        let outcomes = calls.tally.outcomes(&axis, scope.period);
-        Measured {
-            caller,
-            callee,
-            unanswered: calls.unanswered,
-            answered: calls.answered,
-            outcomes,
-        }
+    let timeline = scope.timeline();
+    let measured = edges.into_par_iter().filter(|(pair, _)| wanted(*pair)).map(|(pair, calls)| {
+        let ((caller, callee), Calls { mut trials, unanswered, answered }) = (pair, calls);
+        trials.sort_by_key(|(span, _)| span.time());
+        let outcomes = Outcomes::of(&trials, &timeline, scope.period);
+        Measured { caller, callee, unanswered, answered, outcomes }
     });
     let mut measured: Vec<_> = measured.filter(|edge| edge.outcomes.count > 0).collect();
     measured.sort_by(|a, b| {
@@ -70,27 +58,6 @@ pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool) -> Vec<Meas
         b.score().total_cmp(&a.score()).then(b.count.cmp(&a.count))
     });
     measured
-}
-
-fn tally<'a>(scope: &Scope<'a>, template: &Template, axis: &Axis) -> Vec<(Pair, Calls<'a>)> {
-    let mut edges: Vec<_> = template.edges.iter().map(|&pair| (pair, Calls::default())).collect();
-    let mut add = |call: Call<'a>| {
-        if let Ok(position) = template.edges.binary_search(&(call.caller, call.callee)) {
-            let edge = &mut edges[position].1;
-            let inside = edge.tally.add(call.span, call.failed(), axis, scope.period);
-            edge.answered += u64::from(call.server.is_some());
-            edge.unanswered += u64::from(inside && call.server.is_none());
-        }
-    };
-    let (mut spans, mut calls) = (scope.index.entries(template.id), Vec::new());
-    while spans.len() > 0 {
-        for span in spans.by_ref().take(BATCH) {
-            calls.extend(span.incoming());
-            calls.extend(span.unanswered());
-        }
-        calls.drain(..).for_each(&mut add);
-    }
-    edges
 }
 
 impl Measured<'_> {

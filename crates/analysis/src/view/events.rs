@@ -120,7 +120,7 @@ pub fn events(scope: &Scope<'_>, query: Option<&str>) -> View {
     })
 }
 
-/// A harmless-looking deploy just before the trouble matters as much as a warning long before it.
+/// A bonus for events near the time of the question, where even a routine deploy matters.
 fn nearness(scope: &Scope<'_>, event: Entry<'_>) -> f64 {
     const HALVED_AT_SECONDS: f64 = 900.0;
     let reference = scope.at.or(scope.index.period_of(Signal::Events).map(|period| period.to));

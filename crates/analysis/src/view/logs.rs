@@ -19,10 +19,10 @@ const TOOL: &str = "log_patterns";
 const RAW_RECORDS: usize = 40;
 /// The characters of a template's text: few where there are many templates or little room.
 const WIDTHS: Range<usize> = 160..600;
-/// The commonest templates say what the system does, so they outrank the merely odd.
+/// The commonest templates show what the service does, so they rank above rare harmless ones.
 const COMMONEST: usize = 3;
 const COMMONEST_SCORE: f64 = 19.0;
-/// By so much an error that changed outranks one that is always there.
+/// The difference in score between an error that changed and one that is always there.
 const CLEAR_LEAD: f64 = 18.0;
 const MOST_CURVES: usize = 4;
 const CURVE_POINTS: usize = 96;
@@ -61,7 +61,7 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
         None => list(scope, &groups, &templates, grouping, &style, writer.room()),
     };
     let raw = (only.is_none() && total <= RAW_RECORDS).then(|| raw_lines(scope, &patterns, &style));
-    // Then templates save nothing, and lose the order in which things happened.
+    // Where lines hardly repeat, templates save no room and lose the order of events.
     let hardly_repeats = templates.len() * 4 >= total * 3;
     let size = |lines: &[String]| lines.iter().map(|line| cost(line)).sum::<usize>();
     if let Some(raw) =
@@ -115,7 +115,7 @@ fn group<'p, 'a>(patterns: &'p [Pattern<'a>], grouping: Grouping) -> Vec<Group<'
     }
     let mut counts: Vec<usize> = groups.iter().map(|group| count(group.iter().copied())).collect();
     counts.sort_unstable();
-    // Of templates that tie, none is the commonest.
+    // Templates that tie with the next one down get no bonus.
     let common = counts.iter().rev().nth(COMMONEST).copied().unwrap_or(0);
     let score = |group: &Group<'_, '_>| {
         group[0].score.max(if count(group.iter().copied()) > common {
@@ -149,7 +149,7 @@ fn list(
             if group.len() == 1 { details(scope, group[0], grouping, &said) } else { Vec::new() };
         for line in details {
             let needed = cost(&line);
-            // The values of a notable template push out far duller templates.
+            // The values of a notable template displace templates with a much lower score.
             let outranks = |last: &Group<'_, '_>| {
                 group[0].is_notable() && group[0].score > last[0].score + CLEAR_LEAD
             };

@@ -8,6 +8,7 @@ use super::axis::{Axis, BARS, sparkline};
 use super::trend::{self, Change};
 use super::words::{self, Clock};
 use super::{Scope, View, Writer};
+use crate::detect::Timeline;
 use crate::quantile::median;
 use cairn_core::facts::{Curve, Facts, Figure, Highlight, Lead, Signal};
 use cairn_core::text;
@@ -18,11 +19,8 @@ const CURVE_POINTS: usize = 100;
 const MOST_CURVES: usize = 6;
 /// Series are shown one by one up to this many. Beyond, steady ones are summed up by name.
 const LISTED: usize = 24;
-/// A change that starts this close to the alert is likelier to be part of the incident.
-const NEAR_SECONDS: f64 = 300.0;
-
-/// With fewer tokens than this, only what changed is worth a line.
-const ROOMY: usize = 600;
+/// With less room than this, only the series that changed get a line.
+const ROOM_FOR_STEADY: usize = 600;
 
 type Label = (String, String);
 
@@ -33,25 +31,18 @@ struct Series<'a> {
     score: f64,
 }
 
-/// What the lines need not repeat.
+/// What all lines of the view have in common.
 struct Shared<'a> {
     service: Option<ServiceId>,
     /// For each name and service, the labels that tell its series apart.
-    telling: BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>>,
+    distinguishing: BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>>,
     clock: Clock,
 }
 
 impl<'a> Series<'a> {
-    fn of(scope: &Scope<'_>, metric: &'a Metric) -> Self {
-        let change = trend::change(&metric.points, scope.period);
-        let score = change.as_ref().map_or(0.0, |change| {
-            let near = |at: Nanos| {
-                let to_start = TimeRange { from: at, to: change.from }.seconds();
-                let to_end = change.until.map_or(0.0, |to| TimeRange { from: at, to }.seconds());
-                to_start < NEAR_SECONDS && to_end > -NEAR_SECONDS / 5.0
-            };
-            change.strength * if scope.at.is_none_or(near) { 1.0 } else { 0.2 }
-        });
+    fn of(scope: &Scope<'_>, timeline: &Timeline, metric: &'a Metric) -> Self {
+        let change = trend::change(timeline, &metric.points, scope.period);
+        let score = change.as_ref().map_or(-1.0, |change| change.score);
         Self { metric, points: metric.within(scope.period), change, score }
     }
 
@@ -73,10 +64,10 @@ impl<'a> Series<'a> {
 
     fn name(&self, scope: &Scope<'_>, shared: &Shared<'_>) -> String {
         let Metric { name, service, labels, .. } = self.metric;
-        let telling = shared.telling.get(&(name.as_str(), *service));
+        let distinguishing = shared.distinguishing.get(&(name.as_str(), *service));
         let labels = labels
             .iter()
-            .filter(|label| telling.is_some_and(|keys| keys.contains(label.0.as_str())));
+            .filter(|label| distinguishing.is_some_and(|keys| keys.contains(label.0.as_str())));
         let labels: Vec<String> = labels.map(write_label).collect();
         let labels = if labels.is_empty() {
             String::new()
@@ -87,28 +78,33 @@ impl<'a> Series<'a> {
     }
 
     fn finding(&self, clock: Clock) -> String {
-        let Some(Change { shape, from, until, usual, level, extreme, before, after, .. }) =
-            self.change
-        else {
-            let (low, high) = range(self.values());
+        let (low, high) = range(self.values());
+        let Some(Change { shape, interval, usual, level, .. }) = self.change else {
             return match self.points.len() {
                 1 => self.number(low),
                 _ if low == high => format!("constant at {}", self.number(low)),
-                count => {
-                    let word = if count < trend::LEAST_POINTS { "about" } else { "steady at" };
+                _ => {
                     let level = self.number(median(self.values()));
+                    let is_steady = high - low <= low.abs().max(high.abs()) / 2.0;
+                    let word = if is_steady { "steady at" } else { "about" };
                     format!("{word} {level} ({}..{})", text::number(low), text::number(high))
                 }
             };
         };
-        let when = clock.since(from, until);
+        let when = clock.interval(interval);
         let mut finding =
             format!("{shape} {when} from {} to {}", self.number(usual), self.number(level));
+        let extreme = if level > usual { high } else { low };
         if (extreme - usual).abs() > 1.25 * (level - usual).abs() {
             finding += &format!("; reached {}", self.number(extreme));
         }
-        if before + after > 0 {
-            finding += &format!("; as far in {before} earlier and {after} later points");
+        let is_as_far = |point: &&(Nanos, f64)| {
+            !interval.range.contains(point.0) && (point.1 - usual) / (level - usual) >= 1.0
+        };
+        let mut others = self.points.iter().filter(is_as_far);
+        if let Some(first) = others.next() {
+            let others = text::plural(1 + others.count() as u64, "other point");
+            finding += &format!("; as far at {others}, first at {}", clock.second(first.0));
         }
         if self.metric.rate && usual == 0.0 {
             let steps = self
@@ -155,8 +151,9 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
         };
         return scope.nothing("metrics", Signal::Metrics, &what);
     }
+    let timeline = scope.timeline();
     let mut series: Vec<Series<'_>> =
-        found.par_iter().map(|metric| Series::of(scope, metric)).collect();
+        found.par_iter().map(|metric| Series::of(scope, &timeline, metric)).collect();
     series.sort_by(|a, b| b.score.total_cmp(&a.score));
     let changed = series.iter().filter(|series| series.change.is_some()).count();
     let headline = format!(
@@ -165,21 +162,27 @@ pub fn metrics(scope: &Scope<'_>, query: Option<&str>) -> View {
         text::count(series.len() as u64)
     );
     let service = scope.shared(found.iter().map(|metric| metric.service));
-    let shared =
-        Shared { service, telling: telling_labels(&found), clock: scope.clock(Signal::Metrics) };
+    let shared = Shared {
+        service,
+        distinguishing: distinguishing_labels(&found),
+        clock: scope.clock(Signal::Metrics),
+    };
     let (mut writer, facts) = scope.open("metrics", Signal::Metrics, service, headline);
     let common = found[0]
         .labels
         .iter()
         .filter(|label| found.iter().all(|metric| metric.labels.contains(label)));
     let common: Vec<String> = common.map(write_label).collect();
-    if !common.is_empty() && writer.room() > ROOMY {
+    if !common.is_empty() && writer.room() > ROOM_FOR_STEADY {
         writer.offer(&format!("Labels on all: {}", words::some(common, 6)));
     }
 
     let listed = if series.len() <= LISTED || query.is_some() { series.len() } else { changed };
-    let kept_back =
-        if listed < series.len() && writer.room() > ROOMY { writer.room() / 5 } else { 0 };
+    let kept_back = if listed < series.len() && writer.room() > ROOM_FOR_STEADY {
+        writer.room() / 5
+    } else {
+        0
+    };
     let lines = Writer::within(
         writer.room() - kept_back,
         series[..listed].iter().map(|series| series.line(scope, &shared)),
@@ -249,18 +252,20 @@ pub fn select<'a>(scope: &Scope<'a>, query: Option<&str>) -> Vec<&'a Metric> {
     metrics.iter().zip(hits).filter(|&(_, hits)| hits == most).map(|(&metric, _)| metric).collect()
 }
 
-fn telling_labels<'a>(metrics: &[&'a Metric]) -> BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>> {
+fn distinguishing_labels<'a>(
+    metrics: &[&'a Metric],
+) -> BTreeMap<(&'a str, ServiceId), BTreeSet<&'a str>> {
     let mut firsts = BTreeMap::new();
-    let mut telling = BTreeMap::<_, BTreeSet<&str>>::new();
+    let mut distinguishing = BTreeMap::<_, BTreeSet<&str>>::new();
     for &metric in metrics {
         let key = (metric.name.as_str(), metric.service);
         let first: &Metric = firsts.entry(key).or_insert(metric);
         let differing = [(metric, first), (first, metric)].into_iter().flat_map(|(one, other)| {
             one.labels.iter().filter(|label| !other.labels.contains(label))
         });
-        telling.entry(key).or_default().extend(differing.map(|label| label.0.as_str()));
+        distinguishing.entry(key).or_default().extend(differing.map(|label| label.0.as_str()));
     }
-    telling
+    distinguishing
 }
 
 /// One line for each name among the series that got no line of their own.

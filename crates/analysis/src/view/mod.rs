@@ -19,7 +19,6 @@ mod pattern;
 mod records;
 mod scope;
 mod spans;
-mod stats;
 mod trace;
 mod tree;
 mod trend;

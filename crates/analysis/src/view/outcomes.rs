@@ -1,50 +1,21 @@
 //! How a set of spans or calls fared: failures, latency, and when either got worse.
 
-use super::axis::{Axis, CELLS};
-use super::stats::{Excess, Ratio};
+use super::scope::concerns;
 use super::words::{self, Clock};
+use crate::detect::{self, CallStats, Timeline, is_significant};
+use crate::thresholds::{ALWAYS_FAILING, WEAK};
 use cairn_core::text;
-use cairn_core::time::{Nanos, TimeRange};
+use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::{Entry, Spread};
 
-/// Fewer failed or slow calls than this are an anecdote.
-const LEAST_CALLS: f64 = 3.0;
-/// How many times the usual failure rate, or the usual latency, counts as worse.
-const LEAST_FACTOR: f64 = 2.5;
-const LEAST_SURPRISE: f64 = 16.0;
-/// Nobody notices less.
-const LEAST_DELAY_MILLIS: f64 = 20.0;
-/// In standard errors. It is high because the slowest of many stretches is tested.
-const LEAST_DELAY_ERRORS: f64 = 5.0;
-/// So great a share of failures is trouble even if it was always so.
-const ALWAYS_FAILING: f64 = 0.25;
+/// Of more durations than this, every nth is tested for a slowdown.
+const MOST_TESTED: usize = 10_000;
 
-/// Takes the spans of all time, so that a narrow period is still judged against what is normal.
-pub struct Tally<'a> {
-    cells: [Cell<'a>; CELLS],
-    /// The cell of the last span, which is nearly always that of the next.
-    cell: usize,
-    failed: u64,
-    weighted: f64,
-    weighted_failed: f64,
-    millis: Spread,
-    first_failed: Option<Entry<'a>>,
-    slowest: Option<Entry<'a>>,
-}
+/// A span, and whether it or the call that it measures failed.
+pub type Trial<'a> = (Entry<'a>, bool);
 
-#[derive(Clone, Copy, Default)]
-struct Cell<'a> {
-    count: f64,
-    failed: f64,
-    /// The sum of the durations' logarithms, and of their squares. Failures are left out: a
-    /// refusal is quick and a timeout slow, and neither says how the rest fared.
-    log: f64,
-    log_squared: f64,
-    first_failed: Option<Entry<'a>>,
-    slowest: Option<Entry<'a>>,
-}
-
-/// What the spans of the period show.
+/// What the spans of a period show.
+#[derive(Default)]
 pub struct Outcomes<'a> {
     pub count: u64,
     pub failed: u64,
@@ -59,151 +30,48 @@ pub struct Outcomes<'a> {
     pub slowest: Option<Entry<'a>>,
 }
 
-/// A stretch with a higher failure rate, or a higher typical latency, than the rest of the time.
+/// A stretch with a higher failure rate, or a higher latency, than the time before it.
 pub struct Worse<'a> {
-    pub from: Nanos,
-    pub until: Option<Nanos>,
+    interval: Interval,
     pub level: f64,
     pub usual: f64,
     pub example: Entry<'a>,
 }
 
-impl Default for Tally<'_> {
-    fn default() -> Self {
-        let cells = [Cell::default(); CELLS];
-        Self {
-            cells,
-            cell: 0,
-            failed: 0,
-            weighted: 0.0,
-            weighted_failed: 0.0,
-            millis: Spread::default(),
-            first_failed: None,
-            slowest: None,
-        }
-    }
-}
-
-impl<'a> Tally<'a> {
-    /// Counts a span, and says whether it lies in the period.
-    #[inline]
-    pub fn add(&mut self, span: Entry<'a>, failed: bool, axis: &Axis, period: TimeRange) -> bool {
-        let (time, millis) = (span.time(), span.millis());
-        if let Some(time) = time {
-            self.cell = axis.cell_near(time, self.cell);
-            let cell = &mut self.cells[self.cell];
-            cell.count += 1.0;
-            if failed {
-                cell.failed += 1.0;
-                keep_first(&mut cell.first_failed, Some(span));
-            } else {
-                let log = log2(millis);
-                cell.log += log;
-                cell.log_squared += log * log;
-                keep_slowest(&mut cell.slowest, Some(span));
-            }
-        }
-        let inside = period.contains(time.unwrap_or(TimeRange::ALL.from));
-        if inside {
-            self.millis.add(millis);
-            self.weighted += span.weight();
-            keep_slowest(&mut self.slowest, Some(span));
-            if failed {
-                self.failed += 1;
-                self.weighted_failed += span.weight();
-                keep_first(&mut self.first_failed, Some(span));
-            }
-        }
-        inside
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        for (cell, other) in self.cells.iter_mut().zip(&other.cells) {
-            cell.count += other.count;
-            cell.failed += other.failed;
-            cell.log += other.log;
-            cell.log_squared += other.log_squared;
-            keep_first(&mut cell.first_failed, other.first_failed);
-            keep_slowest(&mut cell.slowest, other.slowest);
-        }
-        self.failed += other.failed;
-        self.weighted += other.weighted;
-        self.weighted_failed += other.weighted_failed;
-        self.millis.merge(&other.millis);
-        keep_first(&mut self.first_failed, other.first_failed);
-        keep_slowest(&mut self.slowest, other.slowest);
-    }
-
-    pub fn outcomes(&self, axis: &Axis, period: TimeRange) -> Outcomes<'a> {
-        let concerns = |worse: &Worse<'_>| {
-            worse.from <= period.to && worse.until.is_none_or(|until| until >= period.from)
-        };
-        Outcomes {
-            count: self.millis.count(),
-            failed: self.failed,
-            weighted: self.weighted,
-            weighted_failed: self.weighted_failed,
-            median: self.millis.quantile(0.5),
-            p99: self.millis.quantile(0.99),
-            failing: self.failing(axis).filter(concerns).filter(|_| self.failed > 0),
-            slow: self.slow(axis).filter(concerns),
-            first_failed: self.first_failed,
-            slowest: self.slowest,
-        }
-    }
-
-    fn failing(&self, axis: &Axis) -> Option<Worse<'a>> {
-        let excess =
-            Excess::find(&self.cells.map(|cell| Ratio { sum: cell.failed, of: cell.count }))?;
-        let (level, usual) = (excess.inside.mean(), excess.outside.mean());
-        let example = self.cells[excess.cells.start].first_failed?;
-        let real = excess.inside.sum >= LEAST_CALLS && excess.surprise() >= LEAST_SURPRISE;
-        let worse = Worse {
-            from: example.time()?,
-            until: self.until(&excess, axis),
-            level,
-            usual,
-            example,
-        };
-        (real && level >= LEAST_FACTOR * usual).then_some(worse)
-    }
-
-    fn slow(&self, axis: &Axis) -> Option<Worse<'a>> {
-        let excess = Excess::find(
-            &self.cells.map(|cell| Ratio { sum: cell.log, of: cell.count - cell.failed }),
-        )?;
-        let Excess { inside, outside, .. } = excess;
-        let squares: f64 = self.cells.iter().map(|cell| cell.log_squared).sum();
-        let residue = squares - inside.sum * inside.mean() - outside.sum * outside.mean();
-        let variance = residue.max(0.0) / (inside.of + outside.of - 2.0).max(1.0);
-        let error = (variance * (1.0 / inside.of + 1.0 / outside.of)).sqrt();
-        let real = inside.of.min(outside.of) >= LEAST_CALLS
-            && inside.mean() - outside.mean() >= LEAST_DELAY_ERRORS * error;
-        let (level, usual) = (exp2(inside.mean()), exp2(outside.mean()));
-        // Slow at first and quick ever after is a warm-up or a recovery.
-        let has_before = self.cells[..excess.cells.start].iter().any(|cell| cell.count > 0.0);
-        let mut example = None;
-        self.cells[excess.cells.clone()]
-            .iter()
-            .for_each(|cell| keep_slowest(&mut example, cell.slowest));
-        let (from, until) =
-            (self.cells[excess.cells.start].slowest?.time()?, self.until(&excess, axis));
-        let worse = Worse { from, until, level, usual, example: example? };
-        (real && has_before && level >= LEAST_FACTOR * usual && level - usual >= LEAST_DELAY_MILLIS)
-            .then_some(worse)
-    }
-
-    /// The end of a stretch, if enough calls came after it to show that it ended.
-    fn until(&self, excess: &Excess, axis: &Axis) -> Option<Nanos> {
-        let after: f64 = self.cells[excess.cells.end..].iter().map(|cell| cell.count).sum();
-        axis.end_before(excess.cells.end).filter(|_| after >= LEAST_CALLS)
-    }
-}
-
 impl<'a> Outcomes<'a> {
+    /// Takes the trials of all time in order, so that a narrow period still has a baseline.
+    pub fn of(trials: &[Trial<'a>], timeline: &Timeline, period: TimeRange) -> Self {
+        let (mut outcomes, mut millis) = (Self::default(), Spread::default());
+        for &(span, failed) in trials.iter().filter(|(span, _)| span.is_in(period)) {
+            millis.add(span.millis());
+            outcomes.weighted += span.weight();
+            if outcomes.slowest.is_none_or(|slowest| span.millis() > slowest.millis()) {
+                outcomes.slowest = Some(span);
+            }
+            if failed {
+                outcomes.failed += 1;
+                outcomes.weighted_failed += span.weight();
+                outcomes.first_failed.get_or_insert(span);
+            }
+        }
+        let timed = &trials[trials.partition_point(|(span, _)| span.time().is_none())..];
+        let concerns = |worse: &Worse<'_>| concerns(worse.interval, period);
+        Self {
+            count: millis.count(),
+            median: millis.quantile(0.5),
+            p99: millis.quantile(0.99),
+            failing: (outcomes.failed > 0)
+                .then(|| failing(timed, timeline))
+                .flatten()
+                .filter(concerns),
+            slow: slow(timed, timeline).filter(concerns),
+            ..outcomes
+        }
+    }
+
     /// Calls fail beyond the background rate.
     pub fn is_failing(&self) -> bool {
-        self.failing.is_some() || (self.failed > 0 && self.failure_share() >= ALWAYS_FAILING)
+        self.failing.is_some() || self.failure_share() >= ALWAYS_FAILING
     }
 
     fn failure_share(&self) -> f64 {
@@ -224,10 +92,9 @@ impl<'a> Outcomes<'a> {
 
     /// `380 failed (38%)`
     pub fn failures(&self) -> Option<String> {
-        let share = text::percent(self.failure_share());
-        (self.failed > 0).then(|| {
-            format!("{} failed ({share})", words::estimate(self.failed, self.weighted_failed))
-        })
+        let failed = words::estimate(self.failed, self.weighted_failed);
+        (self.failed > 0)
+            .then(|| format!("{failed} failed ({})", text::percent(self.failure_share())))
     }
 
     /// `median 12 ms, p99 3 s`
@@ -241,7 +108,7 @@ impl<'a> Outcomes<'a> {
     /// What got worse and when, the error's type, and a trace that shows it.
     pub fn findings(&self, error_type: Option<&str>, clock: Clock) -> Vec<String> {
         let note = |word: &str, worse: &Worse<'_>, write: fn(f64) -> String| {
-            let when = clock.since(worse.from, worse.until);
+            let when = clock.interval(worse.interval);
             format!("{word} {when} ({} against {})", write(worse.level), write(worse.usual))
         };
         let slow_example = self.slow.as_ref().map(|slow| slow.example);
@@ -257,25 +124,42 @@ impl<'a> Outcomes<'a> {
     }
 }
 
-fn keep_first<'a>(kept: &mut Option<Entry<'a>>, other: Option<Entry<'a>>) {
-    if other.is_some_and(|other| kept.is_none_or(|kept| other.time() < kept.time())) {
-        *kept = other;
-    }
+pub fn stats(trials: &[Trial<'_>]) -> CallStats {
+    CallStats::of(trials.iter().map(|&(span, failed)| (failed, span.millis())))
 }
 
-fn keep_slowest<'a>(kept: &mut Option<Entry<'a>>, other: Option<Entry<'a>>) {
-    if other.is_some_and(|other| kept.is_none_or(|kept| other.millis() > kept.millis())) {
-        *kept = other;
-    }
+fn times(trials: &[Trial<'_>]) -> Vec<Nanos> {
+    trials.iter().filter_map(|(span, _)| span.time()).collect()
 }
 
-/// The bits of a float are a logarithm, straight between powers of two, and cost nothing to take.
-const MANTISSA: f64 = (1 << 23) as f64;
-
-fn log2(millis: f64) -> f64 {
-    f64::from((millis as f32).max(1e-3).to_bits()) / MANTISSA - 127.0
+fn failing<'a>(trials: &[Trial<'a>], timeline: &Timeline) -> Option<Worse<'a>> {
+    let hits: Vec<usize> = (0..trials.len()).filter(|&n| trials[n].1).collect();
+    let episode = detect::proportion(timeline, &times(trials), &hits)?;
+    let during = &trials[*episode.hits.first()?..][..episode.during.trials];
+    let before = &trials[..episode.baseline.trials];
+    let share = |trials: &[Trial<'_>]| {
+        let add = |(all, failed), &(span, has_failed): &Trial<'_>| {
+            (all + span.weight(), if has_failed { failed + span.weight() } else { failed })
+        };
+        let (all, failed): (f64, f64) = trials.iter().fold((0.0, 0.0), add);
+        failed / all
+    };
+    let (level, usual, example) = (share(during), share(before), during.first()?.0);
+    (is_significant(episode.significance) && stats(during).is_troubled(&stats(before)))
+        .then_some(Worse { interval: episode.interval, level, usual, example })
 }
 
-fn exp2(log: f64) -> f64 {
-    f32::from_bits(((log + 127.0) * MANTISSA) as u32).into()
+/// Failures are left out: a refusal is quick and a timeout slow, and neither says how the rest fared.
+fn slow<'a>(trials: &[Trial<'a>], timeline: &Timeline) -> Option<Worse<'a>> {
+    let succeeded = trials.iter().copied().filter(|&(_, failed)| !failed);
+    let trials: Vec<_> = succeeded.step_by(trials.len() / MOST_TESTED + 1).collect();
+    let millis: Vec<f64> = trials.iter().map(|(span, _)| span.millis()).collect();
+    let found = detect::slowdown(timeline, &times(&trials), &millis)?;
+    let episode = &found.episode;
+    let slowest = episode.hits.iter().max_by(|&&a, &&b| millis[a].total_cmp(&millis[b]))?;
+    let is_change = !found.is_standing()
+        && (is_significant(episode.significance) || found.is_extreme)
+        && found.effect(timeline) >= WEAK;
+    let (interval, example) = (episode.interval, trials[*slowest].0);
+    is_change.then_some(Worse { interval, level: found.slow, usual: found.usual, example })
 }

@@ -15,7 +15,7 @@ use cairn_telemetry::index::{Index, ServiceId};
 
 const SIGNALS: [Signal; 4] = [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events];
 const CURVE_POINTS: usize = 96;
-/// A service is silent if it missed this share of the time, and had written too much for that to be chance.
+/// A service with at least so many logs has gone silent if it has none in this last share of the time.
 const SILENT_SHARE: f64 = 0.15;
 const SILENT_RECORDS: u64 = 200;
 

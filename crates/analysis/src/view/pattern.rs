@@ -1,11 +1,11 @@
-//! One template of logs or events, judged: how much it matters, and the line that says why.
+//! Scores one template of logs or events, and writes its line.
 
 use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
 
 use super::Scope;
 use super::activity::{Activity, Baseline};
-use super::axis::{Axis, CELLS, sparkline};
+use super::axis::{Axis, sparkline};
 use super::values::{Reason, Standout, Values};
 use super::words::{self, Clock};
 use cairn_core::error_words::is_alarming;
@@ -48,22 +48,19 @@ pub fn judge<'a>(
     signal: Signal,
     templates: &[&'a Template],
 ) -> Vec<Pattern<'a>> {
-    let axis = scope.whole_axis(signal, CELLS);
-    let mut lives = HashMap::<ServiceId, TimeRange>::new();
+    let mut service_periods = HashMap::<ServiceId, TimeRange>::new();
     for template in scope.index.templates_of(signal, scope.service) {
         if let Some(period) = scope.index.entries(template.id).period() {
-            lives
+            service_periods
                 .entry(template.service)
-                .and_modify(|life| *life = life.join(period))
+                .and_modify(|extent| *extent = extent.join(period))
                 .or_insert(period);
         }
     }
     let judged =
         templates.par_iter().zip(Values::of(scope, templates)).map(|(template, values)| {
-            let service = lives.get(&template.service).copied().unwrap_or(TimeRange::ALL);
-            let cut = scope.index.unread(template.service).map(|unread| unread.from).min();
-            let baseline = Baseline { axis: &axis, service, cut, at: scope.at };
-            Pattern::of(scope, template, values, &baseline)
+            let extent = service_periods.get(&template.service).copied().unwrap_or(TimeRange::ALL);
+            Pattern::of(scope, template, values, &Baseline::new(scope, template, extent))
         });
     let mut patterns: Vec<Pattern<'a>> = judged.collect();
     patterns.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -75,7 +72,7 @@ impl<'a> Pattern<'a> {
         scope: &Scope<'a>,
         template: &'a Template,
         values: Values<'a>,
-        baseline: &Baseline<'_>,
+        baseline: &Baseline,
     ) -> Self {
         let all = scope.index.entries(template.id);
         let severity = severity(template, all.len());
@@ -147,14 +144,14 @@ impl<'a> Pattern<'a> {
 
     pub fn notes(&self, clock: Clock) -> Vec<String> {
         let mut notes = self.activity.notes(clock);
-        let life = self.entries.period().filter(|_| self.entries.len() > 1);
+        let extent = self.entries.period().filter(|_| self.entries.len() > 1);
         if notes.is_empty() {
-            notes.extend(life.map(|life| match life.seconds() {
+            notes.extend(extent.map(|extent| match extent.seconds() {
                 seconds @ ..1.0 => {
-                    format!("in {} at {}", text::duration(seconds), clock.milli(life.from))
+                    format!("in {} at {}", text::duration(seconds), clock.milli(extent.from))
                 }
                 _ if self.activity.steady => "steady".to_owned(),
-                _ => clock.period(life),
+                _ => clock.period(extent),
             }));
         }
         let types = &self.template.error_types;
@@ -174,7 +171,7 @@ impl<'a> Pattern<'a> {
                 .filter(|_| self.is_notable())
                 .map(|name| format!("only on {name}")),
         );
-        if let Some(example) = self.example().filter(|_| self.is_notable() || life.is_none()) {
+        if let Some(example) = self.example().filter(|_| self.is_notable() || extent.is_none()) {
             let first = if self.entries.len() > 1 { "first " } else { "" };
             notes.push(format!("{first}{}", example.pointer()));
         }
@@ -241,13 +238,13 @@ fn severity(template: &Template, records: usize) -> f64 {
         Level::Warn => 16.0,
         Level::Unknown if !template.error_types.is_empty() => 24.0,
         Level::Unknown if is_alarming(&template.text) => 16.0,
-        // Programs report trouble at `INFO` too, but a line that they write all day is not that.
+        // Programs also report trouble at `INFO`, but a frequent line at that level is routine.
         _ if records <= FEW && is_alarming(template.shown_text()) => 26.0,
         _ => 0.0,
     }
 }
 
-/// The word that a note about this text is likeliest to repeat.
+/// The key of a lead: the word that a model's note about this text most likely contains.
 fn longest_word(text: &str) -> String {
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
     text::one_line(words.rev().max_by_key(|word| word.len()).unwrap_or(text), 40)

@@ -258,7 +258,7 @@ pub(super) fn raw_page(raw: &str, start: Start, room: usize) -> Vec<String> {
     [heading].into_iter().chain(quoted(part)).chain(rest).collect()
 }
 
-/// The points of metrics as they are, for the arm of an experiment that has no views.
+/// The points of metrics as they are, for `--raw`.
 pub fn samples(scope: &Scope<'_>, query: Option<&str>, offset: usize) -> View {
     let clock = scope.clock(Signal::Metrics);
     let metrics = super::metrics::select(scope, query);
@@ -374,7 +374,7 @@ pub fn continuation(line: &str) -> String {
     format!("    > {}", text::one_line(line, CONTINUATION_WIDTH))
 }
 
-/// The lines of `text` in at most `tokens`. Of a stack trace, the causes outlive the frames.
+/// The lines of `text` in at most `tokens`. A stack trace loses its frames before its messages.
 fn quote(text: &str, tokens: usize) -> Vec<String> {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let mut order: Vec<usize> = (0..lines.len()).collect();

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use super::axis::Axis;
 use super::words::{self, Clock};
 use super::{View, Writer};
+use crate::detect::Timeline;
 use cairn_core::facts::{Examined, Facts, Gap, Signal};
 use cairn_core::text;
-use cairn_core::time::{Nanos, TimeRange};
+use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_kube::Cluster;
 use cairn_telemetry::index::{Entries, Entry, Index, ServiceId, Template, TemplateId};
 
@@ -71,9 +72,8 @@ impl<'a> Scope<'a> {
         Axis::new(self.index.recorded(signal), self.period, cells)
     }
 
-    /// An axis over all time, for judging what is normal.
-    pub(super) fn whole_axis(&self, signal: Signal, cells: usize) -> Axis {
-        Axis::new(self.index.recorded(signal), TimeRange::ALL, cells)
+    pub(super) fn timeline(&self) -> Timeline {
+        Timeline::of(self.index, self.at)
     }
 
     /// The one service of a view, which its heading names in place of each line.
@@ -145,7 +145,7 @@ impl<'a> Scope<'a> {
             service.unwrap_or_default(),
             when.unwrap_or_default()
         ));
-        self.admit_gaps(&mut writer);
+        self.write_gaps(&mut writer);
         let untimed: usize = index
             .templates_of(signal, self.service)
             .map(|t| index.entries(t.id))
@@ -164,7 +164,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Says under a heading that some source was not read in full, so that its "all" is not misread.
-    pub(super) fn admit_gaps(&self, writer: &mut Writer) {
+    pub(super) fn write_gaps(&self, writer: &mut Writer) {
         let index = self.index;
         if !index.gaps().is_empty() {
             let sources: BTreeSet<_> =
@@ -176,8 +176,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The view of nothing. It says where there is something, and is no look at the service: a
-    /// guessed word or a narrow period shows nothing of a broken service either.
+    /// An empty view, which says where there is data. It does not count as examining the service,
+    /// since a wrong word or period finds nothing in a broken service either.
     pub(super) fn nothing(&self, tool: &str, signal: Signal, what: &str) -> View {
         let (mut writer, facts) = self.open(tool, signal, None, format!("no {what}"));
         let index = self.index;
@@ -202,6 +202,11 @@ impl<'a> Scope<'a> {
         }
         writer.finish(Facts { looked: Vec::new(), ..facts })
     }
+}
+
+/// Whether something held during a period.
+pub fn concerns(Interval { range, ongoing }: Interval, period: TimeRange) -> bool {
+    range.from <= period.to && (ongoing || range.to >= period.from)
 }
 
 /// The gap that a signal leaves if no source has any of it.

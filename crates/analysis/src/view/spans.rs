@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::axis::{Axis, CELLS};
-use super::outcomes::{Outcomes, Tally};
+use super::outcomes::Outcomes;
 use super::values::Values;
 use super::writer::{Writer, cost};
 use super::{Grouping, Scope, View, edges, tree, words};
+use crate::detect::Timeline;
 use cairn_core::facts::{ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
 use cairn_telemetry::index::{Entry, ServiceId, Spread, Template, TemplateId};
@@ -31,19 +31,20 @@ struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    fn of(scope: &Scope<'a>, template: &'a Template, axis: &Axis) -> Self {
-        let (mut tally, mut own) = (Tally::default(), Spread::default());
+    fn of(scope: &Scope<'a>, template: &'a Template, timeline: &Timeline) -> Self {
+        let mut own = Spread::default();
         let (mut self_total, mut roots, mut failed_roots, mut enters_service) = (0.0, 0, 0, false);
-        for span in scope.index.entries(template.id) {
-            if tally.add(span, span.failed(), axis, scope.period) {
-                own.add(span.self_millis());
-                self_total += span.self_millis();
-                roots += u64::from(span.parent().is_none());
-                failed_roots += u64::from(span.parent().is_none() && span.failed());
-                enters_service = enters_service || span.is_entry_span();
-            }
+        for span in scope.entries(template) {
+            own.add(span.self_millis());
+            self_total += span.self_millis();
+            roots += u64::from(span.parent().is_none());
+            failed_roots += u64::from(span.parent().is_none() && span.failed());
+            enters_service = enters_service || span.is_entry_span();
         }
-        let (outcomes, self_median) = (tally.outcomes(axis, scope.period), own.quantile(0.5));
+        let trials: Vec<_> =
+            scope.index.entries(template.id).map(|span| (span, span.failed())).collect();
+        let (outcomes, self_median) =
+            (Outcomes::of(&trials, timeline, scope.period), own.quantile(0.5));
         Self { template, outcomes, self_median, self_total, roots, failed_roots, enters_service }
     }
 
@@ -93,7 +94,7 @@ impl<'a> Operation<'a> {
     fn outlier(&self) -> Option<Entry<'a>> {
         let (span, median) = (self.outcomes.slowest?, self.outcomes.median);
         let stands_out = span.millis() >= (OUTLIER_FACTOR * median).max(median + OUTLIER_MILLIS);
-        // The span that spent the time is named, and not each of those that waited for it.
+        // Only the span with the self time is an outlier, not its waiting ancestors.
         let spent_it = span.self_millis() * 2.0 > span.millis();
         (stands_out && spent_it && self.outcomes.slow.is_none() && !self.outcomes.is_failing())
             .then_some(span)
@@ -102,13 +103,13 @@ impl<'a> Operation<'a> {
 
 /// `Broad` keeps only the spans that enter a service. `Detailed`, or one template, adds attributes.
 pub fn span_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<TemplateId>) -> View {
-    let axis = scope.whole_axis(Signal::Traces, CELLS);
+    let timeline = scope.timeline();
     let wanted = |template: &&Template| {
         only.is_none_or(|id| id == template.id || Some(id) == template.parent)
     };
     let templates: Vec<&Template> = scope.templates(Signal::Traces).filter(wanted).collect();
     let operations: Vec<_> =
-        templates.par_iter().map(|template| Operation::of(scope, template, &axis)).collect();
+        templates.par_iter().map(|template| Operation::of(scope, template, &timeline)).collect();
     if operations.is_empty() {
         return scope.nothing("span_patterns", Signal::Traces, "spans");
     }

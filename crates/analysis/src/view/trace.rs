@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::words;
-use super::{Scope, View, Writer, error_lead, records, tree};
-use crate::quantile::median;
+use super::{Scope, View, Writer, error_lead, outcomes, records, tree};
 use cairn_core::facts::{Bar, Edge, ErrorType, Examined, Facts, Figure, Highlight, Signal};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
@@ -125,7 +124,7 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
     let when = extent
         .map(|whole| format!(", {}, {}", text::duration(whole.seconds()), words::dated(whole)));
     writer.line(&format!("trace {}: {headline}{}", trace.name(), when.unwrap_or_default()));
-    scope.admit_gaps(&mut writer);
+    scope.write_gaps(&mut writer);
 
     let (folds, nodes) = fold(scope, trace, whole);
     let originals = errors_in_full(index, &folds);
@@ -240,14 +239,16 @@ fn edges<'a>(index: &Index, spans: impl Iterator<Item = Entry<'a>>) -> Vec<Edge>
         pairs.entry((call.caller, call.callee)).or_default().push(call);
     }
     let edge = |((caller, callee), calls): ((ServiceId, ServiceId), Vec<Call<'_>>)| {
-        let errors = calls.iter().filter(|call| call.failed()).count() as u64;
+        let trials: Vec<_> = calls.iter().map(|call| (call.span, call.failed())).collect();
+        let stats = outcomes::stats(&trials);
         Edge {
             caller: index.name(caller).to_owned(),
             callee: index.name(callee).to_owned(),
             calls: calls.len() as u64,
-            errors,
-            median_ms: median(calls.iter().map(|call| call.span.millis())),
-            troubled: errors > 0,
+            errors: stats.failed.hits as u64,
+            median_ms: stats.median_millis,
+            // One trace has no baseline.
+            troubled: stats.is_troubled(&outcomes::stats(&[])),
         }
     };
     pairs.into_iter().map(edge).collect()

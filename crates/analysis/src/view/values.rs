@@ -26,8 +26,8 @@ const MANY_VALUES: usize = 64;
 const VALUE_WIDTH: usize = 60;
 const CONSTANT_WIDTH: usize = 100;
 
-/// Whether a slot says how a record was written rather than what happened.
-fn is_plumbing(slot: &Slot) -> bool {
+/// Whether a slot describes the logger or the thread, and not what happened.
+fn is_logger_metadata(slot: &Slot) -> bool {
     const NAMES: [&str; 13] = [
         "logger",
         "logger_name",
@@ -58,7 +58,7 @@ pub struct Values<'a> {
     weight: f64,
 }
 
-/// A value that a reader should see even if the template is otherwise dull.
+/// A rare, new or extreme value, which is shown even under a routine template.
 pub struct Standout {
     pub value: String,
     /// `error=signature_mismatch`
@@ -114,11 +114,11 @@ impl<'a> Values<'a> {
     }
 
     /// The alarming ones come first. In a template that is itself new, no value is.
-    pub fn standouts(&self, baseline: &Baseline<'_>, is_new: bool, clock: Clock) -> Vec<Standout> {
+    pub fn standouts(&self, baseline: &Baseline, is_new: bool, clock: Clock) -> Vec<Standout> {
         let slots = self
             .overall
             .iter()
-            .filter(|slot| self.template.count() >= RARITY && !is_plumbing(slot));
+            .filter(|slot| self.template.count() >= RARITY && !is_logger_metadata(slot));
         let mut found = Vec::new();
         for overall in slots {
             let Some(slot) = overall.among(self.slots()) else { continue };
@@ -145,7 +145,7 @@ impl<'a> Values<'a> {
     fn unusual<'s>(
         &self,
         slot: &'s Slot,
-        baseline: &Baseline<'_>,
+        baseline: &Baseline,
         is_new: bool,
     ) -> Vec<(&'s Tally, Reason, bool)> {
         let records = self.template.count();
@@ -240,8 +240,12 @@ impl<'a> Values<'a> {
             }
             _ => slot.largest.is_some() && slot.kind != ValueKind::Number,
         };
-        let mut slots: Vec<&Slot> =
-            self.slots().iter().filter(|slot| !is_plumbing(slot)).filter(is_informative).collect();
+        let mut slots: Vec<&Slot> = self
+            .slots()
+            .iter()
+            .filter(|slot| !is_logger_metadata(slot))
+            .filter(is_informative)
+            .collect();
         slots.sort_by_key(|slot| {
             let is_opaque =
                 matches!(slot.kind, ValueKind::Number | ValueKind::Id | ValueKind::Time);
@@ -311,7 +315,8 @@ impl<'a> Values<'a> {
 /// The pairs that every record of every one of the templates has.
 pub fn common(templates: &[&Template]) -> Vec<String> {
     let constants = |template: &Template| -> Vec<String> {
-        let fields = template.slots.iter().filter(|slot| slot.is_field && !is_plumbing(slot));
+        let fields =
+            template.slots.iter().filter(|slot| slot.is_field && !is_logger_metadata(slot));
         let constant = |slot: &Slot| {
             let only = slot.tallies.first().filter(|top| top.seen.count == template.count())?;
             Some(pair(slot, only, CONSTANT_WIDTH))

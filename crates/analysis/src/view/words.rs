@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use cairn_core::text;
 pub use cairn_core::text::some;
-use cairn_core::time::{Nanos, TimeRange};
+use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::Entries;
 use cairn_telemetry::record::Level;
 
@@ -35,10 +35,11 @@ impl Clock {
     }
 
     /// `since 14:06:11`, or `14:06:11..14:09:00` for something that ended.
-    pub fn since(self, from: Nanos, until: Option<Nanos>) -> String {
-        match until {
-            Some(to) => self.period(TimeRange { from, to }),
-            None => format!("since {}", self.second(from)),
+    pub fn interval(self, Interval { range, ongoing }: Interval) -> String {
+        match range {
+            _ if ongoing => format!("since {}", self.second(range.from)),
+            TimeRange { from, to } if from == to => format!("at {}", self.second(from)),
+            _ => self.period(range),
         }
     }
 

@@ -11,7 +11,7 @@ use super::build::Builder;
 use super::part::StreamKey;
 use super::row::{NONE, Row, Stream};
 use super::template::Family;
-use super::values::{Budget, Found, Sighting};
+use super::values::{Budget, Found, Occurrences};
 use super::variant::{Key, Variant};
 use super::{Index, ServiceId, Template, TemplateId, metric, subjects};
 use crate::mine::{Grouping, Miner, ShapeId, Templates, Value};
@@ -23,7 +23,7 @@ const CATCH_ALL: &str = "<records of further kinds>";
 /// With fewer records, chance alone may put all of them on one instance.
 const ONE_INSTANCE_RECORDS: usize = 10;
 
-/// The miner's templates under one grouping, without what the index has no use for.
+/// The texts of the miner's templates under one grouping.
 struct Mined {
     texts: Vec<Arc<str>>,
     /// The position in `texts` for each variant.
@@ -32,7 +32,7 @@ struct Mined {
 
 impl Mined {
     fn new(templates: &Templates, keys: &[Key]) -> Self {
-        // A trace's id is the same placeholder on most lines, and `trace` is the way to use it.
+        // Nearly every line has a placeholder for its trace id, which only lengthens the text.
         static IDS: LazyLock<Regex> =
             LazyLock::new(|| text::pattern(r"(?i) (?:trace|span)[_.]?id[=:] ?<id>"));
         let texts = templates.all().iter().map(|template| &*template.text).chain([CATCH_ALL]);
@@ -163,7 +163,7 @@ fn template(
     names: &[String],
 ) -> Option<Template> {
     let first = group.first()?.0;
-    let mut errors = BTreeMap::<&str, Sighting>::new();
+    let mut errors = BTreeMap::<&str, Occurrences>::new();
     for (number, variant) in &group {
         if let Some(name) =
             Some(&*names[keys[*number].error_type as usize]).filter(|name| !name.is_empty())

@@ -8,12 +8,12 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::Index;
-use super::metric::{Gathering, MOST_SERIES};
+use super::metric::{MOST_SERIES, SeriesCollector};
 use super::original::Source;
 use super::part::{Numbering, Part, Problems, StreamKey};
 use super::row::{NONE, Row};
 use super::services::{MOST_SERVICES, Mentions, OTHER_SERVICES};
-use super::values::{Budget, Sighting};
+use super::values::{Budget, Occurrences};
 use super::variant::{Key, Variant};
 use crate::mine::Miner;
 use crate::read::structured::calls;
@@ -28,7 +28,7 @@ const MOST_VARIANTS: usize = 40_000;
 /// Past these, further records lose the name of their instance.
 const MOST_STREAMS: usize = 100_000;
 const MOST_NAMES: usize = 50_000;
-/// A flood of instances leaves room for this many, since the type of an error says more.
+/// Reserved for error types, so that many instance names cannot crowd them out.
 const MORE_ERROR_TYPES: usize = 10_000;
 const NAME_WIDTH: usize = 80;
 
@@ -40,7 +40,7 @@ pub struct Builder {
     pub keys: Numbering<Key>,
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
-    pub metrics: Gathering,
+    pub metrics: SeriesCollector,
     budget: Budget,
     /// Positions in the index's trace ids, found by the hash of the id.
     traces: HashTable<u32>,
@@ -58,7 +58,7 @@ impl Index {
             keys: Numbering::default(),
             variants: Vec::new(),
             streams: Numbering::default(),
-            metrics: Gathering::default(),
+            metrics: SeriesCollector::default(),
             budget: Budget::new(VALUE_BYTES),
             traces: HashTable::new(),
             hasher: RandomState::default(),
@@ -162,7 +162,7 @@ impl Builder {
         for (position, row) in part.rows.iter().enumerate() {
             let stream = &streams[row.stream as usize];
             let (seen, variant) = (
-                Sighting::one(row.time, row.pointer(input.number.unwrap_or(stream.file))),
+                Occurrences::one(row.time, row.pointer(input.number.unwrap_or(stream.file))),
                 variants[stream.variant as usize],
             );
             self.budget.severe = variant.1;
@@ -220,7 +220,7 @@ impl Builder {
     }
 }
 
-/// Names stand in every line of a view, so they are made safe once, here.
+/// Names appear in every line of a view, so they are sanitized once, here.
 pub fn clean(name: &str) -> String {
     text::one_line(name, NAME_WIDTH).replace(['|', ';'], "_")
 }

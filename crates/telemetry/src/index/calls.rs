@@ -124,7 +124,7 @@ impl Index {
     }
 }
 
-/// On this machine, only the port tells peers apart.
+/// Peers on localhost differ only in their port, so it stays in their name.
 fn name_of(address: &str) -> &str {
     match host(address) {
         "" | "localhost" | "127.0.0.1" | "::1" => address,

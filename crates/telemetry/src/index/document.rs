@@ -2,7 +2,7 @@
 
 use super::row::Row;
 use super::{Index, Pointer};
-use crate::read::{Input, ReadError};
+use crate::read::{Cause, Input};
 
 /// Of a longer document, only the start is searched and read.
 pub const DOCUMENT_BYTES: usize = 16 << 20;
@@ -23,8 +23,9 @@ impl<'a> Document<'a> {
         self.input.size().unwrap_or(0)
     }
 
-    pub fn text(self) -> Result<String, ReadError> {
-        self.input.text(DOCUMENT_BYTES)
+    /// Its text, and the failure that ended it early.
+    pub fn text(self) -> (String, Option<Cause>) {
+        self.input.prefix(DOCUMENT_BYTES)
     }
 
     /// The pointer to a line, from 1, with this text.

@@ -33,6 +33,11 @@ impl<'a> Entry<'a> {
         Some(self.row().time).filter(|&time| time != UNTIMED).map(Nanos)
     }
 
+    /// A record with no time is only in the period that has no bounds.
+    pub fn is_in(self, period: TimeRange) -> bool {
+        period.contains(self.time().unwrap_or(TimeRange::ALL.from))
+    }
+
     pub fn template(self) -> &'a Template {
         self.index.template(self.stream().template)
     }

@@ -101,7 +101,7 @@ impl Index {
 
     /// Broken or colliding ids can make a span its own ancestor. Such a span becomes a root.
     fn cut_cycles(&mut self, spans: &[(u32, u32)]) {
-        // The ids have served, so `own` can hold the span from which a walk reached this one.
+        // The ids are no longer needed, so `own` holds the span from which a walk reached this one.
         spans.iter().for_each(|&(_, span)| self.rows[span as usize].own = NONE);
         for &(_, start) in spans {
             let mut span = start;

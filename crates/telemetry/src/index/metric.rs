@@ -33,16 +33,16 @@ impl Metric {
     }
 }
 
-/// A series takes most of a kilobyte, and a whole cluster's scrape has half as many.
+/// A series takes most of a kilobyte, and a whole cluster's scrape has about 50,000.
 pub const MOST_SERIES: usize = 100_000;
-/// A counter that starts again has not yet regained this share of its value.
+/// A counter that falls below this share of its value has been reset.
 const RESET_SHARE: f64 = 0.25;
 
 type Labels = Vec<(String, String)>;
 
 /// Gathers series, which may arrive in parts, in any order and more than once.
 #[derive(Default)]
-pub struct Gathering {
+pub struct SeriesCollector {
     /// With the position of the file in which each was first seen.
     series: Vec<(Series, usize)>,
     /// By name, subject and labels, and by the file too where it has to supply one of those.
@@ -51,7 +51,7 @@ pub struct Gathering {
     pub overflowed: bool,
 }
 
-impl Gathering {
+impl SeriesCollector {
     pub fn add(&mut self, mut series: Series, file: usize) {
         series.points.retain(|point| point.1.is_finite());
         let Series { name, subject, labels, .. } = &series;
@@ -100,8 +100,8 @@ pub fn metrics(series: impl Iterator<Item = (Series, ServiceId)>) -> Vec<Metric>
     metrics.collect()
 }
 
-/// How the series of one name move from point to point. They are judged together, or a counter
-/// that happens to stand still would be a level beside the rates of its fellows.
+/// How the series of one name move from point to point. They are judged together, so that
+/// a counter that did not grow is still shown as a rate like the others.
 #[derive(Default)]
 struct Steps {
     all: usize,
@@ -150,15 +150,15 @@ mod tests {
     use super::*;
 
     fn values(name: &str, parts: &[&[(i64, f64)]]) -> Vec<f64> {
-        let mut gathering = Gathering::default();
+        let mut collector = SeriesCollector::default();
         for part in parts {
             let points = part.iter().map(|&(second, value)| (Nanos(second * 1_000_000_000), value));
-            gathering.add(
+            collector.add(
                 Series { name: name.into(), points: points.collect(), ..Series::default() },
                 0,
             );
         }
-        let series = gathering.into_series().into_iter();
+        let series = collector.into_series().into_iter();
         metrics(series.map(|(series, _)| (series, ServiceId(0))))[0]
             .points
             .iter()

@@ -81,6 +81,7 @@ pub struct Index {
     words: Vec<Vec<Found<Box<str>>>>,
     /// For each variant, its template under the finest grouping.
     detailed_texts: Vec<Arc<str>>,
+    recount_mask: Option<recount::RecountMask>,
     trace_ids: Vec<TraceId>,
     /// The rows that belong to a trace, by trace, then parent, then time.
     by_trace: Vec<u32>,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::row::{NONE, Row, UNTIMED};
-use super::values::{Found, Sighting};
+use super::values::{Found, Occurrences};
 use super::variant::{Key, Variant};
 use super::{Pointer, error_type};
 use crate::mine::{Scanner, Shapes};
@@ -147,7 +147,7 @@ impl Part {
     }
 
     /// Counts the record, keeps its values, and returns the number of its variant.
-    fn count(&mut self, record: &Record<'_>, seen: Sighting) -> u32 {
+    fn count(&mut self, record: &Record<'_>, seen: Occurrences) -> u32 {
         let (signal, level) = match record.kind {
             Kind::Log => (Signal::Logs, record.level),
             Kind::Span(_) => (Signal::Traces, Level::Unknown),
@@ -175,14 +175,16 @@ impl Sink for Part {
         let Place { line, item, offset, .. } = record.place;
         let (line, check) = (u32::try_from(line).unwrap_or(u32::MAX), Row::check(record.raw));
         let time = record.time.map_or(UNTIMED, |time| time.0);
-        let variant = self
-            .count(record, Sighting::one(time, Pointer { file: self.file + 1, line, item, check }));
+        let variant = self.count(
+            record,
+            Occurrences::one(time, Pointer { file: self.file + 1, line, item, check }),
+        );
 
         let (span, parent, own) = match record.kind {
             Kind::Span(span) => (span, short(span.parent), short(record.span)),
             _ => (Span::default(), short(record.span), 0),
         };
-        // What a server says of its peer is who called it.
+        // A server span's peer is its caller, not a callee.
         let called =
             if matches!(span.role, Role::Server | Role::Consumer) { "" } else { span.peer };
         let (instance, address) = (self.names.name(record.instance), self.names.name(called));

@@ -1,4 +1,4 @@
-//! Finds the holes in an export, so that a gap in the data is not taken for a quiet spell.
+//! Finds the holes in an export, so that a gap in the data is not taken for silence.
 
 use std::collections::BTreeMap;
 
@@ -57,7 +57,7 @@ fn stretches(minutes: &[TimeRange], records: usize) -> Vec<TimeRange> {
         let rest =
             whole.seconds() - silences[..*count].iter().map(|hole| hole.seconds()).sum::<f64>();
         let least = (rest * LEAST_SHARE).max(rest / records as f64 * LEAST_SPACINGS).max(60.0);
-        // A log of nothing but a few bursts has no holes: its silences are what it has to say.
+        // In a log of only a few bursts, the silences are real and no holes in the export.
         rest >= 30.0 && silences[count - 1].seconds() > least
     };
     let holes = (1..=MOST_HOLES.min(silences.len())).rfind(are_holes).unwrap_or(0);

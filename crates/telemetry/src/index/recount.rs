@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::part::Values;
 use super::row::Row;
-use super::values::{Budget, Found, Sighting, Slots};
+use super::values::{Budget, Found, Occurrences, Slots};
 use super::{Entry, Index, Slot, Template};
 use crate::mine::Scanner;
 use crate::record::{Place, Record, Series, Sink};
@@ -21,7 +21,15 @@ const DISTINCT_VALUES: usize = 50_000;
 /// The wanted records of one file by line and item, each with the position of its template.
 type Wanted<'a> = HashMap<(u32, u32), (usize, Entry<'a>)>;
 
+/// Masks the slots that were counted for some templates.
+pub type RecountMask = Box<dyn Fn(&Index, &[&Template], &mut [Vec<Slot>]) + Send + Sync>;
+
 impl Index {
+    /// A recount reads the files again, so whoever masks the index's values must mask its too.
+    pub fn mask_recounts(&mut self, mask: RecountMask) {
+        self.recount_mask = Some(mask);
+    }
+
     /// The values of each template's records in `period`. They are exact if the files can be read
     /// again, and otherwise estimated from the counts over all time.
     pub fn recount(&self, templates: &[&Template], period: TimeRange) -> Vec<Vec<Slot>> {
@@ -35,7 +43,7 @@ impl Index {
             };
             let merge = |part: Reader<'_, '_>| {
                 for (position, &(template, entry)) in part.records.iter().enumerate() {
-                    let seen = Sighting::one(entry.row().time, entry.pointer());
+                    let seen = Occurrences::one(entry.row().time, entry.pointer());
                     let words = self.words[entry.stream().variant as usize].iter();
                     for found in part.values.of(position).chain(words.map(Found::borrowed)) {
                         slots[template].add(&found, &seen, &mut budget);
@@ -53,7 +61,9 @@ impl Index {
             }
             template.slots.iter().map(|slot| slot.estimated(&entries, period)).collect()
         };
-        templates.iter().zip(slots).zip(read).map(finish).collect()
+        let mut counted: Vec<_> = templates.iter().zip(slots).zip(read).map(finish).collect();
+        self.recount_mask.iter().for_each(|mask| mask(self, templates, &mut counted));
+        counted
     }
 
     /// The records to read in each file, or none if those files are too large.
@@ -66,7 +76,7 @@ impl Index {
         let mut is_wanted = vec![false; self.sources.len()];
         entries().for_each(|(_, entry)| is_wanted[entry.stream().file as usize] = true);
         let is_read = |row: &&Row| is_wanted[self.streams[row.stream as usize].file as usize];
-        if self.rows.iter().filter(is_read).nth(MOST_RECORDS).is_some() {
+        if templates.is_empty() || self.rows.iter().filter(is_read).nth(MOST_RECORDS).is_some() {
             return Vec::new();
         }
         let mut files = BTreeMap::<u32, Wanted<'_>>::new();

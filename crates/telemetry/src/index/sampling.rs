@@ -75,11 +75,4 @@ impl Entries<'_> {
     pub fn max_weight(&self) -> f64 {
         if self.is_weighted() { self.clone().map(Entry::weight).fold(1.0, f64::max) } else { 1.0 }
     }
-
-    /// Whether they were sampled at different rates, as two fetches may be. Their raw density then
-    /// changes where the source's does not.
-    pub fn has_mixed_weights(&self) -> bool {
-        let most = self.max_weight();
-        most > 1.0 && self.clone().any(|entry| entry.weight() != most)
-    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use std::sync::Arc;
 
-use super::values::Sighting;
+use super::values::Occurrences;
 use super::{ServiceId, Slot};
 use crate::record::Level;
 use cairn_core::facts::Signal;
@@ -65,7 +65,7 @@ pub struct Template {
     /// The message, if all its records have the same.
     pub(super) message: Option<Box<str>>,
     /// When each of `error_types` was seen, and how often.
-    pub(super) errors_seen: Vec<Sighting>,
+    pub(super) errors_seen: Vec<Occurrences>,
     pub(super) rows: Range<u32>,
 }
 

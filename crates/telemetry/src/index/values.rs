@@ -25,14 +25,14 @@ const ALARMING_VALUES: usize = 8;
 
 /// When some records were written, and where the first of them is.
 #[derive(Debug, Clone, Copy)]
-pub struct Sighting {
+pub struct Occurrences {
     pub count: u64,
     pub pointer: Pointer,
     first: i64,
     last: i64,
 }
 
-impl Sighting {
+impl Occurrences {
     pub(super) fn one(time: i64, pointer: Pointer) -> Self {
         Self { count: 1, pointer, first: time, last: time }
     }
@@ -77,7 +77,7 @@ impl<'a> Found<&'a str> {
         Self { name, text, nth, kind, is_field, form, hash, number }
     }
 
-    fn tally(&self, seen: &Sighting) -> Tally {
+    fn tally(&self, seen: &Occurrences) -> Tally {
         Tally { value: self.text.into(), seen: *seen, form: self.form, hash: self.hash }
     }
 }
@@ -131,7 +131,7 @@ impl<T> Found<T> {
 #[derive(Debug, Clone)]
 pub struct Tally {
     pub value: Box<str>,
-    pub seen: Sighting,
+    pub seen: Occurrences,
     form: Form,
     hash: u32,
 }
@@ -243,7 +243,7 @@ impl Slot {
         matches!(self.kind, Id | Address | Path | Status | Text)
     }
 
-    fn add(&mut self, found: &Found<&str>, seen: &Sighting, budget: &mut Budget) {
+    fn add(&mut self, found: &Found<&str>, seen: &Occurrences, budget: &mut Budget) {
         self.total += seen.count;
         self.tally((found.text, found.form, found.hash), seen, budget);
         if let Some(number) = found.number.map(f64::from) {
@@ -259,7 +259,7 @@ impl Slot {
     fn tally(
         &mut self,
         (value, form, hash): (&str, Form, u32),
-        seen: &Sighting,
+        seen: &Occurrences,
         budget: &mut Budget,
     ) {
         let order = |tally: &Tally| tally.hash.cmp(&hash).then_with(|| (*tally.value).cmp(value));
@@ -349,7 +349,7 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn add(&mut self, found: &Found<&str>, seen: &Sighting, budget: &mut Budget) {
+    pub fn add(&mut self, found: &Found<&str>, seen: &Occurrences, budget: &mut Budget) {
         let is_it = |slot: &Slot| slot.is(found.name, found.nth, found.is_field);
         let next = Some(self.cursor + 1).filter(|&next| self.slots.get(next).is_some_and(is_it));
         self.cursor = match next.or_else(|| self.slots.iter().position(is_it)) {

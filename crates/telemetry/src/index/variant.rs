@@ -1,7 +1,7 @@
 //! What is known of like records while they are read, before the miner has made its templates.
 
 use super::error_type;
-use super::values::{Budget, Sighting, Slots};
+use super::values::{Budget, Occurrences, Slots};
 use crate::record::{Level, Record};
 use cairn_core::facts::Signal;
 
@@ -15,7 +15,7 @@ pub struct Key {
     pub error_type: u32,
     pub signal: Signal,
     pub level: Level,
-    /// A proxy names the call that it makes like the one that it serves.
+    /// It is a client span. A proxy gives its client and server spans the same name.
     pub outgoing: bool,
 }
 
@@ -28,7 +28,7 @@ impl Key {
 /// The records of one key.
 #[derive(Debug)]
 pub struct Variant {
-    pub seen: Sighting,
+    pub seen: Occurrences,
     pub slots: Slots,
     /// The start of the message, for as long as every record has the same.
     pub message: Option<Box<str>>,
@@ -36,7 +36,7 @@ pub struct Variant {
 }
 
 impl Variant {
-    pub fn new(record: &Record<'_>, seen: Sighting) -> Self {
+    pub fn new(record: &Record<'_>, seen: Occurrences) -> Self {
         let message =
             Some(record.message).filter(|message| (1..=MESSAGE_BYTES).contains(&message.len()));
         Self {
@@ -47,7 +47,7 @@ impl Variant {
         }
     }
 
-    pub fn add(&mut self, record: &Record<'_>, seen: &Sighting) {
+    pub fn add(&mut self, record: &Record<'_>, seen: &Occurrences) {
         self.seen.add(seen);
         self.message.take_if(|message| **message != *record.message);
         if self.stack.is_empty() && !record.detail.is_empty() {

@@ -126,12 +126,6 @@ impl Input {
         self.file_path().is_some_and(|path| triage::is_document(path, head))
     }
 
-    /// All of the text, or its first `limit` bytes.
-    pub fn text(&self, limit: usize) -> Result<String, ReadError> {
-        let (text, failure) = self.prefix(limit);
-        failure.map_or(Ok(text), |cause| Err(ReadError::new(&self.name, cause)))
-    }
-
     /// Up to `limit` bytes from the start of the text, and the failure that ended it early.
     pub fn prefix(&self, limit: usize) -> (String, Option<Cause>) {
         let (progress, mut bytes) = (AtomicU64::new(0), Vec::new());

@@ -13,7 +13,7 @@ use cairn_core::text;
 const LOG_ENDINGS: [&str; 5] = ["log", "out", "err", "jsonl", "ndjson"];
 /// Endings and whole names of notes, configs, diffs and source code.
 const DOCUMENT_ENDINGS: &str = "md markdown rst adoc html xml yaml yml toml ini conf cfg cnf \
-    config properties env tf tfvars hcl tpl j2 service diff patch sql sh bash ps1 py rb js ts tsx go \
+    config properties env tf tfvars hcl tpl j2 diff patch sql sh bash ps1 py rb js ts tsx go \
     rs java kt scala cs c h cc cpp php lua proto readme dockerfile makefile";
 /// The lines by which a text is judged.
 const SAMPLE_LINES: usize = 200;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use cairn_analysis::view::View;
 use cairn_redact::{MASK, RecordSecrets, SourceSecrets, mentions_a_credential};
-use cairn_telemetry::index::{Entry, Index, Pointer, Template};
+use cairn_telemetry::index::{Entry, Index, Pointer, Slot, Template};
 use cairn_telemetry::read::Input;
 
 use crate::ToolError;
@@ -21,45 +21,61 @@ pub fn mask_index(index: &mut Index, inputs: &[Input]) -> SourceSecrets {
     for input in inputs.iter().filter(|input| input.size().is_some()) {
         let _ = input.decoded().and_then(|text| secrets.scan(text));
     }
-    let by_record = secrets_behind_slots(index);
+    let by_record = secrets_behind_slots(index, index.templates().iter().map(|t| (t, &*t.slots)));
     for template in index.templates_mut() {
         secrets.note_message(template.shown_text());
-        for slot in &mut template.slots {
-            let name = slot.name.clone();
-            let largest = slot.largest.as_ref().map(|largest| largest.value.clone());
-            for tally in slot.tallies.iter_mut().chain(&mut slot.largest) {
-                let own = by_record.get(&tally.seen.pointer);
-                if secrets.holds(&name, &tally.value) {
-                    tally.value = MASK.into();
-                } else if let Some(own) = own {
-                    tally.value = own.mask(&name, &tally.value).into();
-                }
-                // A slot is named after the word before it, which can be a credential too.
-                if let Some(own) = own.filter(|_| !mentions_a_credential(&name)) {
-                    slot.name = own.mask("", &slot.name).into();
-                }
-            }
-            // The median and the maximum of numeric passwords would show two of them.
-            slot.largest.take_if(|masked| Some(&masked.value) != largest.as_ref());
-        }
+        mask_slots(&mut template.slots, &secrets, &by_record);
     }
+    let known = secrets.clone();
+    index.mask_recounts(Box::new(move |index, templates, counted| {
+        let slots = templates.iter().copied().zip(counted.iter().map(Vec::as_slice));
+        let by_record = secrets_behind_slots(index, slots);
+        counted.iter_mut().for_each(|slots| mask_slots(slots, &known, &by_record));
+    }));
     secrets
+}
+
+fn mask_slots(
+    slots: &mut [Slot],
+    secrets: &SourceSecrets,
+    by_record: &HashMap<Pointer, RecordSecrets>,
+) {
+    for slot in slots {
+        let name = slot.name.clone();
+        let largest = slot.largest.as_ref().map(|largest| largest.value.clone());
+        for tally in slot.tallies.iter_mut().chain(&mut slot.largest) {
+            let own = by_record.get(&tally.seen.pointer);
+            if secrets.holds(&name, &tally.value) {
+                tally.value = MASK.into();
+            } else if let Some(own) = own {
+                tally.value = own.mask(&name, &tally.value).into();
+            }
+            // A slot is named after the word before it, which can be a credential too.
+            if let Some(own) = own.filter(|_| !mentions_a_credential(&name)) {
+                slot.name = own.mask("", &slot.name).into();
+            }
+        }
+        // The median and the maximum of numeric passwords would show two of them.
+        slot.largest.take_if(|masked| Some(&masked.value) != largest.as_ref());
+    }
 }
 
 /// The credentials of the records in which slot values were first seen. Only templates that name a
 /// credential, or whose first record has one, are read.
-fn secrets_behind_slots(index: &Index) -> HashMap<Pointer, RecordSecrets> {
+fn secrets_behind_slots<'a>(
+    index: &Index,
+    templates: impl Iterator<Item = (&'a Template, &'a [Slot])>,
+) -> HashMap<Pointer, RecordSecrets> {
     let first = |template: &Template| index.entries(template.id).get(0);
-    let templates = || index.templates().iter().filter(|template| !template.slots.is_empty());
-    let examples = secrets_of(index, templates().filter_map(first).collect());
-    let suspects = templates().filter(|template| {
+    let templates: Vec<_> = templates.filter(|(_, slots)| !slots.is_empty()).collect();
+    let examples = secrets_of(index, templates.iter().filter_map(|(t, _)| first(t)).collect());
+    let suspects = templates.iter().filter(|(template, slots)| {
         first(template).is_some_and(|entry| examples.contains_key(&entry.pointer()))
             || mentions_a_credential(&template.text)
-            || template.slots.iter().any(|slot| mentions_a_credential(&slot.name))
+            || slots.iter().any(|slot| mentions_a_credential(&slot.name))
     });
-    let sightings = suspects.flat_map(|template| {
-        let tallies =
-            template.slots.iter().flat_map(|slot| slot.tallies.iter().chain(&slot.largest));
+    let sightings = suspects.flat_map(|(template, slots)| {
+        let tallies = slots.iter().flat_map(|slot| slot.tallies.iter().chain(&slot.largest));
         let pointers: HashSet<_> = tallies.map(|tally| tally.seen.pointer).collect();
         index.entries(template.id).filter(move |entry| pointers.contains(&entry.pointer()))
     });

@@ -24,7 +24,7 @@ fn open(scope: &Scope<'_>, tool: &str, headline: String) -> (Writer, Facts) {
     let when = scope.cluster.captured_at().map(jiff::Timestamp::from);
     let when = when.map(|time| format!(", as of {} UTC", time.strftime("%F %T")));
     writer.line(&format!("{tool}: {headline}{}", when.unwrap_or_default()));
-    scope.admit_gaps(&mut writer);
+    scope.write_gaps(&mut writer);
     (writer, Facts { headline, gaps: scope.index.gaps().to_vec(), ..Facts::default() })
 }
 

@@ -51,7 +51,8 @@ pub fn in_labels(labels: &[(String, String)], allow_vague: bool) -> Option<Call>
 /// The calls in an input that holds a list of them and nothing else.
 pub fn read(input: &Input, head: &str) -> Option<Vec<Call>> {
     parse(head)?;
-    parse(&input.text(MOST_BYTES).ok().filter(|text| text.len() < MOST_BYTES)?)
+    let (text, failure) = input.prefix(MOST_BYTES);
+    parse(&text).filter(|_| failure.is_none() && text.len() < MOST_BYTES)
 }
 
 fn parse(text: &str) -> Option<Vec<Call>> {
