@@ -87,7 +87,15 @@ fn are_sampled(table: &Table, rows: &[StringRecord], roles: &[Role], clock: usiz
     let mut values = table.columns.iter().zip(roles).filter(|(_, role)| **role == Role::Value);
     let has_measure = values.any(|(name, _)| measure_words(name).any(|is_measure| is_measure));
     let share_times = times.len() * 2 <= rows.len();
-    let is_steady = is_steady([&times].into_iter()) || is_steady(series.values());
+    // A log can be written at steady times too, but has as many changing texts as numbers.
+    let changes_often = |&column: &usize| {
+        let changes = rows.windows(2).filter(|pair| pair[0].get(column) != pair[1].get(column));
+        roles[column] == Role::Text && changes.count() * 2 > rows.len()
+    };
+    let is_mostly_numbers = roles.iter().filter(|role| **role == Role::Value).count()
+        > (0..roles.len()).filter(changes_often).count();
+    let is_steady =
+        is_steady(series.values()) || (is_mostly_numbers && is_steady([&times].into_iter()));
     match table.columns.iter().any(is_request) {
         true => is_steady && share_times && series.len() * 2 <= rows.len(),
         false => is_steady || (has_measure && share_times),
