@@ -103,7 +103,7 @@ impl<'a> Diagnosed<'a> {
         let related = self.suspect.findings.iter().take(TIMELINE_FINDINGS).chain(around);
         let deploys = unexplained.iter().filter(|finding| finding.kind() == ProblemKind::Changed);
         let findings = (related.map(|finding| (finding, "")))
-            .chain(deploys.take(1).map(|deploy| (deploy, " (no trouble followed there)")));
+            .chain(deploys.take(1).map(|deploy| (deploy, " (not tied to the cause)")));
         let mut moments: Vec<_> = findings
             .filter_map(|(finding, remark)| {
                 Some((

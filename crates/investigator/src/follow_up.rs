@@ -34,10 +34,10 @@ pub fn answer(memory: &Memory) -> Answer {
     match bare.as_str() {
         "why" => return Ok(cause.clone()),
         "when" | "since when" => return Ok(symptom.clone()),
-        "next" | "what next" | "what now" if next.is_empty() => {
+        "next" | "what next" | "what now" | "how do i fix it" if next.is_empty() => {
             return Ok("The verdict proposes no next step.".to_owned());
         }
-        "next" | "what next" | "what now" => return Ok(next.join("\n")),
+        "next" | "what next" | "what now" | "how do i fix it" => return Ok(next.join("\n")),
         _ => {}
     }
     // A session of an earlier release, or of a model, has no notes of the investigator's.

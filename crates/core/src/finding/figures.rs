@@ -29,7 +29,13 @@ pub enum Occurrences {
     /// Among requests or calls.
     Share { during: Proportion, baseline: Option<Proportion>, estimated: bool },
     /// In time. The baseline is the most that any equally long time held before.
-    Count { count: u64, seconds: f64, baseline: Option<u64>, estimated: bool },
+    Count {
+        count: u64,
+        seconds: f64,
+        baseline: Option<u64>,
+        #[serde(default)]
+        estimated: bool,
+    },
 }
 
 impl Occurrences {
