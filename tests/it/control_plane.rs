@@ -69,7 +69,7 @@ fn each_fault_gets_the_same_verdict_live_from_yaml_and_from_describe() {
 }
 
 fn verdicts(sandbox: &Sandbox, server: &Real, namespace: &str) -> [(&'static str, Value); 3] {
-    ["live", "yaml", "describe"].map(|form| {
+    let verdict = |form: &'static str| {
         let capture = server.path().join("captures").join(namespace).join(form);
         let source = match form {
             "live" => vec!["--kube", "-n", namespace],
@@ -77,6 +77,10 @@ fn verdicts(sandbox: &Sandbox, server: &Real, namespace: &str) -> [(&'static str
         };
         let mut run = sandbox.json(&[&["run", "What is broken?", "--json"], &source[..]].concat());
         (form, run["verdict"].take())
+    };
+    std::thread::scope(|scope| {
+        let runs = ["live", "yaml", "describe"].map(|form| scope.spawn(move || verdict(form)));
+        runs.map(|run| run.join().unwrap())
     })
 }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::facts::Gap;
-use cairn_core::text::one_line;
 use cairn_core::time::Nanos;
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -50,13 +49,6 @@ impl Builder {
             None => Scope::Cluster,
         };
         self.listed.insert((kind.to_owned(), scope));
-    }
-
-    /// States that objects of `kind` could not be listed, which is a gap.
-    pub fn denied(&mut self, kind: &str, namespace: Option<&str>, reason: &str) {
-        let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-        let source = format!("{}{place}", kinds::plural(kind));
-        self.gaps.push(Gap { source, reason: one_line(reason, 300) });
     }
 
     /// States when the objects were fetched. Otherwise the latest time in them is taken.
