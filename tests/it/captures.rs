@@ -118,7 +118,8 @@ fn the_records_inside_a_capture_stay_searchable() {
         "==== START logs for container app of pod shop/cart-0 ====\n{AT} ERROR no stock\n\
          ==== END logs for container app of pod shop/cart-0 ====\n"
     );
-    for dump in [as_json(), as_yaml()] {
+    let empty = json!({"kind": "EventList", "apiVersion": "v1", "metadata": {}, "items": null});
+    for dump in [format!("{}{empty:#}\n", as_json()), as_yaml()] {
         let sandbox = holding("dump", dump + &log);
         assert_has(
             &tool(&sandbox, "log_patterns", json!({})),

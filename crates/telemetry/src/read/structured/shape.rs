@@ -83,6 +83,8 @@ fn shape(node: Node<'_>) -> Shape {
                 Shape::KubernetesObject
             }
             "metadata" if is_object_without_state(node, value) => Shape::KubernetesObject,
+            // kubectl prints an empty list with `"items": null`.
+            "items" if !value.is_array() && node.has("apiVersion") => Shape::KubernetesObject,
             _ => return None,
         })
     });
