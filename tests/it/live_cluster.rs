@@ -150,7 +150,7 @@ fn an_event_that_repeats_through_the_window_keeps_its_first_and_last_time() {
     // The second call fetches an earlier range too, which meets the same event again.
     for arguments in ["{}", r#"{"from": "2024-05-06T05:00:00Z"}"#] {
         let events = reaching(&server).stdout(&["tool", "events", arguments, "--at", AT, "--kube"]);
-        assert_has(&events, &["all 2 events", "05:10:00..08:20:00", "probe failed"]);
+        assert_has(&events, &["all 1 event", "08:20:00.000 WARN", "since=2024-05-06T05:10:00Z"]);
     }
 }
 
