@@ -210,7 +210,7 @@ def generate(folder: Path, pods: int) -> None:
 
 
 def measure(cairn: str, capture: Path) -> None:
-    command = [cairn, "run", "What is broken?", "--json", "--from", capture]
+    command = [cairn, "run", "What is broken?", "--json", "--from", str(capture)]
     start = time.monotonic()
     child = subprocess.Popen(command, env=os.environ | {"CAIRN_HOME": str(capture.parent / "home")},
                              stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)

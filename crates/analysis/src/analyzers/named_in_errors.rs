@@ -190,6 +190,26 @@ impl<'a> CalleeResolver<'_, 'a> {
         if error.condition() == Some(Condition::CredentialsRejected) {
             return !was_changed(party) || was_changed(error.entity());
         }
+        // A workload that cannot start, beside a callee that the cluster shows to be sound, is itself
+        // set up wrongly.
+        let is_sound = || {
+            self.evidence.entities.is_deployed(party)
+                && !self.all.iter().any(|other| {
+                    let is_broken = other.kind() == ProblemKind::Violation
+                        && self.evidence.cluster.workload_of(other.entity()).as_ref()
+                            == Some(party);
+                    is_broken
+                        || other.entity() == party
+                            && other.role == Role::Symptom
+                            && shows_trouble(other, error)
+                })
+        };
+        if error.kind() == ProblemKind::Stopped
+            && !error.condition().is_some_and(Condition::is_exhaustion)
+            && is_sound()
+        {
+            return true;
+        }
         let is_used_up = error.condition().is_some_and(Condition::is_exhaustion);
         let is_excuse = |own: &&Observation| {
             own.entity() == party && (tie == Tie::Names || own.kind() != ProblemKind::Errors)
