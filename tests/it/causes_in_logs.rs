@@ -310,3 +310,9 @@ fn a_killed_process_is_blamed_although_only_the_kernel_names_it() {
     let site = Site::new().calm().once("kernel", "Out of memory: Killed process 81 (indexer)");
     site.blames("indexer", "ran out of memory");
 }
+
+#[test]
+fn a_rare_error_that_a_short_baseline_happens_to_lack_is_no_onset() {
+    let line = |second| format!("{} ERROR deadlock detected", stamp(second));
+    Site::new().calm().lines("stock", (200..END).step_by(210), line).suspects_nobody();
+}

@@ -47,7 +47,16 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<
     let best: BTreeMap<_, _> =
         read.into_iter().map(|one| (evidence.entity(one.0.service()), one)).collect();
     let observations = best.into_iter().map(|(entity, (entry, sample))| {
-        let when = entry.time().map(|time| Interval { range: TimeRange::at(time), ongoing: true });
+        // A crash loop began when the workload stopped being ready, and not at its latest crash.
+        let not_ready = earlier
+            .iter()
+            .filter(|one| *one.entity() == entity && one.finding.violation().is_some());
+        let since =
+            not_ready.filter_map(|one| one.finding.since()).min().filter(|_| is_down(&entity));
+        let when = entry.time().map(|to| Interval {
+            range: TimeRange { from: since.map_or(to, |since| since.min(to)), to },
+            ongoing: true,
+        });
         let timely = when
             .filter(|_| !is_down(&entity))
             .map_or(1.0, |when| evidence.timeline.timeliness(when));

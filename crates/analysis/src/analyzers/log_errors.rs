@@ -284,7 +284,11 @@ impl<'a> Candidate<'a> {
             Change::InTime(burst) => {
                 let count = burst.run.len();
                 // A first-ever error needs no count, if it is of a sort that would worry a reader.
+                // Errors that are spread over time are a rate, and a low one is absent from a short baseline too.
+                let is_sparse = burst.interval.range.seconds() > SAME_TIME
+                    && !detect::is_significant(burst.significance);
                 let alone = match self.template.level {
+                    _ if is_sparse => 0.0,
                     _ if count as u64 != self.template.count() || count > FEW && !names_a_cause => {
                         0.0
                     }

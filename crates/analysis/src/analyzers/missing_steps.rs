@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::facts::Signal;
 use cairn_core::finding::{self, Problem, ProblemKind};
+use cairn_core::time::TimeRange;
 use cairn_telemetry::index::{Entry, ServiceId, TemplateId};
 
 use super::{Observation, Role};
@@ -67,11 +68,20 @@ fn missing_step<'a>(
     let usual = taken.iter().filter(|&(&step, takers)| {
         (fewest..ids.len()).contains(&takers.len()) && !is_error(evidence, step)
     });
+    // The service's own log may start later, or end earlier, than those of the others.
+    let lines =
+        evidence.index.templates_of(Signal::Logs, Some(evidence.index.template(endpoint).service));
+    let written = lines
+        .filter_map(|line| evidence.index.entries(line.id).timed().period())
+        .reduce(TimeRange::join);
+    let is_written = |request: &Request| written.is_some_and(|range| range.contains(request.time));
     let found = usual.filter_map(|(&step, takers)| {
         let could_take = |id: &RequestId| match step {
             Step::Span(_) | Step::Call(_) => true,
             // Where the export of logs begins or ends, requests lose their lines to the cut.
-            _ if !is_logged(evidence, logged, &requests[*id]) => false,
+            _ if !is_written(&requests[*id]) || !is_logged(evidence, logged, &requests[*id]) => {
+                false
+            }
             Step::Line(_) => true,
             // A request with neither line went down another branch.
             Step::Sequence(first, second) => {

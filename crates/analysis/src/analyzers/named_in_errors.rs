@@ -133,6 +133,7 @@ impl<'a> CalleeResolver<'_, 'a> {
         });
         let has_died = |other: &Observation| {
             other.kind() == ProblemKind::Stopped
+                && !other.sample.as_ref().is_some_and(Sample::is_about_a_call)
                 && (other.role == Role::Symptom
                     || silent.clone().any(|one| one.entity() == other.entity()))
         };

@@ -142,6 +142,20 @@ impl<'a> Observation<'a> {
         self.finding.basis == Basis::Change || self.kind() == ProblemKind::Stopped
     }
 
+    /// Whether it is an everyday error that was already there when another finding began.
+    pub fn is_background_to(&self, other: &Self) -> bool {
+        let lead = self
+            .finding
+            .since()
+            .zip(other.finding.since())
+            .map(|(own, its)| own.seconds_until(its));
+        (self.role, self.finding.basis, other.finding.basis)
+            == (Role::Fault, Basis::Invariant, Basis::Change)
+            && self.finding.error().is_some()
+            && !self.condition().is_some_and(Condition::is_exhaustion)
+            && lead.is_some_and(|lead| lead > SAME_TIME / 2.0)
+    }
+
     /// Whether it may have held when another began. What has no times may always have.
     pub fn holds_at_onset_of(&self, other: &Self) -> bool {
         let Some((own, others)) = self.finding.when.zip(other.finding.when) else { return true };

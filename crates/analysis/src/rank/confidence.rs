@@ -3,7 +3,7 @@
 use cairn_core::diagnosis::Confidence;
 use cairn_core::entity::Entity;
 use cairn_core::facts::Signal;
-use cairn_core::finding::{Basis, Measure, Problem, Rule};
+use cairn_core::finding::{Basis, Measure, Problem, ProblemKind, Rule};
 
 use super::Causality;
 use super::suspects::Ranked;
@@ -21,7 +21,8 @@ impl Causality<'_, '_> {
         let root = &self.all[first.root()];
         let proof = root.finding.violation().filter(|violation| violation.rule != Rule::Ready);
         let rivals = ranked[1..].iter().filter(|other| first.score - other.score < TIE).count();
-        if (rivals >= FEW - 1 || self.is_one_of_many(root)) && proof.is_none()
+        if (rivals >= FEW - 1 || self.is_one_of_many(root) || self.may_obey_a_callee(root))
+            && proof.is_none()
             || symptom.is_none() && !self.explains_what_was_stated(first)
         {
             return Confidence::Undetermined;
@@ -50,6 +51,13 @@ impl Causality<'_, '_> {
             true => Confidence::Confirmed,
             false => Confidence::Probable,
         }
+    }
+
+    /// A service also skips steps when a callee gives it a wrong answer. Only logs tell the two apart.
+    fn may_obey_a_callee(&self, root: &Observation) -> bool {
+        root.kind() == ProblemKind::MissingStep
+            && self.evidence.index.period_of(Signal::Logs).is_none()
+            && self.graph.reach(root.entity()).count() > 0
     }
 
     /// Several workloads that become far slower at once, none because of another, share a cause

@@ -182,7 +182,10 @@ fn fits(cause: &Observation, effect: &Observation) -> bool {
     };
     let is_trouble = cause.role != Role::Trigger
         && !matches!(cause.kind(), ProblemKind::Retries | ProblemKind::SlowRequests);
-    is_big_enough && is_trouble && cause.severity() >= (effect.severity() / 2.0).min(CLEAR)
+    is_big_enough
+        && is_trouble
+        && !cause.is_background_to(effect)
+        && cause.severity() >= (effect.severity() / 2.0).min(CLEAR)
 }
 
 impl<'a> Linker<'_, 'a> {

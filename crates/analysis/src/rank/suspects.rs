@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::entity::Entity;
-use cairn_core::finding::{Basis, Condition, Measure, Problem, ProblemKind, Rule};
+use cairn_core::finding::{Condition, Measure, Problem, ProblemKind, Rule};
 use cairn_core::graph::Relation;
 
 use super::Causality;
@@ -59,22 +59,12 @@ impl<'e> Causality<'e, '_> {
             * if self.is_background(one) { WEAK } else { 1.0 }
     }
 
-    /// Errors that were already there when a symptom began are background.
     fn is_background(&self, one: &Observation) -> bool {
-        let began_later = |other: &Observation| {
-            let lead = one
-                .finding
-                .since()
-                .zip(other.finding.since())
-                .map(|(own, its)| own.seconds_until(its));
-            (other.role, other.finding.basis) == (Role::Symptom, Basis::Change)
-                && other.severity() >= CLEAR
-                && lead.is_some_and(|lead| lead > SAME_TIME / 2.0)
-        };
-        (one.role, one.finding.basis) == (Role::Fault, Basis::Invariant)
-            && one.finding.error().is_some()
-            && !one.condition().is_some_and(Condition::is_exhaustion)
-            && self.all.iter().any(began_later)
+        let mut symptoms = self
+            .all
+            .iter()
+            .filter(|other| other.role == Role::Symptom && other.severity() >= CLEAR);
+        symptoms.any(|symptom| one.is_background_to(symptom))
     }
 
     /// A trigger is as strong as the trouble that follows it.

@@ -21,10 +21,10 @@ use crate::quantile::{median, quantile};
 use crate::thresholds::{
     BESIDE_FLEET, CERTAIN, CLEAR, CONCLUSIVE, DISK_BYTES, DISTINCT_FACTOR, EXHAUSTED, MAJORITY,
 };
-use crate::thresholds::{FAINT, FEW, FULL, GROWTH, LASTED, LOST_REQUESTS, MODERATE, NOISE_FLOOR};
 use crate::thresholds::{
-    RELATED, SHARE_NOISE, SHARE_OF_HARM, SLIGHT_GROWTH, STRONG, UTILIZATION, WEAK,
+    COUNT, NEAR, RELATED, SHARE_NOISE, SHARE_OF_HARM, SLIGHT_GROWTH, STRONG, UTILIZATION, WEAK,
 };
+use crate::thresholds::{FAINT, FEW, FULL, GROWTH, LASTED, LOST_REQUESTS, MODERATE, NOISE_FLOOR};
 
 struct Context<'e, 'a> {
     evidence: &'e Evidence<'a>,
@@ -298,7 +298,13 @@ impl<'e, 'a> Context<'e, 'a> {
                 let share = load
                     .filter(|load| load[1] > 0.0)
                     .map_or(1.0, |load| LOST_REQUESTS.of(rise / load[1]));
-                (Role::Symptom, share * GROWTH.of(growth / load_growth))
+                // A counter's rate gives the number of errors, and a stray few are no symptom.
+                let many = if series.metric.rate {
+                    COUNT.of(rise * series.seconds_of(&shift.samples))
+                } else {
+                    1.0
+                };
+                (Role::Symptom, share * many * GROWTH.of(growth / load_growth))
             }
             (Measure::Traffic, _) if shift.level < shift.usual => {
                 (Role::Fault, WEAK * GROWTH.of(growth))
@@ -318,8 +324,10 @@ impl<'e, 'a> Context<'e, 'a> {
             series.points.get(shift.samples.end).map_or(0.0, |next| range.to.seconds_until(next.0));
         let lasting = if has_passed { LASTED.of(range.seconds() + step).max(CLEAR) } else { 1.0 };
         // A resource may fill for hours before it hurts. Anything else that began so early is no news.
+        // Logs or spans would show the trouble that was asked about, so beside them less time is given.
+        let grace = if self.evidence.index.records() > 0 { NEAR } else { RELATED };
         let is_stale = !series.measure.is_resource()
-            && self.evidence.timeline.predates_trouble(TimeRange::at(range.from.plus(RELATED)));
+            && self.evidence.timeline.predates_trouble(TimeRange::at(range.from.plus(grace)));
         let lasting = lasting * if is_stale { WEAK } else { 1.0 };
         let problem =
             self.problem(series, (shift.level, Some(shift.usual)), shift.samples.len(), member);
@@ -340,7 +348,18 @@ impl<'e, 'a> Context<'e, 'a> {
             },
             harm: harm.filter(|_| role == Role::Symptom),
             // Latency and failures say where trouble is, and never why.
-            specificity: if role == Role::Symptom { STRONG } else { 1.0 },
+            specificity: match role {
+                Role::Symptom if series.is_of_outgoing_calls() => WEAK,
+                // Where others have spans, a service without them is most often a proxy in front.
+                Role::Symptom
+                    if series.measure == Measure::Latency
+                        && self.evidence.index.period_of(Signal::Traces).is_some() =>
+                {
+                    WEAK
+                }
+                Role::Symptom => STRONG,
+                _ => 1.0,
+            },
             ..found
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use cairn_core::finding::Measure;
@@ -170,6 +171,16 @@ impl<'m> Series<'m> {
         self.measure == Measure::Traffic
             && !self.words.contains("network")
             && !self.words.contains("bytes")
+    }
+
+    /// It measures the calls that the service makes, and so their callee.
+    pub fn is_of_outgoing_calls(&self) -> bool {
+        ["_client_", "_outbound_", "_upstream_"].iter().any(|word| self.words.contains(word))
+    }
+
+    /// The time that some samples stand for: each covers the step before it.
+    pub fn seconds_of(&self, samples: &Range<usize>) -> f64 {
+        self.points[samples.start.saturating_sub(1)].0.seconds_until(self.points[samples.end - 1].0)
     }
 
     pub fn is_throttling(&self) -> bool {
