@@ -65,8 +65,10 @@ fn an_object_that_tells_its_format_after_64_members_is_a_log_entry() {
 #[test]
 fn after_256_fields_a_nested_object_stays_one_field() {
     let find = |fields: usize, text: &str| {
-        let entry =
-            format!("{{\"msg\":\"wide\",{}\"user\":{{\"id\":7}}}}\n", "\"a\":1,".repeat(fields));
+        let entry = format!(
+            "{{\"level\":\"info\",\"msg\":\"wide\",{}\"user\":{{\"id\":7}}}}\n",
+            "\"a\":1,".repeat(fields)
+        );
         holding(entry).view("records", json!({"contains": text})).contains("wide")
     };
     assert!(find(255, "user.id=7") && !find(256, "user.id=7") && find(256, "user={\"id\":7}"));

@@ -95,7 +95,11 @@ fn runs_above(points: &[Point], start: usize, limit: f64) -> Vec<Range<usize>> {
     let hits: Vec<_> = (start..points.len()).filter(|&n| points[n].1 > limit).collect();
     let positions: Vec<_> = hits.iter().map(|&n| n as f64).collect();
     let runs = dense_runs(&positions, 0.55).into_iter();
-    let mut runs: Vec<_> = runs.map(|run| hits[run.start]..hits[run.end - 1] + 1).collect();
+    // The part that was tried as the baseline may hold the first samples of a run.
+    let onset = |first: usize| {
+        points[..first].iter().rposition(|point| point.1 <= limit).map_or(first, |calm| calm + 1)
+    };
+    let mut runs: Vec<_> = runs.map(|run| onset(hits[run.start])..hits[run.end - 1] + 1).collect();
     runs.sort_by_key(|run| std::cmp::Reverse((run.len(), run.start)));
     runs.truncate(MOST_RUNS);
     runs

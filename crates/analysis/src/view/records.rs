@@ -88,7 +88,7 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
         let signal =
             selection.signal.or(templates.first().map(|t| t.signal)).unwrap_or(Signal::Logs);
         let what = match total {
-            0 if filtered => "records with this text".to_owned(),
+            0 if !searches.is_empty() => "records with this text".to_owned(),
             0 if selection.level.is_some() => "records at this level".to_owned(),
             0 => "records".to_owned(),
             _ => format!("records past the last of {}", text::count(total as u64)),

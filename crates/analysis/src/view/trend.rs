@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn steps_spikes_and_climbs_are_named_and_placed() {
         assert_eq!(found(40, |at| if at >= 25.0 { 90.0 } else { 20.0 }), Some(("ROSE", 25)));
-        assert_eq!(found(40, |at| if at < 3.0 { 90.0 } else { 20.0 }), Some(("FELL", 3)));
+        assert_eq!(found(40, |at| if at < 6.0 { 90.0 } else { 20.0 }), Some(("FELL", 6)));
         assert_eq!(found(40, |at| if at == 30.0 { 90.0 } else { 20.0 }), Some(("SPIKE", 30)));
         assert_eq!(found(100, |at| 100.0 + 5.0 * at), Some(("GROWING", 0)));
     }

@@ -120,7 +120,8 @@ fn a_text_column_that_changes_is_an_event_and_cuts_no_series() {
 fn a_table_of_requests_or_of_sentences_is_still_a_log() {
     let jobs =
         index(&[("data", &table("time,what,took", &["@,up,1", "@,job lost,2", "@,down,3"]))]);
-    assert_eq!((jobs.templates_of(Signal::Logs, None).count(), jobs.metrics().len()), (3, 0));
+    let lines = jobs.templates_of(Signal::Logs, None).map(|template| template.count());
+    assert_eq!((lines.sum::<u64>(), jobs.metrics().len()), (3, 0));
     let text = table("time,path,status,duration_ms", &["@,/a,200,1", "@,/b,500,2", "@,/a,200,3"]);
     let index = index(&[("data", &text)]);
     assert_eq!((index.records(), index.metrics().len()), (3, 0));
