@@ -240,7 +240,7 @@ fn opensearch_counts_a_million_records_and_gives_the_errors_and_the_rare_one() {
     );
     assert_has(
         &tool(capped, &["metrics", r#"{"query": "log_lines", "service": "cart"}"#]),
-        &["steady at 7500"],
+        &["log_lines", "to 7500"],
     );
     assert_has(
         &tool("index = 'logs-*'\nservices = ['batch']", &["overview"]),
