@@ -201,21 +201,20 @@ fn of_a_record_past_16_mib_the_start_is_shown() {
 #[test]
 #[ignore = "slow: a million records"]
 fn past_a_million_records_in_traces_counts_are_scaled_up_and_called_estimates() {
-    let changes = |spans: usize| {
-        let line = |n: usize| {
-            let tags = if n >= 700_000 { json!({"error": "full"}) } else { json!({}) };
-            let (id, start) = (format!("{:016x}", n + 1), 1_714_978_800_000_000 + 500 * n);
-            json!([{"traceId": id, "id": id, "name": "pay", "timestamp": start, "duration": 9,
-                    "localEndpoint": {"serviceName": "till"}, "tags": tags}])
-            .to_string()
+    let trace = |n: usize| {
+        let id = |span: usize| format!("{:016x}", 10 * n + span + 1);
+        let span = |span: usize| {
+            let tags = if n >= 70_000 && span == 0 { json!({"error": "full"}) } else { json!({}) };
+            json!({"traceId": id(0), "id": id(span), "parentId": (span > 0).then(|| id(0)),
+                   "name": if span == 0 { "pay" } else { "step" }, "duration": 9, "tags": tags,
+                   "timestamp": 1_714_978_800_000_000 + 5_000 * n + span,
+                   "localEndpoint": {"serviceName": "till"}})
         };
-        holding(lines((0..spans).map(line))).view("changes", json!({}))
+        Value::from_iter((0..10).map(span)).to_string()
     };
-    assert_has(&changes(1_000_000), &["- 300,000 of 300,000 requests fail"]);
-    assert_has(
-        &changes(1_000_002),
-        &["1 trace in 2", "- an estimated 300,002 of 300,002 requests"],
-    );
+    let changes = |traces: usize| holding(lines((0..traces).map(trace))).view("changes", json!({}));
+    assert_has(&changes(100_000), &["- 30,000 of 30,000 requests fail"]);
+    assert_has(&changes(100_002), &["1 trace in 2", "- an estimated 30,002 of 30,002 requests"]);
 }
 
 /// Limit: Findings of one analyzer that `changes` weighs against each other
