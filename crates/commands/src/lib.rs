@@ -1,0 +1,1 @@
+//! Outside programs, run from argument templates.
