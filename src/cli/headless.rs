@@ -13,7 +13,7 @@ use cairn_core::text;
 use cairn_platform::signals;
 use cairn_redact::Redactor;
 use cairn_session::{
-    Answer, BUILTIN, Command, Ending, Entry, Event, Log, SessionId, State, Update,
+    Answer, BUILTIN, Command, Ending, Entry, Event, Log, Note, SessionId, State, ToolResult, Update,
 };
 
 pub async fn investigate(
@@ -96,6 +96,10 @@ fn kept(id: &SessionId, reason: &str) -> String {
 
 fn progress(event: &Event) -> Option<String> {
     let line = |text: &str| text::one_line(text, 160);
+    let shown = |result: &ToolResult| {
+        format!("  {:<4} {}  {}", result.id, result.label, line(&result.facts.headline))
+    };
+    let noted = |note: &Note| format!("  {:<4} {}", note.id, line(&note.text));
     Some(match event {
         Event::Surveyed { inventory, .. } => {
             let services = text::plural(inventory.services.len() as u64, "service");
@@ -111,11 +115,11 @@ fn progress(event: &Event) -> Option<String> {
             let lines: Vec<_> = changes.iter().map(|change| format!("  gap  {change}")).collect();
             lines.join("\n")
         }
+        Event::Provided { result, .. } => shown(result),
+        Event::Carried { note, .. } => noted(note),
         Event::Answered { answer, .. } => match answer {
-            Answer::Result(result) => {
-                format!("  {:<4} {}  {}", result.id, result.label, line(&result.facts.headline))
-            }
-            Answer::Noted(note) => format!("  {:<4} {}", note.id, line(&note.text)),
+            Answer::Result(result) => shown(result),
+            Answer::Noted(note) => noted(note),
             Answer::Repeated { result, .. } => {
                 format!("       a repeated call, answered with {result}")
             }

@@ -15,8 +15,8 @@ use cairn_session::{BUILTIN, ClearPolicy, Feature, Settings, Task};
 use cairn_sources::Alert;
 use cairn_telemetry::read::is_stdin;
 
-/// What `--clear` alone means.
-const CLEAR_BYTES: usize = 20_000;
+/// `--clear` alone leaves smaller results, whose markers would be nearly as long.
+const CLEAR_BYTES: usize = 1_000;
 /// The system prompt, the tools and one view need this much.
 const LEAST_CONTEXT_TOKENS: usize = 4_000;
 
@@ -96,13 +96,13 @@ pub struct RunOptions {
     /// The size of the model's window [default: 64000]
     #[arg(long, value_name = "N")]
     pub context_tokens: Option<usize>,
-    /// Clear results of 20,000 bytes or more once a note cites them
+    /// Clear noted results whenever that lowers the bill or makes needed room
     #[arg(long)]
     pub clear: bool,
     /// Clear noted results of this size or more; 0 is off [default: 0]
     #[arg(long, value_name = "N")]
     pub clear_bytes: Option<usize>,
-    /// When to clear [default: eager]
+    /// When to clear [default: payback with --clear alone, eager with a size]
     #[arg(long, value_name = "POLICY")]
     pub clear_policy: Option<ClearPolicy>,
     /// The light path for a quick question: no plan, no clearing, no checklist
@@ -150,10 +150,11 @@ impl RunOptions {
     pub fn over(&self, mut settings: Settings, config: &Config) -> anyhow::Result<Settings> {
         settings.model = self.model.clone().unwrap_or(settings.model);
         settings.context_tokens = self.context_tokens.unwrap_or(settings.context_tokens);
-        settings.clear_bytes = self.clear_bytes.unwrap_or(match settings.clear_bytes {
-            0 if self.clear => CLEAR_BYTES,
-            set => set,
-        });
+        settings.clear_bytes = self.clear_bytes.unwrap_or(settings.clear_bytes);
+        if self.clear && self.clear_bytes.is_none() && settings.clear_bytes == 0 {
+            settings.clear_bytes = CLEAR_BYTES;
+            settings.clear_policy = config.clear_policy.unwrap_or(ClearPolicy::Payback);
+        }
         settings.clear_policy = self.clear_policy.unwrap_or(settings.clear_policy);
         settings.max_steps = self.max_steps.unwrap_or(settings.max_steps);
         settings.max_cost = self.max_cost.or(settings.max_cost);

@@ -43,8 +43,10 @@ fn stored(folder: &Folder, state: &State, pointer: &str) -> anyhow::Result<Strin
             0 => format!("no {noun}"),
             _ => format!("the {noun} {letter}1 to {letter}{count}"),
         };
-        let (results, notes) =
-            (range('r', state.results.len(), "results"), range('n', state.notes.len(), "notes"));
+        let (results, notes) = (
+            range('r', state.next_result().0 as usize - 1, "results"),
+            range('n', state.notes.len(), "notes"),
+        );
         anyhow!("unknown pointer {pointer:?}. Session {} has {results} and {notes}", folder.id())
     })
 }

@@ -146,8 +146,13 @@ impl Trial {
 
 /// The cost in units of one fresh input token.
 pub fn billed(usage: Usage) -> f64 {
-    1e6 * Prices { input: 1.0, cached_input: Some(CACHED_WEIGHT), output: OUTPUT_WEIGHT }
-        .cost(usage)
+    1e6 * Prices {
+        input: 1.0,
+        cached_input: Some(CACHED_WEIGHT),
+        cache_write: None,
+        output: OUTPUT_WEIGHT,
+    }
+    .cost(usage)
 }
 
 fn family(answer: Option<&Answer>) -> &'static str {

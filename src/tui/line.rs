@@ -165,9 +165,10 @@ fn clearing(arguments: &str, watch: &Watch) -> Parsed<Effect> {
         match word {
             "eager" => policy = ClearPolicy::Eager,
             "lazy" => policy = ClearPolicy::Lazy,
+            "payback" => policy = ClearPolicy::Payback,
             _ => {
                 bytes = size(word)
-                    .ok_or("Give a size such as 8000 or 8k, or off, and eager or lazy.")?
+                    .ok_or("Give a size such as 8000 or 8k, or off, and eager, lazy or payback.")?
             }
         }
     }

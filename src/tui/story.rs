@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use cairn_context::Window;
+use cairn_context::payback::Gain;
 use cairn_core::facts::Edge;
 use cairn_core::text;
 use cairn_session::{
-    Answer, Call, Ending, Entry, Event, Evidence, Gauge, Marker, NoteId, Origin, ResultId,
-    Settings, Speaker, State, Verdict,
+    Answer, Call, ClearPolicy, Ending, Entry, Event, Evidence, Gauge, Marker, NoteId, Origin,
+    ResultId, Settings, Speaker, State, Verdict,
 };
 
 /// Measuring the window is linear in the session. Past this many steps it would take a visible part
@@ -39,7 +40,7 @@ pub enum Block {
     Note(NoteId),
     Cleared {
         results: Vec<ResultId>,
-        freed: usize,
+        gain: Gain,
     },
     Remark(Tone, String),
     Verdict(Box<Verdict>),
@@ -70,9 +71,8 @@ impl Story {
         let mut has_new_edges = false;
         for entry in entries {
             has_new_edges |= match &entry.event {
-                Event::Answered { answer: Answer::Result(result), .. } => {
-                    !result.facts.edges.is_empty()
-                }
+                Event::Answered { answer: Answer::Result(result), .. }
+                | Event::Provided { result, .. } => !result.facts.edges.is_empty(),
                 event => matches!(event, Event::Surveyed { .. }),
             };
             self.narrate(&entry.event);
@@ -139,7 +139,10 @@ impl Story {
                 }
             }
             Event::Answered { call, answer } => self.narrate_answer(call, answer),
-            Event::Noted(note) => self.blocks.push(Block::Note(note.id)),
+            Event::Provided { result, .. } => self.blocks.push(Block::Result(result.id)),
+            Event::Noted(note) | Event::Carried { note, .. } => {
+                self.blocks.push(Block::Note(note.id))
+            }
             Event::Cleared(markers) => self.narrate_clear(markers),
             Event::Pinned { result, pinned } => {
                 let verb = if *pinned { "Pinned" } else { "Unpinned" };
@@ -195,7 +198,12 @@ impl Story {
 
     fn narrate_clear(&mut self, markers: &[Marker]) {
         let results = markers.iter().map(|marker| marker.result).collect();
-        self.blocks.push(Block::Cleared { results, freed: self.state.freed_by(markers) });
+        let gain = if self.state.totals.steps > MEASURED_STEPS {
+            Gain { freed: self.state.freed_by(markers), ..Gain::default() }
+        } else {
+            Gain::of(&self.state, markers)
+        };
+        self.blocks.push(Block::Cleared { results, gain });
         self.mark(|sample| sample.cleared = true);
     }
 
@@ -236,6 +244,9 @@ impl Story {
 pub fn clearing(settings: &Settings) -> String {
     if !settings.clears() {
         return "clearing off".to_owned();
+    }
+    if settings.clear_policy == ClearPolicy::Payback {
+        return "clear when it pays".to_owned();
     }
     let policy = format!("{:?}", settings.clear_policy).to_lowercase();
     format!("clear ≥ {}, {policy}", text::size(settings.clear_bytes as u64))

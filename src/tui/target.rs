@@ -78,7 +78,7 @@ impl Target {
     pub fn missing(&self, state: &State) -> Option<String> {
         let (name, kind, letter, count) = match self {
             Self::Result { id, .. } if state.result(*id).is_none() => {
-                (id.to_string(), "result", 'r', state.results.len())
+                (id.to_string(), "result", 'r', state.next_result().0 as usize - 1)
             }
             Self::Topic(Topic::Note(id)) if state.note(*id).is_none() => {
                 (id.to_string(), "note", 'n', state.notes.len())

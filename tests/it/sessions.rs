@@ -402,7 +402,7 @@ fn format_2_keeps_its_template_ids() {
 #[test]
 fn format_1_is_migrated_on_resume_and_its_template_ids_name_nothing_new() {
     // The migration's one write has either happened or not when a crash comes.
-    for format_after_a_crash in ["1\n", "2\n"] {
+    for format_after_a_crash in ["1\n", "2\n", "3\n"] {
         let sandbox = with_stored_fixture(1);
         let format = sandbox.write("home/sessions/ea8da730/format", format_after_a_crash);
         let before = sandbox.stdout(&["export", "last", "--raw"]);
@@ -411,7 +411,7 @@ fn format_1_is_migrated_on_resume_and_its_template_ids_name_nothing_new() {
         let (result, outcome) = follow_up_on_t4(&sandbox);
         assert_has(&result, &["t4 no longer applies"]);
         assert_has(&outcome["verdict"]["gaps"].to_string(), &["may have changed"]);
-        assert_eq!(std::fs::read_to_string(&format).unwrap(), "2\n");
+        assert_eq!(std::fs::read_to_string(&format).unwrap(), "3\n");
         let (_, events) = before.split_once('\n').unwrap();
         assert!(sandbox.stdout(&["export", "last", "--raw"]).contains(events));
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::host::{self, Handled};
-use super::{Agent, Halt, repeats};
+use super::{Agent, Halt, carried, repeats};
 use cairn_context::excerpt::{self, Allowance};
 use cairn_context::{Message, Part, Window, budget};
 use cairn_core::text;
@@ -37,7 +37,8 @@ impl Running {
 
 impl Agent {
     pub(super) async fn answer_calls(&mut self) -> Result<(), Halt> {
-        let mut calls = self.state().unanswered();
+        self.save_carried_notes()?;
+        let mut calls = self.open_calls();
         if calls.is_empty() {
             return Ok(());
         }
@@ -53,9 +54,27 @@ impl Agent {
         Ok(excess.iter().try_for_each(|call| self.refuse(call, too_many.clone()))?)
     }
 
+    /// Before any call runs, so that a verdict is checked with the note that it carries.
+    fn save_carried_notes(&mut self) -> Result<(), StoreError> {
+        for call in self.state().unanswered().into_iter().take(CALLS_IN_A_STEP) {
+            match carried::note(self.state(), &call) {
+                Ok(Some(note)) => self.record(Event::Carried { call: call.id, note })?,
+                Ok(None) => {}
+                Err(reason) => self.refuse(&call, reason)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The calls that await an answer, as their tools take them.
+    fn open_calls(&self) -> Vec<Call> {
+        let state = self.state();
+        state.unanswered().iter().map(|call| state.without_note(call).0).collect()
+    }
+
     /// After a crash or an interrupt, nobody knows whether a call that may change something has run.
     pub(super) fn abandon_unsafe_calls(&mut self) -> Result<(), StoreError> {
-        for call in self.state().unanswered() {
+        for call in self.open_calls() {
             if self.effect(&call) != Effect::ReadOnly {
                 self.refuse(
                     &call,
@@ -122,7 +141,10 @@ impl Agent {
             },
         };
         match output {
-            Ok(output) => self.keep(call, output).await,
+            Ok(output) => {
+                let id = self.state().next_result();
+                self.keep(id, call.label(), output).await.map(Answer::Result)
+            }
             Err(ToolError(reason)) => Ok(Answer::Error(reason)),
         }
     }
@@ -150,11 +172,15 @@ impl Agent {
         )
     }
 
-    /// Gives an output its pointer, decides what the model sees of it, and makes the body durable.
-    async fn keep(&mut self, call: &Call, output: Output) -> Result<Answer, Halt> {
+    /// Decides what the model sees of an output, and makes the body durable.
+    pub(super) async fn keep(
+        &mut self,
+        id: ResultId,
+        label: String,
+        output: Output,
+    ) -> Result<Arc<ToolResult>, Halt> {
         let Output { origin, body, view, facts } = output;
-        let (id, allowance, features) =
-            (self.state().next_result(), self.allowance(), self.state().settings.features);
+        let (allowance, features) = (self.allowance(), self.state().settings.features);
         let recalled = matches!(origin, Origin::Recall(_));
         let mut summary = None;
         if features.summaries && view.is_none() && !recalled && !allowance.holds(&body) {
@@ -173,15 +199,7 @@ impl Agent {
             shown = excerpt::defuse(&shown);
         }
         let spilled = (shown != body).then(|| self.log.spill(&body)).transpose()?;
-        Ok(Answer::Result(Arc::new(ToolResult {
-            id,
-            label: call.label(),
-            origin,
-            shown,
-            summarized,
-            spilled,
-            facts,
-        })))
+        Ok(Arc::new(ToolResult { id, label, origin, shown, summarized, spilled, facts }))
     }
 
     /// The model's summary of a long body. Without one, an excerpt serves.

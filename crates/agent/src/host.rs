@@ -136,10 +136,10 @@ fn recall(log: &Log, args: RecallArgs, allowance: Allowance) -> Result<Handled, 
 }
 
 pub(super) fn unknown_result(state: &State, pointer: &str) -> String {
-    let known = match state.results.len() {
-        0 => "There are no results yet".to_owned(),
-        1 => "The only result is r1".to_owned(),
-        count => format!("The results are r1 to r{count}"),
+    let known = match &state.results[..] {
+        [] => "There are no results yet".to_owned(),
+        [only] => format!("The only result is {}", only.result.id),
+        [first, .., last] => format!("The results are {} to {}", first.result.id, last.result.id),
     };
     format!("unknown pointer {:?}. {known}", text::one_line(pointer, 40))
 }

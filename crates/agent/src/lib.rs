@@ -4,12 +4,14 @@
 //! ([`next::decide`]), so a session goes on after a crash exactly as it would have without one.
 
 mod calls;
+mod carried;
 mod chain;
 mod checklist;
 mod diagnosed;
 mod grounding;
 mod host;
 mod next;
+mod opening;
 mod operator;
 mod precedents;
 mod probe;
@@ -138,6 +140,7 @@ impl Agent {
         self.answer_calls().await?;
         // A call may have fetched more, or reached a source that was down.
         self.survey()?;
+        self.open().await?;
         self.assess(verdict::as_given(self.state()).as_ref())?;
         self.run_queued_commands()?;
         match next::decide(self.state()) {
@@ -167,7 +170,12 @@ impl Agent {
             plan.then(cairn_tools::host::plan_spec).into_iter().chain(cairn_tools::host::specs()),
         );
         let system = if plan { &prompts.system } else { &prompts.quick }.clone();
-        self.record(Event::Surveyed { inventory, briefing: Briefing { system, tools } })
+        let note_carriers =
+            if plan { cairn_tools::host::add_note_argument(&mut tools) } else { Vec::new() };
+        self.record(Event::Surveyed {
+            inventory,
+            briefing: Briefing { system, tools, note_carriers },
+        })
     }
 
     /// Must come before any result that shows an id of the new catalog.

@@ -61,7 +61,7 @@ pub(super) fn answer(state: &State, call: &Call, writes: impl Fn(&Call) -> bool)
 fn is_outdated(state: &State, tracked: &Tracked, writes: impl Fn(&Call) -> bool) -> bool {
     let is_later_write = |(call, answer): (&Call, Option<&Answer>)| {
         matches!(answer, Some(Answer::Result(later)) if later.id > tracked.result.id)
-            && writes(call)
+            && writes(&state.without_note(call).0)
     };
     tracked.step <= state.leg_start || state.leg().flat_map(Step::exchanges).any(is_later_write)
 }
@@ -70,7 +70,9 @@ fn earlier<'a>(state: &'a State, call: &Call) -> Option<&'a Tracked> {
     let wanted = identity(call);
     let mut exchanges = state.steps().rev().flat_map(|step| step.exchanges().rev());
     exchanges.find_map(|(other, answer)| match answer {
-        Some(Answer::Result(result)) if other.name == call.name && identity(other) == wanted => {
+        Some(Answer::Result(result))
+            if other.name == call.name && identity(&state.without_note(other).0) == wanted =>
+        {
             state.result(result.id)
         }
         _ => None,
@@ -82,7 +84,8 @@ pub(super) fn is_looping(state: &State) -> bool {
     let (mut seen, mut idle) = (HashSet::new(), 0);
     for step in state.steps() {
         let new = step.exchanges().filter(|(call, answer)| {
-            seen.insert(identity(call)) && !matches!(answer, Some(Answer::Error(_)))
+            seen.insert(identity(&state.without_note(call).0))
+                && !matches!(answer, Some(Answer::Error(_)))
         });
         idle = if new.count() > 0 || step.number <= state.leg_start { 0 } else { idle + 1 };
     }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use super::{Agent, Halt, tell};
-use cairn_context::{Window, budget, clearing, compaction};
+use cairn_context::{Window, budget, caching, clearing, compaction};
 use cairn_core::text;
 use cairn_model::{ModelError, Progress, Reply};
 use cairn_session::{
@@ -18,7 +18,8 @@ const OVERFLOWS: usize = 4;
 impl Agent {
     pub(super) async fn ask(&mut self) -> Result<(), Halt> {
         for _ in 0..OVERFLOWS {
-            let (window, gauge) = self.fit()?;
+            let (mut window, gauge) = self.fit()?;
+            window.breakpoints = caching::breakpoints(self.state(), &window);
             let start = Instant::now();
             match self.request(&window, true).await? {
                 Ok(reply) => return self.take_reply(reply, window, gauge, start),
@@ -102,7 +103,7 @@ impl Agent {
             usage,
             estimated: reply.usage.is_none(),
             gauge,
-            reminder: window.reminder.clone(),
+            reminder: window.new_reminder().map(str::to_owned),
             millis: start.elapsed().as_millis() as u64,
         };
         self.last_window = Some(window);
@@ -118,6 +119,7 @@ impl Agent {
         Usage {
             input_tokens: gauge.total() as u64,
             cached_tokens: earlier.map_or(0, |earlier| window.shared_tokens(earlier)) as u64,
+            cache_write_tokens: 0,
             output_tokens: written.map(|part| text::tokens(part) as u64).sum(),
         }
     }

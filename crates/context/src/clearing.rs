@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::payback::{self, Rates};
 use super::{Part, Window, budget, marker};
 use cairn_core::text;
-use cairn_session::{ClearPolicy, Marker, NoteId, Origin, State, Tracked};
+use cairn_session::{ClearPolicy, Marker, NoteId, Origin, ResultId, State, Tracked};
 
 /// `lazy` starts to clear at this share of the budget, and stops at the second.
 const PRESSURE: f64 = 0.75;
@@ -12,8 +13,6 @@ const RELIEF: f64 = 0.45;
 /// `lazy` ends a batch early only if its cache miss is repaid within this many steps. The number is
 /// low because the window fills late in a run, when few steps remain.
 const REPAY_STEPS: u32 = 3;
-/// What a cached token costs beside a fresh one, where the configuration gives no prices.
-const USUAL_CACHED_SHARE: f64 = 0.1;
 
 /// Why a result is or is not cleared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,11 +21,13 @@ pub enum Eligibility {
     Compacted,
     Skill,
     Pinned,
+    /// The model checks its verdict against the opening, so only the operator clears it.
+    Opening,
     ClearingOff,
     Small,
     Unseen,
     AwaitsNote,
-    /// Every condition holds. Under `lazy` it stays until clearing it pays.
+    /// Every condition holds. Under `lazy` and `payback` it stays until clearing it pays.
     Ready(NoteId),
 }
 
@@ -37,6 +38,7 @@ impl fmt::Display for Eligibility {
             Self::Compacted => f.write_str("replaced by the digest"),
             Self::Skill => f.write_str("a loaded skill is never cleared"),
             Self::Pinned => f.write_str("pinned"),
+            Self::Opening => f.write_str("the opening stays"),
             Self::ClearingOff => f.write_str("clearing is off"),
             Self::Small => f.write_str("under the threshold"),
             Self::Unseen => f.write_str("the model has not seen it yet"),
@@ -53,6 +55,7 @@ pub fn eligibility(state: &State, tracked: &Tracked) -> Eligibility {
         | Eligibility::Skill
         | Eligibility::Pinned) => settled,
         _ if !state.settings.clears() => Eligibility::ClearingOff,
+        _ if tracked.result.id == ResultId::OPENING => Eligibility::Opening,
         _ if tracked.result.size() < state.settings.clear_bytes => Eligibility::Small,
         open => open,
     }
@@ -64,7 +67,7 @@ fn eligibility_by_hand(state: &State, tracked: &Tracked) -> Eligibility {
         (Some(marker), _) => Eligibility::Cleared(marker.note),
         _ if tracked.result.origin == Origin::Skill => Eligibility::Skill,
         _ if tracked.pinned => Eligibility::Pinned,
-        _ if tracked.step <= state.compacted_through() => Eligibility::Compacted,
+        _ if tracked.is_within(state.compacted_through()) => Eligibility::Compacted,
         _ if tracked.step >= state.totals.steps => Eligibility::Unseen,
         (None, None) => Eligibility::AwaitsNote,
         (None, Some(note)) => Eligibility::Ready(note),
@@ -95,8 +98,10 @@ fn marker_if_ready(state: &State, tracked: &Tracked, eligibility: Eligibility) -
 pub fn due(state: &State) -> Vec<Marker> {
     let ready = clearable(state);
     match state.settings.clear_policy {
-        ClearPolicy::Lazy if !ready.is_empty() => lazy(state, ready),
-        _ => ready,
+        _ if ready.is_empty() => ready,
+        ClearPolicy::Eager => ready,
+        ClearPolicy::Lazy => lazy(state, ready),
+        ClearPolicy::Payback => payback::batch(state, ready),
     }
 }
 
@@ -112,8 +117,7 @@ fn lazy(state: &State, ready: Vec<Marker>) -> Vec<Marker> {
     let edited = Some(Part::Result(ready[0].result));
     let after_edit = window.messages.iter().skip_while(|message| message.part() != edited);
     let missed: f64 = after_edit.map(|message| message.tokens() as f64).sum();
-    let cached_share = (state.settings.prices.filter(|prices| prices.input > 0.0))
-        .map_or(USUAL_CACHED_SHARE, |prices| prices.cached() / prices.input);
+    let cached_share = Rates::of(state).read;
     let repaid = |freed: f64, steps: u32| {
         freed * cached_share * f64::from(steps) >= (missed - freed) * (1.0 - cached_share)
     };

@@ -67,9 +67,11 @@ fn compaction(state: &State, through: u32, room: usize) -> Event {
             Item::Said { by: Speaker::Operator, text } => {
                 lines.push(format!("The operator said: {text}"))
             }
-            Item::Said { by: Speaker::Host, .. } => {}
+            Item::Said { by: Speaker::Host, .. } | Item::Provided { .. } => {}
             Item::Noted(id) => lines.extend(state.note(*id).map(render::note)),
             Item::Step(step) => {
+                let carried = step.carried.iter().filter_map(|(_, id)| state.note(*id));
+                lines.extend(carried.map(render::note));
                 lines.extend(step.answers.iter().flatten().filter_map(|answer| match answer {
                     Answer::Noted(note) => Some(render::note(note)),
                     Answer::Concluded(Verdict { confidence, cause, symptom, next, .. }) => {
@@ -95,7 +97,7 @@ fn compaction(state: &State, through: u32, room: usize) -> Event {
 
 /// The results that left, as far as `tokens` allow: those without a note first, then the newest.
 fn ledger(state: &State, through: u32, tokens: usize) -> Vec<String> {
-    let left = |tracked: &&Tracked| tracked.step <= through && !state.is_in_window(tracked);
+    let left = |tracked: &&Tracked| tracked.is_within(through) && !state.is_in_window(tracked);
     let mut gone: Vec<_> = state.results.iter().rev().filter(left).collect();
     gone.sort_by_key(|tracked| tracked.note.is_some());
     let mut spent = 0;

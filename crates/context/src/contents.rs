@@ -63,7 +63,7 @@ impl Contents {
                     concluded |= answers.any(|one| matches!(one, Answer::Concluded(_)));
                     is_answered = step.turn.calls.is_empty();
                 }
-                Item::Noted(_) => {}
+                Item::Noted(_) | Item::Provided { .. } => {}
             }
         }
         contents

@@ -1,53 +1,52 @@
-//! The one message that trails a request and changes from step to step.
+//! What the host reminds the model of. A reminder stays in every later request, so it holds only
+//! what the model has not been told yet.
 
 use super::clearing::{Eligibility, eligibility};
-use super::render;
 use cairn_core::text;
-use cairn_session::State;
+use cairn_session::{ClearPolicy, State, Tracked};
 
 pub(super) const HEAD: &str = "Reminder from cairn, not from the operator.";
 /// The reminder names this many results that await a note, the oldest first.
 const AWAITING: usize = 8;
+/// Under `payback`, asking for notes must cost little beside the results, since it may be in vain.
+const WORTH_ASKING_TOKENS: usize = 6_000;
 
-/// The plan, the open checklist rows and the large results that await a note.
+/// The checklist rows that have opened, and the large results that have come to await a note.
 pub fn reminder(state: &State) -> Option<String> {
-    if !state.settings.plan || state.totals.steps == 0 {
+    if !state.settings.plan || state.results.is_empty() && state.totals.steps == 0 {
         return None;
     }
-    let mut lines = Vec::new();
-    if !state.plan.is_empty() {
-        lines.push(format!("Plan: {}", render::plan(&state.plan)));
-    }
-    lines.extend(
-        state
-            .checklist
-            .open()
-            .map(|check| format!("Open: {}: {}", check.row.title(), check.detail)),
-    );
-    let awaiting: Vec<_> = (state.results.iter())
-        .filter(|tracked| {
-            tracked.note.is_none()
-                && matches!(
-                    eligibility(state, tracked),
-                    Eligibility::Unseen | Eligibility::AwaitsNote
-                )
-        })
-        .map(|tracked| {
-            format!("{} ({})", tracked.result.id, text::size(tracked.result.size() as u64))
-        })
-        .take(AWAITING)
-        .collect();
-    if !awaiting.is_empty() {
-        lines.push(format!(
-            "Large results that await a note: {}. Call note now, with their pointers in results.",
-            awaiting.join(", ")
-        ));
-    }
-    let taken = state.leg().count() as u32;
-    if state.settings.max_steps.saturating_sub(taken) <= 2 {
+    let in_window = state.leg().filter(|step| step.number > state.compacted_through());
+    let told: Vec<&str> = in_window.filter_map(|step| step.turn.reminder.as_deref()).collect();
+    let open = state.checklist.open();
+    let mut lines: Vec<_> =
+        open.map(|check| format!("Open: {}: {}", check.row.title(), check.detail)).collect();
+    lines.extend(awaiting(state, &told));
+    if state.settings.max_steps.saturating_sub(state.leg().count() as u32) <= 2 {
         lines.push(
             "The steps are nearly used up: call conclude now, with what you have.".to_owned(),
         );
     }
+    lines.retain(|line| !told.iter().any(|earlier| earlier.lines().any(|said| said == line)));
     (!lines.is_empty()).then(|| format!("{HEAD}\n{}", lines.join("\n")))
+}
+
+fn awaiting(state: &State, told: &[&str]) -> Option<String> {
+    let is_payback = state.settings.clear_policy == ClearPolicy::Payback;
+    let name = |tracked: &Tracked| {
+        format!(" {} ({})", tracked.result.id, text::size(tracked.result.size() as u64))
+    };
+    let awaits = |tracked: &&Tracked| match eligibility(state, tracked) {
+        // The system prompt asks for a note already. This is for a model that did not write one.
+        Eligibility::Unseen => !is_payback && tracked.note.is_none(),
+        other => other == Eligibility::AwaitsNote,
+    };
+    let is_new = |tracked: &&Tracked| !told.iter().any(|earlier| earlier.contains(&name(tracked)));
+    let new: Vec<_> = state.results.iter().filter(awaits).filter(is_new).collect();
+    let tokens: usize = new.iter().map(|tracked| text::tokens(&tracked.result.shown)).sum();
+    if new.is_empty() || is_payback && tokens < WORTH_ASKING_TOKENS {
+        return None;
+    }
+    let names: Vec<_> = new.into_iter().take(AWAITING).map(name).collect();
+    Some(format!("Large results that await a note:{}. Cite them in one.", names.join(",")))
 }

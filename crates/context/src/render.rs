@@ -1,7 +1,7 @@
 //! The host's words for the things in a window.
 
 use super::Part;
-use cairn_session::{Answer, Note, PlanStep, StepStatus, Task, ToolResult};
+use cairn_session::{Answer, Note, PlanStep, Speaker, StepStatus, Task, ToolResult};
 
 pub fn task(task: &Task) -> String {
     let mut text = task.question.clone();
@@ -16,6 +16,14 @@ pub fn task(task: &Task) -> String {
 
 pub fn result(result: &ToolResult) -> String {
     format!("[{}] {}", result.id, result.shown)
+}
+
+/// A result that no call asked for, or its marker.
+pub(super) fn provided(by: Speaker, text: String) -> String {
+    match by {
+        Speaker::Operator => format!("The operator adds this evidence.\n{text}"),
+        Speaker::Host => text,
+    }
 }
 
 /// `[n3] (r4, r5) text`

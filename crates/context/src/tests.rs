@@ -40,7 +40,8 @@ fn rounds() -> impl Strategy<Value = Vec<Round>> {
 }
 
 fn settings() -> impl Strategy<Value = Settings> {
-    let policy = prop_oneof![Just(ClearPolicy::Eager), Just(ClearPolicy::Lazy)];
+    let policy =
+        prop_oneof![Just(ClearPolicy::Eager), Just(ClearPolicy::Lazy), Just(ClearPolicy::Payback)];
     (
         prop::sample::select(&[0, 1, 1_000][..]),
         policy,
@@ -89,7 +90,9 @@ fn play(state: &mut State, round: &Round) {
     let calls: Vec<_> = (0..round.acts.len())
         .map(|index| Call { id: format!("{step}-{index}"), ..Call::default() })
         .collect();
-    state.apply(&Event::Replied(Turn { calls: calls.clone(), estimated: true, ..Turn::default() }));
+    let reminder = Window::of(state).new_reminder().map(str::to_owned);
+    let turn = Turn { calls: calls.clone(), estimated: true, reminder, ..Turn::default() };
+    state.apply(&Event::Replied(turn));
     for (call, act) in calls.into_iter().zip(&round.acts) {
         let answer = match act {
             Act::Query { lines } => {

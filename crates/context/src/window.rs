@@ -20,8 +20,9 @@ pub struct Window {
     pub tools: Vec<ToolSpec>,
     /// Starts with the task. Every call is followed by its answer.
     pub messages: Vec<Message>,
-    /// Trails the messages, and is the only part that the next request does not repeat.
-    pub reminder: Option<String>,
+    /// Where a server that caches only on request should do so: after each of these messages. There
+    /// are at most three, in order. What follows the last is about to be cleared.
+    pub breakpoints: Vec<usize>,
     /// The room that was left for the reply.
     pub reply_tokens: usize,
     /// The same as data. It is never sent to a server.
@@ -57,6 +58,7 @@ pub enum Part {
     Operator,
     /// An acknowledgement, a nudge or a lead from an earlier session.
     Host,
+    Reminder,
     /// A call that failed, or a verdict that was sent back.
     Error,
     Result(ResultId),
@@ -106,7 +108,7 @@ impl Window {
             system: briefing.system,
             tools: briefing.tools,
             messages: vec![Message::User { part: Part::Task, text: render::task(&state.task) }],
-            reminder: reminder::reminder(state),
+            breakpoints: Vec::new(),
             reply_tokens: state.settings.reply_tokens(),
             contents: Contents::of(state),
         };
@@ -120,7 +122,7 @@ impl Window {
         let kept = state
             .results
             .iter()
-            .filter(|tracked| tracked.step <= through && state.is_in_window(tracked));
+            .filter(|tracked| tracked.is_within(through) && state.is_in_window(tracked));
         for tracked in kept {
             let (part, text) = (Part::Result(tracked.result.id), render::result(&tracked.result));
             window.messages.push(Message::User { part, text });
@@ -142,10 +144,41 @@ impl Window {
                         text: format!("The operator wrote a note. {}", render::note(note)),
                     }))
                 }
+                Item::Provided { by, result } => {
+                    if let Some(tracked) = state.result(*result) {
+                        last_edit = last_edit.max(tracked.edited_after.unwrap_or(0));
+                        let (part, text) = window.place(state, tracked);
+                        window
+                            .messages
+                            .push(Message::User { part, text: render::provided(*by, text) });
+                    }
+                }
                 Item::Step(step) => window.push_step(state, step, &mut last_edit),
             }
         }
+        window.remind(reminder::reminder(state));
         window
+    }
+
+    /// The reminder that this request is the first to hold.
+    pub fn new_reminder(&self) -> Option<&str> {
+        self.messages.last().filter(|last| last.part() == Some(Part::Reminder)).map(Message::text)
+    }
+
+    pub fn remind(&mut self, reminder: Option<String>) {
+        self.messages.extend(reminder.map(|text| Message::User { part: Part::Reminder, text }));
+    }
+
+    /// The message that holds a result or its marker.
+    pub(super) fn position(&self, id: ResultId) -> Option<usize> {
+        let holds =
+            |part| matches!(part, Some(Part::Result(held) | Part::Marker(held)) if held == id);
+        self.messages.iter().rposition(|message| holds(message.part()))
+    }
+
+    /// The model's last turn among the messages before `end`.
+    pub(super) fn last_turn_before(&self, end: usize) -> Option<usize> {
+        self.messages[..end].iter().rposition(|message| message.part().is_none())
     }
 
     /// The next request, and its size.
@@ -156,6 +189,7 @@ impl Window {
     }
 
     fn push_step(&mut self, state: &State, step: &Step, last_edit: &mut u32) {
+        self.remind(step.turn.reminder.clone());
         self.messages.push(Message::Assistant {
             text: step.turn.text.clone(),
             calls: step.turn.calls.clone(),
@@ -224,11 +258,8 @@ impl Window {
 
     /// The size of this window of `state`, by part.
     pub fn gauge(&self, state: &State) -> Gauge {
-        let mut gauge = Gauge {
-            fixed: text::tokens(&self.system) + self.schema_tokens(),
-            talk: self.reminder.as_deref().map_or(0, |reminder| FRAMING + text::tokens(reminder)),
-            ..Gauge::default()
-        };
+        let mut gauge =
+            Gauge { fixed: text::tokens(&self.system) + self.schema_tokens(), ..Gauge::default() };
         for message in &self.messages {
             let notes: usize =
                 message.calls().iter().filter(|call| call.name == "note").map(call_tokens).sum();
@@ -249,7 +280,7 @@ fn saved(state: &State) -> isize {
     let tokens = |text: &str| text::tokens(text) as isize;
     let through = state.compacted_through();
     let results = state.results.iter().map(|tracked| match &tracked.marker {
-        _ if tracked.step <= through && !state.is_in_window(tracked) => {
+        _ if tracked.is_within(through) && !state.is_in_window(tracked) => {
             tokens(&tracked.result.shown)
         }
         Some(marker) => tokens(&tracked.result.shown) - tokens(&marker.text),

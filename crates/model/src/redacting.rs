@@ -41,9 +41,7 @@ impl<M> Redacting<M> {
             | Message::Tool { text, .. }) = message;
             *text = redactor.redact(text);
         }
-        for text in window.reminder.iter_mut().chain([&mut window.system]) {
-            *text = redactor.redact(text);
-        }
+        window.system = redactor.redact(&window.system);
         window
     }
 

@@ -51,8 +51,18 @@ pub enum Event {
         call: String,
         answer: Answer,
     },
+    /// A result that no call asked for: the opening, or evidence from the operator.
+    Provided {
+        by: Speaker,
+        result: Arc<ToolResult>,
+    },
     /// The operator wrote a note.
     Noted(Note),
+    /// A call of the last step carried a note in its `note` argument.
+    Carried {
+        call: String,
+        note: Note,
+    },
     Cleared(Vec<Marker>),
     Pinned {
         result: ResultId,
@@ -115,6 +125,9 @@ pub struct KubeTarget {
 pub struct Briefing {
     pub system: String,
     pub tools: Vec<ToolSpec>,
+    /// The tools whose `note` argument is the host's, and not their own.
+    #[serde(default)]
+    pub note_carriers: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -145,7 +158,7 @@ pub struct Turn {
     pub estimated: bool,
     /// The host's own measure of the request, to compare with what the server counted.
     pub gauge: Gauge,
-    /// The reminder that trailed the request.
+    /// The reminder that was added for the request. Later requests repeat it.
     pub reminder: Option<String>,
     pub millis: u64,
 }
@@ -156,7 +169,7 @@ pub struct Turn {
 pub struct Gauge {
     /// The system prompt and the tool schemas.
     pub fixed: usize,
-    /// The task, what the model and the operator said, and the reminder.
+    /// The task, what the model and the operator said, and the reminders.
     pub talk: usize,
     pub results: usize,
     /// Notes, markers and the digest.

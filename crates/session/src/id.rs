@@ -61,3 +61,8 @@ pointer!(
     /// The pointer of a note: `n1`, `n2`, …
     NoteId, 'n'
 );
+
+impl ResultId {
+    /// The overview and diagnosis that a model is given before its first step.
+    pub const OPENING: Self = Self(0);
+}

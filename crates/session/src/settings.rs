@@ -55,7 +55,7 @@ impl Settings {
 
     /// The budget of one view: several must fit in the window side by side.
     pub fn view_tokens(&self) -> usize {
-        (self.context_tokens / 12).clamp(400, 3_000)
+        (self.context_tokens / 12).clamp(400, 1_500)
     }
 
     /// The result cap: a longer body is shown as an excerpt.
@@ -71,6 +71,8 @@ pub enum ClearPolicy {
     Eager,
     /// Only when the window is under pressure, or the cache misses will be repaid
     Lazy,
+    /// When the expected saving beats the lost cache, or the window needs the room
+    Payback,
 }
 
 /// A deliberately worse way to run, which `cairn ab` compares the real one against.
@@ -151,27 +153,44 @@ pub struct Prices {
     pub input: f64,
     /// Where it is not given, cached input costs as much as fresh input.
     pub cached_input: Option<f64>,
+    /// Input that the server writes to its cache, where that costs more than fresh input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
     pub output: f64,
 }
 
 impl Prices {
+    /// What a cache write costs beside fresh input, at the providers that charge for it.
+    pub const USUAL_WRITE_FACTOR: f64 = 1.25;
+
     pub fn cached(&self) -> f64 {
         self.cached_input.unwrap_or(self.input)
     }
 
+    /// Without a price of its own, a write that the server reports costs what is usual.
+    pub fn written(&self) -> f64 {
+        self.cache_write.unwrap_or(self.input * Self::USUAL_WRITE_FACTOR)
+    }
+
     pub fn cost(&self, usage: Usage) -> f64 {
-        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64 * self.input;
-        let cached = usage.cached_tokens as f64 * self.cached();
-        (fresh + cached + usage.output_tokens as f64 * self.output) / 1e6
+        let Usage { input_tokens, cached_tokens, cache_write_tokens, output_tokens } = usage;
+        let fresh = input_tokens.saturating_sub(cached_tokens).saturating_sub(cache_write_tokens);
+        let dollars = fresh as f64 * self.input
+            + cached_tokens as f64 * self.cached()
+            + cache_write_tokens as f64 * self.written()
+            + output_tokens as f64 * self.output;
+        dollars / 1e6
     }
 }
 
 /// Tokens of one request, or of many together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Cached tokens are among these.
+    /// Tokens read from the cache and written to it are among these.
     pub input_tokens: u64,
     pub cached_tokens: u64,
+    #[serde(default)]
+    pub cache_write_tokens: u64,
     pub output_tokens: u64,
 }
 
@@ -179,6 +198,7 @@ impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }

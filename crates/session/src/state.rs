@@ -53,6 +53,11 @@ pub enum Item {
     },
     /// A note by the operator.
     Noted(NoteId),
+    /// A result that no call asked for.
+    Provided {
+        by: Speaker,
+        result: ResultId,
+    },
     Step(Step),
 }
 
@@ -64,6 +69,8 @@ pub struct Step {
     pub turn: Turn,
     /// One for each call, in the order of the calls; absent while the call runs.
     pub answers: Vec<Option<Answer>>,
+    /// The notes that its calls carried, each with the id of its call.
+    pub carried: Vec<(String, NoteId)>,
 }
 
 impl Step {
@@ -76,8 +83,10 @@ impl Step {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tracked {
     pub result: Arc<ToolResult>,
-    /// The step whose call gave it.
+    /// The step whose call gave it or, if it was provided, the step before it.
     pub step: u32,
+    /// Who added it, where no call asked for it.
+    pub provided_by: Option<Speaker>,
     /// The newest note that cites it.
     pub note: Option<NoteId>,
     pub pinned: bool,
@@ -85,6 +94,13 @@ pub struct Tracked {
     pub marker: Option<Marker>,
     /// The number of steps taken when it was last cleared or put back.
     pub edited_after: Option<u32>,
+}
+
+impl Tracked {
+    /// Whether a digest of the steps up to `through` covers it.
+    pub fn is_within(&self, through: u32) -> bool {
+        self.step + u32::from(self.provided_by.is_some()) <= through
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -148,10 +164,18 @@ impl State {
             }
             Event::Said { by, text } => {
                 self.history.push(Item::Said { by: *by, text: text.clone() });
-                if *by == Speaker::Operator {
-                    self.ending = None;
-                    self.leg_start = self.totals.steps;
+                self.reopen_for(*by);
+            }
+            Event::Provided { by, result } => {
+                self.history.push(Item::Provided { by: *by, result: result.id });
+                self.track(result, Some(*by));
+                self.reopen_for(*by);
+            }
+            Event::Carried { call, note } => {
+                if let Some(step) = self.last_step_mut() {
+                    step.carried.push((call.clone(), note.id));
                 }
+                self.take_note(note);
             }
             Event::Replied(turn) => self.take_turn(turn),
             Event::Answered { call, answer } => self.take_answer(call, answer),
@@ -192,7 +216,7 @@ impl State {
     }
 
     pub fn result(&self, id: ResultId) -> Option<&Tracked> {
-        self.results.get((id.0 as usize).checked_sub(1)?)
+        self.results.get(self.position(id)?)
     }
 
     pub fn note(&self, id: NoteId) -> Option<&Note> {
@@ -221,7 +245,7 @@ impl State {
     }
 
     pub fn next_result(&self) -> ResultId {
-        ResultId(self.results.len() as u32 + 1)
+        ResultId(self.results.last().map_or(1, |last| last.result.id.0 + 1))
     }
 
     pub fn next_note(&self) -> NoteId {
@@ -267,12 +291,27 @@ impl State {
         self.digest.as_ref().map_or(0, |digest| digest.through)
     }
 
+    /// A call without the note that it carries, as its tool takes it.
+    pub fn without_note(&self, call: &Call) -> (Call, Option<serde_json::Value>) {
+        let carries = self.briefing.as_ref().is_some_and(|b| b.note_carriers.contains(&call.name));
+        if carries
+            && let Ok(serde_json::Value::Object(mut arguments)) = call.arguments.parse()
+            && let Some(note) = arguments.shift_remove("note")
+        {
+            let arguments = serde_json::Value::Object(arguments).to_string();
+            return (Call { arguments, ..call.clone() }, Some(note));
+        }
+        (call.clone(), None)
+    }
+
     /// Whether the model still has the result's text.
     pub fn is_in_window(&self, tracked: &Tracked) -> bool {
         let kept = tracked.pinned || tracked.result.origin == Origin::Skill;
         let dropped = self.task.ablation == Some(Ablation::DropAfterOneTurn)
             && tracked.step < self.totals.steps;
-        tracked.marker.is_none() && !dropped && (kept || tracked.step > self.compacted_through())
+        tracked.marker.is_none()
+            && !dropped
+            && (kept || !tracked.is_within(self.compacted_through()))
     }
 
     /// Every gap that the sources or a result have shown, and that is still open.
@@ -338,15 +377,12 @@ impl State {
             number: self.totals.steps,
             turn: turn.clone(),
             answers,
+            carried: Vec::new(),
         }));
     }
 
     fn take_answer(&mut self, call: &str, answer: &Answer) {
-        let Some(Item::Step(step)) =
-            self.history.iter_mut().rfind(|item| matches!(item, Item::Step(_)))
-        else {
-            return;
-        };
+        let Some(step) = self.last_step_mut() else { return };
         let Some(index) = step.turn.calls.iter().position(|candidate| candidate.id == call) else {
             return;
         };
@@ -354,14 +390,7 @@ impl State {
         match answer {
             Answer::Result(result) => {
                 self.totals.recalls += u32::from(matches!(result.origin, Origin::Recall(_)));
-                self.results.push(Tracked {
-                    result: Arc::clone(result),
-                    step: step.number,
-                    note: None,
-                    pinned: false,
-                    marker: None,
-                    edited_after: None,
-                });
+                self.track(result, None);
             }
             Answer::Planned(plan) => self.plan.clone_from(plan),
             Answer::Noted(note) => self.take_note(note),
@@ -404,7 +433,7 @@ impl State {
         if let Some(tracked) = self.result_mut(id) {
             // A pin decides whether a result of a compacted step stays in the window.
             tracked.edited_after =
-                tracked.edited_after.max((tracked.step <= through).then_some(steps));
+                tracked.edited_after.max(tracked.is_within(through).then_some(steps));
             tracked.pinned = pinned;
         }
     }
@@ -418,7 +447,40 @@ impl State {
     }
 
     fn result_mut(&mut self, id: ResultId) -> Option<&mut Tracked> {
-        self.results.get_mut((id.0 as usize).checked_sub(1)?)
+        let position = self.position(id)?;
+        self.results.get_mut(position)
+    }
+
+    /// Results are numbered from r1, or from the opening if there is one.
+    fn position(&self, id: ResultId) -> Option<usize> {
+        Some(id.0.checked_sub(self.results.first()?.result.id.0)? as usize)
+    }
+
+    fn last_step_mut(&mut self) -> Option<&mut Step> {
+        self.history.iter_mut().rev().find_map(|item| match item {
+            Item::Step(step) => Some(step),
+            _ => None,
+        })
+    }
+
+    /// Whatever the operator adds starts a new leg.
+    fn reopen_for(&mut self, by: Speaker) {
+        if by == Speaker::Operator {
+            self.ending = None;
+            self.leg_start = self.totals.steps;
+        }
+    }
+
+    fn track(&mut self, result: &Arc<ToolResult>, provided_by: Option<Speaker>) {
+        self.results.push(Tracked {
+            result: Arc::clone(result),
+            step: self.totals.steps,
+            provided_by,
+            note: None,
+            pinned: false,
+            marker: None,
+            edited_after: None,
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! Checks each event before it is stored, whether it comes from the loop or from an imported file.
 
-use super::{Answer, Event, Marker, Note, State};
+use super::{Answer, Event, Marker, Note, ResultId, State};
 
 impl State {
     /// Says why `event` cannot come next. The state holds only what is durable, so a marker that
@@ -10,19 +10,28 @@ impl State {
             Event::Replied(_) if !self.unanswered().is_empty() => {
                 Err("a step follows calls without answers".into())
             }
-            Event::Answered { call, .. }
+            Event::Answered { call, .. } | Event::Carried { call, .. }
                 if !self.unanswered().iter().any(|open| open.id == *call) =>
             {
                 Err("an answer has no call".into())
             }
+            Event::Provided { .. } if !self.unanswered().is_empty() => {
+                Err("a result comes between calls and their answers".into())
+            }
+            Event::Provided { result, .. }
+                if result.id == ResultId::OPENING && self.results.is_empty() =>
+            {
+                Ok(())
+            }
             Event::Answered { answer: Answer::Result(result), .. }
+            | Event::Provided { result, .. }
                 if result.id != self.next_result() =>
             {
                 Err(format!("result {} is out of order", result.id))
             }
-            Event::Answered { answer: Answer::Noted(note), .. } | Event::Noted(note) => {
-                self.validate_note(note)
-            }
+            Event::Answered { answer: Answer::Noted(note), .. }
+            | Event::Noted(note)
+            | Event::Carried { note, .. } => self.validate_note(note),
             Event::Cleared(markers) => {
                 markers.iter().try_for_each(|marker| self.validate_marker(marker))
             }

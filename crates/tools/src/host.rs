@@ -136,3 +136,18 @@ fn requiring(mut tool: ToolSpec, arguments: &[&str]) -> ToolSpec {
     }
     tool
 }
+
+/// Gives each tool a `note` argument, so that a note costs no step of its own, and names the tools
+/// that got one. The system prompt explains it once.
+pub fn add_note_argument(tools: &mut [ToolSpec]) -> Vec<String> {
+    let add = |tool: &mut ToolSpec| {
+        let properties = tool.parameters.get_mut("properties")?.as_object_mut()?;
+        let is_free = !properties.contains_key("note")
+            && !matches!(&*tool.name, "note" | "read_notes" | "plan");
+        is_free.then(|| {
+            properties.insert("note".to_owned(), serde_json::json!({"type": "string"}));
+            tool.name.clone()
+        })
+    };
+    tools.iter_mut().filter_map(add).collect()
+}

@@ -136,6 +136,10 @@ impl TelemetryTools for Live {
         }
         self.tools().answer(request).await
     }
+
+    async fn opening(&self, tokens: usize) -> Result<Output, ToolError> {
+        self.tools().opening(tokens).await
+    }
 }
 
 #[async_trait]

@@ -39,7 +39,7 @@ impl Script {
             edges: edges.map(|(caller, callee)| edge(caller, callee, 0)).into(),
             ..Inventory::default()
         };
-        let briefing = Briefing { system: "Find the cause. ".repeat(200), tools: Vec::new() };
+        let briefing = Briefing { system: "Find the cause. ".repeat(200), ..Briefing::default() };
         script.record(Event::Surveyed { inventory, briefing });
         script
     }

@@ -22,7 +22,8 @@ pub(super) fn inspect(pen: &mut Pen, story: &Story, step: Option<u32>) {
     let turn =
         story.state.steps().find(|taken| Some(taken.number) == step).map(|taken| &taken.turn);
     if let Some(turn) = turn {
-        window.reminder.clone_from(&turn.reminder);
+        window.messages.pop_if(|last| last.part() == Some(Part::Reminder));
+        window.remind(turn.reminder.clone());
     }
     let (theme, measured) = (pen.theme, window.gauge(&state));
     let mut size = format!(
@@ -73,9 +74,6 @@ fn request(pen: &mut Pen, window: &Window) {
     part(pen, "tools", window.schema_tokens(), tools.collect::<Vec<_>>().join("\n"));
     for message in &window.messages {
         part(pen, &name(message), message.tokens(), words(message));
-    }
-    if let Some(reminder) = &window.reminder {
-        part(pen, "reminder", text::tokens(reminder), reminder.clone());
     }
 }
 

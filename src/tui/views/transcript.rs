@@ -11,6 +11,7 @@ use crate::tui::theme::Theme;
 use crate::tui::widgets::highlight::highlight;
 use crate::tui::widgets::rows::{Row, cell, clip, gap, hung, row, span, spread};
 use crate::tui::widgets::{Items, markdown};
+use cairn_context::payback::Gain;
 use cairn_context::render;
 use cairn_core::text;
 use cairn_session::{Activity, Confidence, Note, Origin, State, Tracked, Verdict};
@@ -230,9 +231,9 @@ pub fn words(block: &Block, state: &State) -> String {
             .map(|tracked| format!("{}\n{}", tracked.result.label, render::result(&tracked.result)))
             .unwrap_or_default(),
         Block::Note(id) => state.note(*id).map(render::note).unwrap_or_default(),
-        Block::Cleared { results, freed } => {
+        Block::Cleared { results, gain } => {
             let results: Vec<_> = results.iter().map(ToString::to_string).collect();
-            format!("cleared {}: {} tokens freed", results.join(", "), text::short(*freed as u64))
+            format!("cleared {}: {}", results.join(", "), gained(gain))
         }
         Block::Verdict(verdict) => {
             let Verdict { confidence, cause, symptom, suspects, chain, fix, .. } = &**verdict;
@@ -264,5 +265,19 @@ pub fn target(block: &Block, state: &State, sought: Option<&str>) -> Target {
         Block::Asked(said) => text("The operator", said.clone()),
         Block::Thought(said) => text("The model", said.clone()),
         Block::Remark(_, said) => text("cairn", said.clone()),
+    }
+}
+
+/// `6.9k tokens freed; the bill drops by 690 a step`, where the saving is in fresh input tokens.
+fn gained(gain: &Gain) -> String {
+    let freed = format!("{} tokens freed", text::short(gain.freed as u64));
+    let saving = text::short(gain.per_step as u64);
+    match gain.steps_to_repay() {
+        None => freed,
+        Some(0) => format!("{freed}; the bill drops by {saving} a step"),
+        Some(steps) => {
+            let steps = text::plural(steps.into(), "step");
+            format!("{freed}; the lost cache is repaid in {steps}, at {saving} a step")
+        }
     }
 }

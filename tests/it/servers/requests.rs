@@ -57,15 +57,14 @@ fn any_other_server_is_reached_through_the_proxy() {
 }
 
 #[test]
-fn each_request_extends_the_one_before_and_the_reminder_comes_last() {
+fn each_request_extends_the_one_before_with_its_reminder() {
     let plan = Reply::call("plan", json!({"steps": ["look"]}));
     let note = Reply::call("note", json!({"text": "é \"quoted\""}));
     let server = Server::replying([plan, note, Reply::text("done")]);
     let outcome = sandbox("").json(&server.run_args(&["--from", "app.log"]));
     let requests = server.requests();
     assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
-    assert_eq!(requests[2].messages().len(), requests[2].history().len() + 1);
-    assert_eq!(requests[2].messages().last().unwrap()["role"], "user");
+    assert!(requests[0].contains("Reminder from cairn"));
     let cached: usize = requests.iter().map(|request| request.cached_tokens).sum();
     assert!(cached > 0);
     assert_eq!(outcome["usage"]["cached_tokens"], cached);

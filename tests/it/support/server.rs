@@ -35,17 +35,9 @@ pub struct Request {
 }
 
 impl Request {
-    /// Every message, from the system prompt to the reminder.
+    /// Every message, from the system prompt on.
     pub fn messages(&self) -> &[Value] {
         self.body["messages"].as_array().map_or(&[], Vec::as_slice)
-    }
-
-    /// The messages without the trailing reminder.
-    pub fn history(&self) -> &[Value] {
-        match self.messages() {
-            [history @ .., last] if content(last).starts_with("Reminder from cairn") => history,
-            all => all,
-        }
     }
 
     /// The answers to calls, oldest first.
@@ -77,10 +69,10 @@ impl Request {
         self.body.to_string().contains(&escaped[1..escaped.len() - 1])
     }
 
-    /// Whether this repeats `earlier`, apart from its reminder, and only adds to it.
+    /// Whether this repeats `earlier`, and only adds to it.
     pub fn extends(&self, earlier: &Self) -> bool {
         self.body["tools"] == earlier.body["tools"]
-            && self.messages().starts_with(earlier.history())
+            && self.messages().starts_with(earlier.messages())
     }
 
     /// What a chat template would make of it: the tools, then each message.

@@ -156,8 +156,12 @@ impl<'a> Case<'a> {
     }
 
     fn about_suspect(&self, rule: fn(&Self, &str) -> Outcome) -> Outcome {
-        let has_compared =
-            self.state.steps().flat_map(|step| &step.turn.calls).any(|call| call.name == "changes");
+        let has_compared = diagnosed::diagnoses(self.state).next().is_some()
+            || self
+                .state
+                .steps()
+                .flat_map(|step| &step.turn.calls)
+                .any(|call| call.name == "changes");
         match &self.suspect {
             Some(suspect) => rule(self, &suspect.service),
             None if self.verdict.is_some() => Outcome::Open("the verdict names no suspect".into()),

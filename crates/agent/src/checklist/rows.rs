@@ -198,17 +198,17 @@ fn relays(case: &Case<'_>, suspect: &str) -> bool {
 
 pub(super) fn recoverable(case: &Case<'_>) -> Outcome {
     if case.notes.is_empty() {
-        return Open("call note with the symptom and the cause".into());
+        return Open("write a note with the symptom and the cause".into());
     }
     if let Some(suspect) = case.suspect.as_ref().filter(|suspect| !names(&case.notes, suspect)) {
-        return Open(format!("no note names {}; call note with the cause", suspect.service));
+        return Open(format!("no note names {}; write one with the cause", suspect.service));
     }
     match case.verdict {
         Some(verdict) if !echoes(&case.notes, &verdict.symptom) => {
-            Open("no note states the symptom; call note".into())
+            Open("no note states the symptom; write one".into())
         }
         Some(verdict) if !echoes(&case.notes, &verdict.cause) => {
-            Open("no note states the cause; call note".into())
+            Open("no note states the cause; write one".into())
         }
         _ => Met("the notes hold the symptom and the cause".into()),
     }

@@ -14,6 +14,8 @@ use cairn_kube::Cluster;
 use cairn_telemetry::index::{Index, ServiceId};
 
 const SIGNALS: [Signal; 4] = [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events];
+/// The services past these are only named.
+const DETAILED_SERVICES: usize = 8;
 const CURVE_POINTS: usize = 96;
 /// A service with at least so many logs has gone silent if it has none in this last share of the time.
 const SILENT_SHARE: f64 = 0.15;
@@ -94,6 +96,15 @@ fn gaps(index: &Index, cluster: &Cluster) -> Vec<Gap> {
 }
 
 pub fn overview(scope: &Scope<'_>) -> View {
+    describe(scope, DETAILED_SERVICES)
+}
+
+/// The overview without the volumes of single services.
+pub(super) fn summary(scope: &Scope<'_>) -> View {
+    describe(scope, 0)
+}
+
+fn describe(scope: &Scope<'_>, detailed: usize) -> View {
     let index = scope.index;
     let mut headline = scope.all(index.records() as u64, "record");
     if !index.metrics().is_empty() {
@@ -139,7 +150,7 @@ pub fn overview(scope: &Scope<'_>) -> View {
         let documents = words::some(index.documents().map(documents::describe), 4);
         writer.line(&format!("Documents: {documents} | documents reads them"));
     }
-    list_services(scope, &mut writer, &services);
+    list_services(scope, &mut writer, &services, detailed);
     let unlisted =
         cluster::workloads(scope.cluster).filter(|one| index.service(&one.name).is_none());
     let unlisted: BTreeSet<_> = unlisted.map(|workload| workload.name).collect();
@@ -150,7 +161,9 @@ pub fn overview(scope: &Scope<'_>) -> View {
         let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
         format!("f{file} {}", text::one_line(name, 60))
     });
-    writer.offer(&format!("Files: {}", words::some(files, 8)));
+    if detailed > 0 {
+        writer.offer(&format!("Files: {}", words::some(files, detailed)));
+    }
 
     let curves: Vec<Curve> = [Signal::Logs, Signal::Traces]
         .into_iter()
@@ -245,8 +258,8 @@ fn signal_line(scope: &Scope<'_>, signal: Signal, volume: Volume) -> String {
     }
 }
 
-/// The services with the most failures come first, then the busiest.
-fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]]) {
+/// Services that fell silent come first, then those with the most failures, then the busiest.
+fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]], detailed: usize) {
     let index = scope.index;
     let mut services: Vec<ServiceId> = index.services().collect();
     services.sort_by_key(|service| {
@@ -254,38 +267,36 @@ fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]]
         std::cmp::Reverse((sum(|volume| volume.failed), sum(|volume| volume.count)))
     });
     let axis = scope.axis(Signal::Logs, 1);
+    let silent_after = |service: &ServiceId| {
+        let logs = volumes[service.position()][Signal::Logs as usize];
+        logs.period.map(|period| period.to).filter(|&last| {
+            logs.count >= SILENT_RECORDS
+                && axis.seconds_before(last) < (1.0 - SILENT_SHARE) * axis.seconds()
+        })
+    };
+    services.sort_by_key(|service| silent_after(service).is_none());
     let line = |service: &ServiceId| {
         let volumes = volumes[service.position()];
         let present = SIGNALS.into_iter().zip(volumes).filter(|(_, volume)| volume.count > 0);
         let mut parts: Vec<String> =
             present.map(|(signal, volume)| volume.describe(signal)).collect();
-        let logs = volumes[Signal::Logs as usize];
-        let last = logs.period.map(|period| period.to).filter(|&last| {
-            logs.count >= SILENT_RECORDS
-                && axis.seconds_before(last) < (1.0 - SILENT_SHARE) * axis.seconds()
-        });
+        let last = silent_after(service);
         parts.extend(
             last.map(|last| format!("no logs after {}", scope.clock(Signal::Logs).second(last))),
         );
         let parts = if parts.is_empty() { "only in calls".to_owned() } else { parts.join(", ") };
         format!("  {}: {parts}", index.name(*service))
     };
-    if services.is_empty() || !writer.offer("Services:") {
-        return;
+    let lines = Writer::within(writer.room() * 2 / 3, services.iter().take(detailed).map(line));
+    if !lines.is_empty() {
+        writer.line(&format!("Services:\n{}", lines.join("\n")));
     }
-    let mut lines = Writer::within(writer.room(), services.iter().map(line));
-    if lines.len() < services.len() {
-        // A name alone is enough to ask about a service, and costs a quarter of its line.
-        lines = Writer::within(writer.room() * 2 / 3, lines.into_iter());
-    }
-    lines.iter().for_each(|line| writer.line(line));
+    // A name alone is enough to ask about a service, and costs a quarter of its line.
     let folded = || services[lines.len()..].iter().map(|&service| index.name(service));
     if folded().len() > 0 {
         let fitting = Writer::within(writer.room() + 30, folded().map(str::to_owned)).len().max(1);
-        writer.line(&format!(
-            "Folded: {}: {}",
-            text::plural(folded().len() as u64, "service"),
-            words::some(folded(), fitting)
-        ));
+        let heading = if lines.is_empty() { "" } else { "Folded: " };
+        let count = text::plural(folded().len() as u64, "service");
+        writer.line(&format!("{heading}{count}: {}", words::some(folded(), fitting)));
     }
 }

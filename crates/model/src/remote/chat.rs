@@ -21,14 +21,14 @@ pub fn request(window: &Window, dialect: Dialect) -> Value {
     let system =
         (!window.system.is_empty()).then(|| json!({"role": "system", "content": window.system}));
     let mut history: Vec<_> = window.messages.iter().map(|each| message(each, dialect)).collect();
-    // The cache breakpoint goes before the reminder, which the next request will not repeat.
-    if let Some(last) = history.last_mut().filter(|_| dialect.marks_cache) {
-        let text = last["content"].take();
-        last["content"] =
-            json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
+    for &position in window.breakpoints.iter().filter(|_| dialect.marks_cache) {
+        if let Some(marked) = history.get_mut(position) {
+            let text = marked["content"].take();
+            marked["content"] =
+                json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
+        }
     }
-    let reminder = window.reminder.iter().map(|text| json!({"role": "user", "content": text}));
-    let messages: Value = system.into_iter().chain(history).chain(reminder).collect();
+    let messages: Value = system.into_iter().chain(history).collect();
     let mut body = json!({"messages": messages, dialect.limit_field: window.reply_tokens});
     if !window.tools.is_empty() {
         body["tools"] = window.tools.iter().map(tool).collect();
@@ -135,7 +135,12 @@ fn usage(usage: &Value) -> Option<Usage> {
     // Gemini bills its thinking as output, but counts it only in the total.
     let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input_tokens);
     let output_tokens = usage["completion_tokens"].as_u64().unwrap_or(0).max(beyond_input);
-    Some(Usage { input_tokens, cached_tokens: cached.min(input_tokens), output_tokens })
+    Some(Usage {
+        input_tokens,
+        cached_tokens: cached.min(input_tokens),
+        cache_write_tokens: 0,
+        output_tokens,
+    })
 }
 
 /// A new id starts a new call; otherwise the index says which call goes on; otherwise the last.
@@ -215,10 +220,13 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     #[test]
-    fn only_claude_on_openrouter_gets_a_cache_mark_and_not_on_the_reminder() {
+    fn only_claude_on_openrouter_gets_a_cache_mark() {
         let task = Message::User { part: Part::Task, text: "Why?".into() };
-        let window =
-            Window { messages: vec![task], reminder: Some("Plan".into()), ..Window::default() };
+        let window = Window {
+            messages: vec![task.clone(), task],
+            breakpoints: vec![0],
+            ..Window::default()
+        };
         let marked = |url, model| {
             let endpoint = Endpoint::new(Some(url), None, &ServerOptions::default()).unwrap();
             let body = request(&window, Dialect::guess(&endpoint, model, None));

@@ -18,10 +18,10 @@ const PHASE: &str = "phase";
 
 pub fn request(window: &Window, dialect: Dialect) -> Value {
     let history = window.messages.iter().flat_map(|message| items(message, dialect));
-    let reminder = window.reminder.iter().map(|text| json!({"role": "user", "content": text}));
+
     let mut body = json!({
         "instructions": window.system,
-        "input": history.chain(reminder).collect::<Value>(),
+        "input": history.collect::<Value>(),
         "tools": window.tools.iter().map(tool).collect::<Value>(),
         "max_output_tokens": window.reply_tokens,
         "store": false,
@@ -126,6 +126,7 @@ fn finish(draft: &mut Draft, response: &Value) {
     }
     let usage = &response["usage"];
     draft.reply.usage = usage["input_tokens"].as_u64().map(|input_tokens| Usage {
+        cache_write_tokens: 0,
         input_tokens,
         cached_tokens: usage["input_tokens_details"]["cached_tokens"]
             .as_u64()

@@ -1,6 +1,6 @@
-//! Reads sessions of format 1.
+//! Reads sessions of earlier formats. Format 3 only added kinds of event to format 2.
 //!
-//! Stored events are never rewritten: each is upgraded as it is read, and an event of format 2
+//! Stored events are never rewritten: each is upgraded as it is read, and a newer event
 //! passes unchanged. Migrating a folder therefore takes one atomic write, of its `format` file, and
 //! no crash can leave it half done.
 

@@ -36,7 +36,7 @@ pub use log::Log;
 pub use summary::Summary;
 
 /// The version of the folder layout and of the events in it.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// Eight hexadecimal digits. It is safe as a file name.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -75,7 +75,8 @@ impl Folder {
 
         let mut entries = self.redact(raw, redactor)?;
         for entry in &mut entries {
-            if let Event::Answered { answer: Answer::Result(result), .. } = &mut entry.event
+            if let Event::Answered { answer: Answer::Result(result), .. }
+            | Event::Provided { result, .. } = &mut entry.event
                 && result.spilled.is_some()
             {
                 let body = redactor.redact(&self.body(result)?);

@@ -83,6 +83,9 @@ impl Options {
 #[async_trait]
 pub trait TelemetryTools: Toolset {
     async fn answer(&self, request: Request) -> Result<Output, ToolError>;
+
+    /// What a model is shown before its first step, within `tokens`.
+    async fn opening(&self, tokens: usize) -> Result<Output, ToolError>;
 }
 
 /// The tools over one index. A clone shares the index, and may answer with other options.
@@ -139,11 +142,12 @@ impl Telemetry {
             None => view_of(self.whole(), &request.query),
         }
     }
-}
 
-#[async_trait]
-impl TelemetryTools for Telemetry {
-    async fn answer(&self, request: Request) -> Result<Output, ToolError> {
+    /// Draws a view off the async threads, and masks the credentials in it.
+    async fn output(
+        &self,
+        draw: impl FnOnce(&Self) -> Result<View, ToolError> + Send + 'static,
+    ) -> Result<Output, ToolError> {
         if self.options.catalog.lock().is_lost() {
             let advice =
                 "the files were moved or deleted. Go on from the notes and recall_observation";
@@ -152,12 +156,23 @@ impl TelemetryTools for Telemetry {
         self.index.mark_stale(&mut self.options.catalog.lock().files);
         let tools = self.clone();
         let view = tokio::task::spawn_blocking(move || {
-            credentials::mask_view(tools.view(&request)?, &tools.secrets)
+            credentials::mask_view(draw(&tools)?, &tools.secrets)
         })
         .await;
         let View { text, facts } =
             view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
         Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
+    }
+}
+
+#[async_trait]
+impl TelemetryTools for Telemetry {
+    async fn answer(&self, request: Request) -> Result<Output, ToolError> {
+        self.output(move |tools| tools.view(&request)).await
+    }
+
+    async fn opening(&self, tokens: usize) -> Result<Output, ToolError> {
+        self.output(move |tools| Ok(view::opening(&Scope { tokens, ..tools.whole() }))).await
     }
 }
 
