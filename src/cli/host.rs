@@ -30,7 +30,10 @@ impl Host {
         let home = Home::locate()?;
         let config = Config::load(&home.config_file())?;
         let (granted, cluster) = Default::default();
-        Ok(Self { store: Store::new(&home.sessions), home, config, options, granted, cluster })
+        let store = Store::new(&home.sessions);
+        let host = Self { store, home, config, options, granted, cluster };
+        cairn_tools::commands::withhold(&host.key_variables());
+        Ok(host)
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {

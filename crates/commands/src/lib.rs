@@ -1,1 +1,5 @@
 //! Outside programs, run from argument templates.
+
+mod run;
+
+pub use run::{Captured, Ending, Invocation, withhold};

@@ -1,5 +1,6 @@
 //! What a model may call: host tools, telemetry tools, skills and MCP tools.
 
+pub mod commands;
 pub mod host;
 pub mod live;
 pub mod mcp;

@@ -6,7 +6,7 @@
 mod child;
 mod config;
 mod connection;
-mod result;
+pub(crate) mod result;
 
 use async_trait::async_trait;
 use futures::future::join_all;
