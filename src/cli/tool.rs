@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     subject: Subject,
     /// The budget of the view
-    #[arg(long, value_name = "N", default_value_t = 3_000, value_parser = clap::value_parser!(u32).range(400..))]
+    #[arg(long, value_name = "N", default_value_t = 1_500, value_parser = clap::value_parser!(u32).range(400..))]
     tokens: u32,
     /// Give a page of raw records in place of a view
     #[arg(long)]

@@ -20,6 +20,7 @@ mod live_cluster;
 mod long_runs;
 mod mcp;
 mod mcp_serve;
+mod opening;
 mod patterns;
 mod proxies;
 mod questions;

@@ -193,7 +193,7 @@ fn a_newer_format_is_refused_by_name() {
     let sandbox = incident();
     let (id, _) = investigated(&sandbox);
     let export = sandbox.stdout(&["export", &id]).replacen(
-        r#""cairn_session":2"#,
+        r#""cairn_session":3"#,
         r#""cairn_session":9"#,
         1,
     );

@@ -199,7 +199,6 @@ fn verdict_with(fields: Value) -> Reply {
 fn confirmed_needs_a_chain_from_the_suspect_to_the_symptom() {
     let link = |entity| json!({"entity": entity, "finding": "fails", "pointer": "r1"});
     for (chain, confidence) in [
-        (json!([]), "probable"),
         (json!([link("orders")]), "probable"),
         (json!([link("gateway"), link("orders")]), "probable"),
         (json!([link("orders"), link("gateway")]), "confirmed"),

@@ -33,7 +33,7 @@ pub(super) fn evidence(log: &Log, citation: &Citation) -> Result<Evidence, Strin
     if let Some(quote) = state.original(pointer).and_then(|tracked| quote_in(&tracked.result)) {
         return Ok(Evidence { pointer, quote });
     }
-    Err(match state.results.iter().find(|tracked| quote_in(&tracked.result).is_some()) {
+    Err(match state.results.iter().rfind(|tracked| quote_in(&tracked.result).is_some()) {
         Some(other) => {
             format!("the quote {shown:?} stands in {}, not in {pointer}", other.result.id)
         }

@@ -16,18 +16,16 @@ pub fn reminder(state: &State) -> Option<String> {
     if !state.settings.plan || state.results.is_empty() && state.totals.steps == 0 {
         return None;
     }
-    let in_window = state.leg().filter(|step| step.number > state.compacted_through());
+    let in_window = state.steps().filter(|step| step.number > state.compacted_through());
     let told: Vec<&str> = in_window.filter_map(|step| step.turn.reminder.as_deref()).collect();
     let open = state.checklist.open();
     let mut lines: Vec<_> =
         open.map(|check| format!("Open: {}: {}", check.row.title(), check.detail)).collect();
     lines.extend(awaiting(state, &told));
-    if state.settings.max_steps.saturating_sub(state.leg().count() as u32) <= 2 {
-        lines.push(
-            "The steps are nearly used up: call conclude now, with what you have.".to_owned(),
-        );
-    }
     lines.retain(|line| !told.iter().any(|earlier| earlier.lines().any(|said| said == line)));
+    if state.leg().count() as u32 == state.settings.max_steps.saturating_sub(2) {
+        lines.push("The steps are nearly used up: call conclude now, with what you have.".into());
+    }
     (!lines.is_empty()).then(|| format!("{HEAD}\n{}", lines.join("\n")))
 }
 

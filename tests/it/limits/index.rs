@@ -30,7 +30,7 @@ fn values_of(sandbox: &Sandbox, template: &str) -> String {
 #[test]
 fn a_view_shrinks_with_the_window_and_names_the_call_for_the_rest() {
     let sandbox = holding(lines((0..1_000).map(|n| entry("info", "cart", &sentence(n)))));
-    for (window, tokens) in [("1000000", "3000"), ("12000", "1000"), ("4700", "400")] {
+    for (window, tokens) in [("1000000", "1500"), ("12000", "1000"), ("4700", "400")] {
         let call = Reply::call("log_patterns", json!({}));
         let (_, results) =
             sandbox.scripted([call], &["--from", "data", "--no-plan", "--context-tokens", window]);

@@ -54,9 +54,11 @@ fn a_step_of_a_plan_past_200_characters_is_cut() {
         .map(|(letter, length)| json!({"text": letter.repeat(length), "status": "pending"}));
     let server =
         Server::replying([Reply::call("plan", json!({"steps": steps})), Reply::text("done")]);
-    one_line().stdout(&server.run_args(&DATA));
-    let reminder = server.requests()[1].messages().last().unwrap().to_string();
-    assert_has(&reminder, &[&"y".repeat(200), &("z".repeat(199) + "…")]);
+    let sandbox = one_line();
+    sandbox.stdout(&server.run_args(&DATA));
+    let export = sandbox.stdout(&["export", "last"]);
+    let planned = export.lines().find(|line| line.contains(r#""planned""#)).unwrap();
+    assert_has(planned, &[&"y".repeat(200), &("z".repeat(199) + "…")]);
 }
 
 /// Limit: Steps of a run

@@ -90,10 +90,11 @@ pub(super) fn gaps_mention(verdict: &Verdict, word: &str) -> bool {
     verdict.gaps.iter().any(|gap| forms.iter().any(|form| text::mentions(gap, form)))
 }
 
-/// The suspects of the latest diagnosis. Without one, the services that the notes name most often;
+/// The suspects of the latest diagnosis. Without any, the services that the notes name most often;
 /// reading a service does not make it a suspect.
 pub(super) fn suspects_so_far(state: &State) -> Vec<Suspect> {
-    if let Some((latest, _)) = diagnosed::diagnoses(state).next() {
+    let latest = diagnosed::diagnoses(state).next();
+    if let Some((latest, _)) = latest.filter(|(_, diagnosis)| !diagnosis.suspects.is_empty()) {
         let suspects = diagnosed::all(state).filter(|one| one.pointer == latest);
         return suspects.map(|one| one.suspect()).collect();
     }
