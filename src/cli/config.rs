@@ -47,7 +47,7 @@ impl Home {
 pub struct Config {
     pub model: Option<String>,
     pub base_url: Option<String>,
-    /// The variable that holds the model's key, if not `OPENAI_API_KEY`.
+    /// The variable that holds the model's key, if not its provider's usual one.
     pub api_key_env: Option<String>,
     pub context_tokens: Option<usize>,
     pub clear_bytes: Option<usize>,

@@ -10,6 +10,7 @@ use super::host::Host;
 use super::options::RunOptions;
 use cairn_context::{Message, Part, Window};
 use cairn_core::text;
+use cairn_model::Model;
 use cairn_session::{BUILTIN, Settings};
 use cairn_sources::Source;
 use cairn_tools::host::NoArgs;
@@ -92,8 +93,7 @@ async fn check_model(host: &Host, settings: &Settings) -> Finding {
             return Ok("the built-in investigator; --model or `model` in the config names another"
                 .to_owned());
         }
-        let model =
-            host.model(settings, &[], Default::default()).map_err(|error| format!("{error:#}"))?;
+        let model = host.remote(settings).map_err(|error| format!("{error:#}"))?;
         let window = Window {
             system: "This is a test of the connection.".to_owned(),
             tools: vec![schema::spec::<NoArgs>("ping", "Shows that tools work.")],
@@ -111,7 +111,8 @@ async fn check_model(host: &Host, settings: &Settings) -> Finding {
                 "{name} answers but calls no tool; choose a model with tool calling, or switch it on in the server (llama.cpp: --jinja)"
             ));
         }
-        Ok(format!("{name} called a tool in {}", text::duration(started.elapsed().as_secs_f64())))
+        let took = text::duration(started.elapsed().as_secs_f64());
+        Ok(format!("{name} called a tool in {took} ({})", model.connection()))
     };
     ("model".to_owned(), ask.await)
 }

@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use secrecy::SecretString;
-
 use super::console::{UsageError, say};
 use super::host::Host;
 use super::options::Subject;
-use super::trust;
+use super::{route, trust};
 use crate::prompts;
 use cairn_agent::{Agent, Parts, Precedents};
 use cairn_investigator::Investigator;
@@ -95,23 +93,15 @@ impl Host {
         if settings.model == BUILTIN {
             return Ok(Box::new(Investigator));
         }
-        let server = self.options.server(&self.config, settings.base_url.as_deref());
-        let remote = Remote::new(
-            &settings.model,
-            server.as_deref(),
-            self.key().as_ref(),
-            &self.config.server,
-        )?;
         Ok(Box::new(Redacting::new(
-            remote,
+            self.remote(settings)?,
             self.redactor(keys, settings.features.redaction)?,
             seen,
         )))
     }
 
-    fn key(&self) -> Option<SecretString> {
-        let variable = self.config.api_key_env.as_deref().unwrap_or("OPENAI_API_KEY");
-        std::env::var(variable).ok().map(SecretString::from)
+    pub fn remote(&self, settings: &Settings) -> anyhow::Result<Remote> {
+        Remote::new(&route::find(self.options.base_url.as_deref(), &self.config, settings))
     }
 
     async fn parts(&self, log: &mut Log) -> anyhow::Result<Parts> {

@@ -24,6 +24,7 @@ mod privacy;
 mod replay;
 mod report;
 mod resume;
+mod route;
 mod run;
 mod scenario;
 mod screen;

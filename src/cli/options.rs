@@ -8,15 +8,17 @@ use jiff::Timestamp;
 use super::config::Config;
 use super::console::UsageError;
 use super::kube_args::KubeArgs;
+use super::route;
 use super::when::When;
 use cairn_core::text;
-use cairn_platform::http::parse_url;
 use cairn_session::{BUILTIN, ClearPolicy, Feature, Settings, Task};
 use cairn_sources::Alert;
 use cairn_telemetry::read::is_stdin;
 
 /// `--clear` alone leaves smaller results, whose markers would be nearly as long.
 const CLEAR_BYTES: usize = 1_000;
+/// The default window of a remote model: 64,000 tokens of prompt, and the longest reply.
+const MODEL_CONTEXT_TOKENS: usize = 96_000;
 /// The system prompt, the tools and one view need this much.
 const LEAST_CONTEXT_TOKENS: usize = 4_000;
 
@@ -87,13 +89,13 @@ pub fn absolute_paths(from: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Run options")]
 pub struct RunOptions {
-    /// The model to ask [default: builtin, a rule-driven investigator that needs no key]
+    /// The model to ask; its name finds its provider [default: builtin, a rule-driven investigator that needs no key]
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
-    /// An OpenAI-compatible server [env: OPENAI_BASE_URL]
+    /// A gateway or a local server, in place of the provider [env: OPENAI_BASE_URL]
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
-    /// The size of the model's window [default: 64000]
+    /// The size of the model's window, reply included [default: 96000; builtin: 64000]
     #[arg(long, value_name = "N")]
     pub context_tokens: Option<usize>,
     /// Clear noted results whenever that lowers the bill or makes needed room
@@ -132,9 +134,12 @@ impl RunOptions {
     /// The settings of a new session: flags over the configuration over the defaults.
     pub fn settings(&self, config: &Config) -> anyhow::Result<Settings> {
         let usual = Settings::default();
+        let is_remote =
+            self.model.as_ref().or(config.model.as_ref()).is_some_and(|it| it != BUILTIN);
+        let window = if is_remote { MODEL_CONTEXT_TOKENS } else { usual.context_tokens };
         let configured = Settings {
             model: config.model.clone().unwrap_or(usual.model),
-            context_tokens: config.context_tokens.unwrap_or(usual.context_tokens),
+            context_tokens: config.context_tokens.unwrap_or(window),
             clear_bytes: config.clear_bytes.unwrap_or(usual.clear_bytes),
             clear_policy: config.clear_policy.unwrap_or(usual.clear_policy),
             max_steps: config.max_steps.unwrap_or(usual.max_steps),
@@ -161,37 +166,10 @@ impl RunOptions {
         settings.prices = config.prices.get(&settings.model).copied();
         self.enable.iter().for_each(|feature| settings.features.set(*feature, true));
         self.disable.iter().for_each(|feature| settings.features.set(*feature, false));
-        let server =
-            self.server(config, settings.base_url.as_deref()).filter(|_| settings.model != BUILTIN);
-        settings.base_url = server.as_deref().map(without_secrets).transpose()?;
+        route::record(self.base_url.as_deref(), config, &mut settings)?;
         check(&settings)?;
         Ok(settings)
     }
-
-    /// The URL of the model's server, including the query and credentials, which a session omits.
-    /// A session stays with its `recorded` server unless a flag or the environment names another.
-    pub fn server(&self, config: &Config, recorded: Option<&str>) -> Option<String> {
-        let named = self
-            .base_url
-            .clone()
-            .or_else(|| std::env::var("OPENAI_BASE_URL").ok())
-            .filter(|url| !url.is_empty());
-        let is_recorded =
-            |url: &String| recorded.is_none() || without_secrets(url).ok().as_deref() == recorded;
-        named
-            .or_else(|| config.base_url.clone().filter(is_recorded))
-            .or_else(|| recorded.map(str::to_owned))
-    }
-}
-
-fn without_secrets(server: &str) -> Result<String, UsageError> {
-    let wrong = || {
-        UsageError(
-            "the base URL must look like https://host/v1 or http://127.0.0.1:8080/v1".to_owned(),
-        )
-    };
-    let url = parse_url(server).ok_or_else(wrong)?;
-    Ok(format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')))
 }
 
 fn check(settings: &Settings) -> Result<(), UsageError> {

@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::config::{Config, Home};
 use super::host::Host;
+use cairn_model::Provider;
 use cairn_redact::{Keys, Redactor};
 use cairn_session::{Entry, State};
 use cairn_tools::mcp::Servers;
@@ -55,7 +56,9 @@ fn key_variables(config: &Config) -> Vec<&str> {
     let headers = config.server.headers_env.values().map(String::as_str);
     let configured = config.api_key_env.as_deref().into_iter().chain(headers);
     let sources = config.sources.values().flat_map(|source| source.secret_variables());
-    configured.chain(sources).chain(["OPENAI_API_KEY", "OPENAI_ADMIN_KEY"]).collect()
+    let mut variables: Vec<&str> = Provider::key_variables().collect();
+    variables.extend(configured.chain(sources).chain(["OPENAI_ADMIN_KEY", "ANTHROPIC_ADMIN_KEY"]));
+    variables
 }
 
 fn keys(config: &Config, servers: &Servers) -> Keys {

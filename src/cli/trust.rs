@@ -27,6 +27,6 @@ pub fn settings(
     if !folder.is_imported() {
         return Ok(recorded.clone());
     }
-    let Settings { model, base_url, features, .. } = own()?;
-    Ok(Settings { model, base_url, features, ..recorded.clone() })
+    let Settings { model, base_url, provider, features, .. } = own()?;
+    Ok(Settings { model, base_url, provider, features, ..recorded.clone() })
 }

@@ -4,7 +4,7 @@ use cairn_context::Window;
 use cairn_model::{Reply, read_stream};
 use cairn_tools::host;
 
-/// Each line is an event or, if it is no JSON, what the model says. In both APIs, a reply that is
+/// Each line is an event or, if it is no JSON, what the model says. In every protocol, a reply that is
 /// taken for whole holds something.
 pub fn replies(bytes: &[u8]) {
     let event = |line: &str| {

@@ -1,4 +1,4 @@
-//! The trait of a model, and its implementation for OpenAI-compatible servers.
+//! The trait of a model, and its implementation for remote servers.
 
 mod redacting;
 mod remote;
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 pub use self::redacting::Redacting;
 pub use self::remote::offline::read_stream;
-pub use self::remote::{Remote, ServerOptions};
+pub use self::remote::{Address, Api, Provider, Remote, Route, ServerOptions};
 use cairn_context::Window;
 use cairn_session::{Call, Usage};
 

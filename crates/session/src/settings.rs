@@ -4,6 +4,11 @@ use serde::{Deserialize, Serialize};
 
 /// The name under which the built-in investigator stands in for a model.
 pub const BUILTIN: &str = "builtin";
+/// The longest reply that is asked for. A model's reasoning counts as part of it.
+const MAX_REPLY_TOKENS: usize = 32_000;
+/// What a prompt keeps of the window before a reply gets more than an eighth. It leaves a window of
+/// 64,000 tokens the 25,000 that OpenAI advises for a reasoning model.
+const PROMPT_TOKENS: usize = 39_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -11,6 +16,9 @@ pub struct Settings {
     pub model: String,
     /// Without credentials or query.
     pub base_url: Option<String>,
+    /// The provider whose own variable gave `base_url`, which then serves no other provider's model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
     pub context_tokens: usize,
     /// The size from which a result is cleared; 0 is off.
     pub clear_bytes: usize,
@@ -31,6 +39,7 @@ impl Default for Settings {
         Self {
             model: BUILTIN.to_owned(),
             base_url: None,
+            provider: None,
             context_tokens: 64_000,
             clear_bytes: 0,
             clear_policy: ClearPolicy::Eager,
@@ -50,7 +59,11 @@ impl Settings {
 
     /// The part of the window that is kept free for the model's reply.
     pub fn reply_tokens(&self) -> usize {
-        (self.context_tokens / 8).min(8_192)
+        let spare = match self.model.as_str() {
+            BUILTIN => 0,
+            _ => self.context_tokens.saturating_sub(PROMPT_TOKENS),
+        };
+        (self.context_tokens / 8).max(spare).min(MAX_REPLY_TOKENS)
     }
 
     /// The budget of one view: several must fit in the window side by side.

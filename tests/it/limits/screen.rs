@@ -90,7 +90,7 @@ fn a_long_message_is_cut_in_the_transcript() {
 #[test]
 #[ignore = "needs tmux; slow: 400 steps"]
 fn past_200_steps_the_gauge_shows_the_last_request() {
-    let figures = regex::Regex::new(r"([\d.]+)k / 64k").unwrap();
+    let figures = regex::Regex::new(r"([\d.]+)k / \d+k").unwrap();
     for (steps, counts_the_answer) in [(200, true), (201, false)] {
         let sandbox = one_line();
         let idle = vec![Reply::call("read_notes", json!({})); steps - 1];

@@ -1,16 +1,20 @@
 //! The model's server: what cairn sends, each real server's quirks, and every way it can fail.
 
 mod faults;
+mod keys;
+mod messages;
+mod providers;
 mod quirks;
 mod requests;
 mod responses;
+mod stand_ins;
 
 use std::process::Output;
 
 use serde_json::{Value, json};
 
 use crate::support::Sandbox;
-use crate::support::server::{End, Reply, Request, Server, chunk, finished};
+use crate::support::server::{End, Provider, Reply, Request, Server, chunk, finished};
 
 const KEY: &str = "canary-key-5f2c81";
 const LIGHT: [&str; 3] = ["--from", "app.log", "--no-plan"];

@@ -59,7 +59,13 @@ impl Sandbox {
         // Each thread's stack counts, so their number must not depend on the machine.
         command.env("TOKIO_WORKER_THREADS", "2").env("RAYON_NUM_THREADS", "2");
         command.args(args).current_dir(self.path()).stdin(Stdio::null());
-        command.env_remove("OPENAI_API_KEY").env_remove("OPENAI_BASE_URL");
+        let providers =
+            ["OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "OPENROUTER_", "OLLAMA_"];
+        for (name, _) in std::env::vars_os() {
+            if providers.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
         command.env("KUBECONFIG", self.path().join("kubeconfig"));
         command.env("CAIRN_HOME", self.home()).env("TZ", "UTC").env("NO_PROXY", "*");
         command

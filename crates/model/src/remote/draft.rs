@@ -1,4 +1,4 @@
-//! A reply while it arrives, and the rules by which it counts as whole. Both APIs fill one in.
+//! A reply while it arrives, and the rules by which it counts as whole. Each protocol fills one in.
 
 use serde_json::{Map, Value};
 
@@ -7,9 +7,8 @@ use super::prose;
 use crate::Reply;
 use cairn_context::{Message, Window};
 use cairn_core::text;
-use cairn_session::Call;
 
-/// Eight times the longest reply that cairn asks for: past it, the server ignores the limit.
+/// Twice the longest reply that cairn asks for: past it, the server ignores the limit.
 const MAX_REPLY_BYTES: usize = 256 << 10;
 /// No step needs this many calls; a model that writes them is stuck.
 pub const MAX_CALLS: usize = 256;
@@ -84,13 +83,4 @@ pub fn arguments_text(arguments: &Value) -> String {
         Value::String(text) => text.clone(),
         object => object.to_string(),
     }
-}
-
-/// The name and arguments with which a call goes back to the server. Many servers check both, and
-/// one malformed call would fail every later request. The call's answer says what was wrong with it.
-pub fn replayed(call: &Call) -> (String, &str) {
-    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    let name: String = call.name.chars().filter(|c| plain(*c)).take(64).collect();
-    let name = if name.is_empty() { "unnamed".to_owned() } else { name };
-    (name, if is_object(&call.arguments) { &call.arguments } else { "{}" })
 }

@@ -1,31 +1,34 @@
-//! A model behind an OpenAI-compatible server: one streamed request, tried until it gives a whole
-//! reply or a reason to stop.
+//! A model behind a server: one streamed request, tried until it gives a whole reply or a reason
+//! to stop.
 
-mod chat;
 mod dialect;
 mod draft;
 mod endpoint;
 mod fault;
 pub mod offline;
+mod prompt;
 mod prose;
-mod responses;
+mod protocol;
+mod provider;
 mod transport;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
-use async_openai::Client;
 use async_trait::async_trait;
 use futures::StreamExt;
-use secrecy::SecretString;
+use reqwest::{Client, RequestBuilder};
 use serde_json::{Map, Value};
 
-use self::dialect::{Api, Dialect};
+use self::dialect::Dialect;
 use self::draft::Draft;
 use self::endpoint::Endpoint;
-pub use self::endpoint::ServerOptions;
+pub use self::endpoint::{Route, ServerOptions};
 use self::fault::Fault;
+use self::prompt::Prompt;
+pub use self::protocol::Api;
+pub use self::provider::{Address, Provider};
 use super::{Model, ModelError, Observer, Progress, Reply};
 use cairn_context::Window;
 use cairn_core::text;
@@ -37,47 +40,52 @@ const USAGE_WAIT: Duration = Duration::from_secs(3);
 const MAX_QUOTE_CHARS: usize = 400;
 
 pub struct Remote {
-    client: Client<Endpoint>,
-    model: String,
+    client: Client,
+    endpoint: Endpoint,
     dialect: Mutex<Dialect>,
     idle: Duration,
     body: Map<String, Value>,
 }
 
 impl Remote {
-    /// Checks the address and the key, and sends nothing. No base URL means OpenAI.
-    pub fn new(
-        model: &str,
-        base_url: Option<&str>,
-        key: Option<&SecretString>,
-        options: &ServerOptions,
-    ) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::new(base_url, key, options)?;
+    /// Checks the address and the key, and sends nothing.
+    pub fn new(route: &Route) -> anyhow::Result<Self> {
+        let endpoint = Endpoint::new(route, provider::variable)?;
         Ok(Self {
-            model: model.to_owned(),
-            dialect: Mutex::new(Dialect::guess(&endpoint, model, options.api)),
-            idle: Duration::from_secs(options.idle_seconds.max(1)),
-            body: options.body.clone(),
-            client: transport::client(endpoint)
+            client: transport::client(&endpoint.shown())
                 .context("cannot set up HTTP for the model's server")?,
+            dialect: Mutex::new(Dialect::guess(&endpoint)),
+            endpoint,
+            idle: Duration::from_secs(route.options.idle_seconds.max(1)),
+            body: route.options.body.clone(),
         })
+    }
+
+    /// The protocol, the address and the key's variable, in words that are safe to show.
+    pub fn connection(&self) -> String {
+        let endpoint = &self.endpoint;
+        let key =
+            endpoint.key_source().map_or("no key".to_owned(), |name| format!("key in {name}"));
+        format!("{} at {}, {key}", self.dialect().api.protocol().title(), endpoint.shown())
     }
 
     fn dialect(&self) -> MutexGuard<'_, Dialect> {
         self.dialect.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn request(&self, window: &Window, dialect: Dialect) -> Value {
-        let mut body = match dialect.api {
-            Api::Chat => chat::request(window, dialect),
-            Api::Responses => responses::request(window, dialect),
-        };
-        body["model"] = self.model.clone().into();
+    fn request(&self, window: &Window, dialect: Dialect) -> RequestBuilder {
+        let (endpoint, protocol) = (&self.endpoint, dialect.api.protocol());
+        let mut body = protocol.request(&Prompt::new(window, &endpoint.model, dialect), dialect);
+        body["model"] = endpoint.model.clone().into();
         body["stream"] = true.into();
         for (field, value) in &self.body {
             body[field] = value.clone();
         }
-        body
+        let mut request = self.client.post(endpoint.url(dialect.api)).json(&body);
+        for (name, value) in protocol.headers() {
+            request = request.header(*name, *value);
+        }
+        request.headers(endpoint.headers.clone())
     }
 
     async fn attempt(
@@ -86,28 +94,19 @@ impl Remote {
         dialect: Dialect,
         progress: &Observer<'_>,
     ) -> Result<Reply, Fault> {
-        let body = self.request(window, dialect);
-        let opening = async {
-            match dialect.api {
-                Api::Chat => self.client.chat().create_stream_byot::<_, Value>(body).await,
-                Api::Responses => self.client.responses().create_stream_byot(body).await,
-            }
-        };
-        let mut events = within(self.idle, opening).await??;
+        let mut events =
+            within(self.idle, transport::send(self.request(window, dialect))).await??;
         let mut draft = Draft::default();
         loop {
             let finished = draft.finish.is_some();
             let next = within(if finished { USAGE_WAIT } else { self.idle }, events.next()).await;
-            let event = match next.and_then(|event| Ok(event.transpose()?)) {
+            let event = match next.and_then(Option::transpose) {
                 Ok(Some(event)) => event,
                 Err(fault) if !finished => return Err(fault),
                 _ => return draft.into_reply(window),
             };
             let shown = draft.reply.text.len();
-            match dialect.api {
-                Api::Chat => chat::absorb(&mut draft, &event)?,
-                Api::Responses => responses::absorb(&mut draft, &event)?,
-            }
+            dialect.api.protocol().absorb(&mut draft, &event)?;
             if draft.is_endless() {
                 return Err(Fault::Endless);
             }
@@ -119,7 +118,7 @@ impl Remote {
 
     /// The fault as a sentence that is safe to show and to store. Servers echo keys in their errors.
     fn describe(&self, fault: &Fault) -> String {
-        let endpoint = self.client.config();
+        let endpoint = &self.endpoint;
         let said = Keys::new(endpoint.secrets()).hide(&fault.to_string()).into_owned();
         format!(
             "the model's server at {} {}",
@@ -130,7 +129,7 @@ impl Remote {
 
     fn give_up(&self, fault: &Fault, tries: u32) -> ModelError {
         let tried = if tries > 1 { format!(" (tried {tries} times)") } else { String::new() };
-        let next_step = fault.next_step(self.client.config().has_key());
+        let next_step = fault.next_step(&self.endpoint);
         ModelError::Failed(format!("{}{tried}. {next_step}", self.describe(fault)))
     }
 }
@@ -146,7 +145,9 @@ impl Model for Remote {
         loop {
             let mut dialect = *self.dialect();
             let fault = match self.attempt(window, dialect, progress).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    return Ok(prompt::attribute(reply, &self.endpoint.model, dialect.api));
+                }
                 Err(fault) => fault,
             };
             if let Fault::Refused(refusal) = &fault {
@@ -154,7 +155,7 @@ impl Model for Remote {
                     return Err(overflow);
                 }
                 if refusal.blames_request()
-                    && let Some(change) = dialect.learn(&refusal.body)
+                    && let Some(change) = dialect.learn(refusal, window.reply_tokens)
                 {
                     *self.dialect() = dialect;
                     progress(Progress::Retry(format!(

@@ -7,6 +7,8 @@ use regex::Regex;
 use reqwest::StatusCode;
 use serde_json::Value;
 
+use super::endpoint::Endpoint;
+use super::protocol::Api;
 use crate::ModelError;
 use cairn_core::text;
 
@@ -14,6 +16,9 @@ use cairn_core::text;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// In an incident, a longer wait is the operator's decision.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const FILTERED: &str = "Try another model, or ask the provider to relax the filter";
+/// The output cap to try when a server refuses the limit on a reply and names none.
+const LOWEST_CAP: usize = 4_096;
 const WRONG_KEY: &str = "Check that the key is for this server and may use this model";
 
 /// Why one attempt gave no reply. The text completes "The model's server …".
@@ -52,10 +57,10 @@ impl Fault {
         (tries < allowed && pause <= LONGEST_PAUSE).then_some(pause)
     }
 
-    pub fn next_step(&self, has_key: bool) -> &'static str {
-        match self {
+    pub fn next_step(&self, endpoint: &Endpoint) -> String {
+        let advice = match self {
             Self::Unreachable(_) => "Check that it is running, and check --base-url",
-            Self::Refused(refusal) => refusal.next_step(has_key),
+            Self::Refused(refusal) => return refusal.next_step(endpoint),
             Self::Cut(_) => "Check the server's log and any proxy before it",
             Self::Stalled(_) => {
                 "If it is only slow, raise idle_seconds under [server] in config.toml"
@@ -64,13 +69,14 @@ impl Fault {
                 "Check that the model and its chat template support tool calls"
             }
             Self::OutOfTokens => {
-                "Raise --context-tokens, an eighth of which is for the reply, or lower the model's reasoning effort"
+                "Raise --context-tokens, part of which is for the reply, or lower the model's reasoning effort"
             }
-            Self::Filtered => "Try another model, or ask the provider to relax the filter",
+            Self::Filtered => FILTERED,
             Self::PromptCut { .. } => {
                 "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and give cairn the same number as --context-tokens"
             }
-        }
+        };
+        advice.to_owned()
     }
 }
 
@@ -95,9 +101,14 @@ impl Refusal {
 
     /// An error that came as an event, after the status 200 had been sent.
     pub fn in_stream(error: &Value) -> Self {
-        let code = match error["code"].as_str() {
-            Some("rate_limit_exceeded" | "too_many_requests") => Some(429),
-            Some("invalid_prompt" | "invalid_encrypted_content") => Some(400),
+        // Anthropic's errors have a type and no code.
+        let kind = error["type"].as_str().filter(|_| error["code"].is_null());
+        let code = match error["code"].as_str().or(kind) {
+            Some("rate_limit_exceeded" | "too_many_requests" | "rate_limit_error") => Some(429),
+            Some("invalid_prompt" | "invalid_encrypted_content" | "invalid_request_error") => {
+                Some(400)
+            }
+            Some("billing_error") => Some(402),
             _ => error["code"].as_u64().and_then(|code| u16::try_from(code).ok()),
         };
         Self::new(code.and_then(|code| StatusCode::from_u16(code).ok()), error.to_string(), None)
@@ -105,7 +116,21 @@ impl Refusal {
 
     /// The request itself was wrong, so a changed one may pass.
     pub fn blames_request(&self) -> bool {
-        matches!(self.code(), Some(400 | 404 | 422))
+        // llama.cpp reports a chat template's refusal as its own error.
+        matches!(self.code(), Some(400 | 404 | 422)) || self.body.contains("must alternate")
+    }
+
+    /// The model's limit on a reply, if the refusal says that `asked` tokens are too many.
+    pub fn output_cap(&self, asked: usize) -> Option<usize> {
+        if !LIMIT_FIELD.is_match(&self.body) || !TOO_MANY.is_match(&self.message) {
+            return None;
+        }
+        let words = self.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+        let named = words.filter_map(|word| word.parse::<usize>().ok());
+        // Caps are even, and Gemini names the first number past its own.
+        let cap =
+            named.map(|cap| cap - cap % 2).filter(|cap| (1_024..asked - asked % 2).contains(cap));
+        cap.max().or((asked > LOWEST_CAP).then_some(LOWEST_CAP))
     }
 
     fn code(&self) -> Option<u16> {
@@ -127,15 +152,18 @@ impl Refusal {
         }
     }
 
-    fn next_step(&self, has_key: bool) -> &'static str {
-        match self.code() {
+    fn next_step(&self, endpoint: &Endpoint) -> String {
+        let advice = match self.code() {
             _ if self.is_out_of_credit() => "Add credit to the account, or choose another --model",
             // Gemini answers a wrong key with 400, and Azure a filtered prompt.
             Some(400) if self.body.contains("API key") => WRONG_KEY,
-            Some(400) if self.body.contains("content_filter") => Fault::Filtered.next_step(has_key),
-            Some(401 | 403) if has_key => WRONG_KEY,
-            Some(401 | 403) => "No key was sent: set OPENAI_API_KEY",
+            Some(400) if self.body.contains("content_filter") => FILTERED,
+            Some(401 | 403) if endpoint.has_key() => WRONG_KEY,
+            Some(401 | 403) => return format!("No key was sent: set {}", endpoint.key_variable),
             Some(200..=399 | 405 | 407) => "Check --base-url and any proxy before the server",
+            Some(404) if endpoint.api == Api::Chat && endpoint.model.starts_with("claude") => {
+                "Check --model. If the server speaks Anthropic's Messages API, end --base-url in /v1/messages"
+            }
             Some(404) => {
                 "Check --model, and that --base-url ends as the server expects, often in /v1"
             }
@@ -144,7 +172,8 @@ impl Refusal {
                 "Check the server and any proxy before it, or try again later"
             }
             Some(_) => "Check --model, and that the server has tool calls turned on",
-        }
+        };
+        advice.to_owned()
     }
 
     /// Whether it says that the request is too long, and with which figures.
@@ -190,8 +219,13 @@ static TOO_LONG: LazyLock<Regex> = LazyLock::new(|| {
         |context size has been exceeded";
     text::pattern(&format!("(?i){words}"))
 });
+static LIMIT_FIELD: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern("(?i)max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens"));
+static TOO_MANY: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern("(?i)too (large|high)|maximum|at most|less than|exceed|range|<=| > ")
+});
 static WINDOW: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r#""n_ctx": ?(\d+)|length (?:is|of)(?: only)? (\d+)|> (\d+) maximum|allowed \(?(\d+)|limit of (\d+)|\(TPM\): Limit (\d+)"#;
+    let forms = r#""n_ctx": ?(\d+)|length (?:is|of)(?: only)? (\d+)|> (\d+) maximum|\+ \d+ > (\d+)|allowed \(?(\d+)|limit of (\d+)|\(TPM\): Limit (\d+)"#;
     text::pattern(forms)
 });
 static REQUEST: LazyLock<Regex> = LazyLock::new(|| {
@@ -230,128 +264,4 @@ fn plain_message(body: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn refusal(status: u16, body: Value) -> Refusal {
-        Refusal::new(StatusCode::from_u16(status).ok(), body.to_string(), None)
-    }
-
-    #[test]
-    fn each_server_s_overflow_is_known_with_its_figures() {
-        let said = |message: &str| json!({"error": {"message": message}});
-        let cases = [
-            (
-                json!({"error": {"type": "exceed_context_size_error", "n_prompt_tokens": 9000, "n_ctx": 8192}}),
-                Some(8192),
-                Some(9000),
-            ),
-            (
-                said(
-                    "This model's maximum context length is 8192 tokens. However, your messages resulted in 9000 tokens.",
-                ),
-                Some(8192),
-                Some(9000),
-            ),
-            (
-                said(
-                    "This model's maximum context length is 8192 tokens. However, you requested 9500 tokens (9000 in the messages, 500 in the completion).",
-                ),
-                Some(8192),
-                Some(9000),
-            ),
-            (
-                said(
-                    "This model's maximum context length is 8192 tokens. However, your request has 9000 input tokens.",
-                ),
-                Some(8192),
-                Some(9000),
-            ),
-            (
-                said(
-                    "This endpoint's maximum context length is 8192 tokens. However, you requested about 9500 tokens (9000 of text input, 500 in the output).",
-                ),
-                Some(8192),
-                Some(9000),
-            ),
-            (said("prompt is too long: 9000 tokens > 8192 maximum"), Some(8192), Some(9000)),
-            (
-                json!([said(
-                    "The input token count (9000) exceeds the maximum number of tokens allowed (8192)."
-                )]),
-                Some(8192),
-                Some(9000),
-            ),
-            (said("Context size has been exceeded."), None, None),
-            (said("Your input exceeds the context window of this model."), None, None),
-            (json!({"error": {"code": "context_length_exceeded"}}), None, None),
-        ];
-        for (body, window, request) in cases {
-            let found = refusal(400, body.clone()).overflow();
-            assert_eq!(found, Some(ModelError::Overflow { window, request }), "{body}");
-        }
-        assert_eq!(refusal(400, said("unknown model")).overflow(), None);
-        assert_eq!(
-            refusal(429, said("Too many tokens a minute: reduce the length")).overflow(),
-            None
-        );
-    }
-
-    #[test]
-    fn the_sentence_is_found_in_any_form_of_error() {
-        let forms = [
-            json!({"error": {"code": 429, "message": "slow down"}}),
-            json!([{"error": {"message": "slow down."}}]),
-            json!({"error": "slow down"}),
-            json!({"detail": [{"msg": "slow down"}]}),
-        ];
-        for form in forms {
-            assert_eq!(refusal(429, form).to_string(), "429 Too Many Requests: slow down");
-        }
-    }
-
-    #[test]
-    fn pauses_double_and_end() {
-        let busy = Fault::Refused(refusal(503, json!({})));
-        let pauses: Vec<_> = (1..9).map_while(|tries| busy.pause(tries)).collect();
-        assert_eq!(pauses, [500, 1000, 2000, 4000].map(Duration::from_millis));
-        let broke = refusal(429, json!({"error": {"code": "insufficient_quota"}}));
-        assert_eq!(Fault::Refused(broke).pause(1), None);
-    }
-
-    #[test]
-    fn a_request_above_the_tokens_of_a_minute_is_an_overflow() {
-        let message =
-            "Request too large for m on tokens per min (TPM): Limit 30000, Requested 31756.";
-        let found = refusal(429, json!({"error": {"message": message}})).overflow();
-        assert_eq!(found, Some(ModelError::Overflow { window: Some(30_000), request: None }));
-    }
-
-    #[test]
-    fn a_wait_that_only_the_body_names_is_kept() {
-        let in_stream = |message: &str| {
-            Refusal::in_stream(&json!({"code": "rate_limit_exceeded", "message": message}))
-        };
-        for (refusal, millis) in [
-            (refusal(429, json!([{"error": {"details": [{"retryDelay": "41s"}]}}])), 41_000),
-            (in_stream("Rate limit reached. Please try again in 11.5s."), 11_500),
-            (in_stream("Please try again in 250ms."), 250),
-            (in_stream("Please retry after 35 seconds."), 35_000),
-        ] {
-            assert_eq!(Fault::Refused(refusal).pause(6), Some(Duration::from_millis(millis)));
-        }
-    }
-
-    #[test]
-    fn a_400_that_is_about_the_account_or_a_filter_says_so() {
-        for (error, advice) in [
-            (json!({"message": "API key not valid. Please pass a valid API key."}), "the key"),
-            (json!({"message": "Your credit balance is too low to access the API."}), "Add credit"),
-            (json!({"code": "content_filter"}), "relax the filter"),
-        ] {
-            assert!(refusal(400, json!({"error": error})).next_step(true).contains(advice));
-        }
-    }
-}
+mod tests;

@@ -1,14 +1,12 @@
-//! The Chat Completions API: a window as a request, and chunks into a draft.
-//!
-//! Chunks are read as plain JSON values, because servers differ in which fields they leave out,
-//! set to null or give another type.
+//! OpenAI's Chat Completions API, which most other servers speak too.
 
 use serde_json::{Map, Value, json};
 
-use super::dialect::{Dialect, Required};
-use super::draft::{Draft, Finish, arguments_text, is_object, replayed};
-use super::fault::{Fault, Refusal};
-use cairn_context::{Message, Window};
+use super::{Protocol, content, limit_caching};
+use crate::remote::dialect::{Dialect, Required};
+use crate::remote::draft::{Draft, Finish, arguments_text, is_object};
+use crate::remote::fault::{Fault, Refusal};
+use crate::remote::prompt::{Prompt, Turn};
 use cairn_session::{Call, ToolSpec, Usage};
 
 /// Fields of a turn that Gemini, OpenRouter, DeepSeek, and Ollama and vLLM want back as they sent them.
@@ -16,59 +14,93 @@ const OPAQUE: [&str; 4] = ["extra_content", "reasoning_details", "reasoning_cont
 /// The dummy signature that Gemini documents for a call that another model made.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
-/// There is no `tool_choice`: its default is right, and Ollama does not know it.
-pub fn request(window: &Window, dialect: Dialect) -> Value {
-    let system =
-        (!window.system.is_empty()).then(|| json!({"role": "system", "content": window.system}));
-    let mut history: Vec<_> = window.messages.iter().map(|each| message(each, dialect)).collect();
-    for &position in window.breakpoints.iter().filter(|_| dialect.marks_cache) {
-        if let Some(marked) = history.get_mut(position) {
-            let text = marked["content"].take();
-            marked["content"] =
-                json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
+pub struct Chat;
+
+impl Protocol for Chat {
+    fn title(&self) -> &'static str {
+        "Chat Completions"
+    }
+
+    fn path(&self) -> &'static str {
+        "/chat/completions"
+    }
+
+    /// There is no `tool_choice`: its default is right, and Ollama does not know it.
+    fn request(&self, prompt: &Prompt<'_>, dialect: Dialect) -> Value {
+        let system = (!prompt.system.text.is_empty()).then(
+            || json!({"role": "system", "content": content("text", &[prompt.system], dialect)}),
+        );
+        let history = prompt.turns.iter().map(|turn| message(turn, dialect));
+        let messages: Value = system.into_iter().chain(history).collect();
+        let mut body = json!({"messages": messages, dialect.limit_field: prompt.reply_tokens});
+        if !prompt.tools.is_empty() {
+            body["tools"] = prompt.tools.iter().map(tool).collect();
         }
+        if dialect.asks_usage {
+            body["stream_options"] = json!({"include_usage": true});
+        }
+        limit_caching(&mut body, prompt, dialect);
+        body
     }
-    let messages: Value = system.into_iter().chain(history).collect();
-    let mut body = json!({"messages": messages, dialect.limit_field: window.reply_tokens});
-    if !window.tools.is_empty() {
-        body["tools"] = window.tools.iter().map(tool).collect();
+
+    fn absorb(&self, draft: &mut Draft, chunk: &Value) -> Result<(), Fault> {
+        let choice = &chunk["choices"][0];
+        if let Some(error) =
+            [&chunk["error"], &choice["error"]].into_iter().find(|error| !error.is_null())
+        {
+            return Err(Fault::Refused(Refusal::in_stream(error)));
+        }
+        draft.cuts_prompts |= chunk["system_fingerprint"] == "fp_ollama";
+        draft.reply.usage = usage(&chunk["usage"]).or(draft.reply.usage);
+        // A reply that was not streamed has a whole message in place of a delta.
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        let parts = delta["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
+        let texts = parts.chain([&delta["content"], &delta["refusal"]]);
+        draft.reply.text.extend(texts.filter_map(Value::as_str));
+        absorb_opaque(&mut draft.reply.opaque, delta);
+        for fragment in delta["tool_calls"].as_array().into_iter().flatten() {
+            absorb_call(draft, fragment);
+        }
+        draft.finish = match choice["finish_reason"].as_str() {
+            None | Some("") => draft.finish,
+            Some(reason @ ("error" | "abort" | "aborted" | "insufficient_system_resource")) => {
+                return Err(Fault::Cut(format!("its finish reason is {reason}")));
+            }
+            Some("length" | "max_tokens") => Some(Finish::OutOfTokens),
+            // Gemini adds its own reason after a colon.
+            Some(reason) if reason.starts_with("content_filter") => Some(Finish::Filtered),
+            Some(_) => Some(Finish::Complete),
+        };
+        Ok(())
     }
-    if dialect.asks_usage {
-        body["stream_options"] = json!({"include_usage": true});
-    }
-    body
 }
 
 fn tool(spec: &ToolSpec) -> Value {
     json!({"type": "function", "function": spec})
 }
 
-fn message(message: &Message, dialect: Dialect) -> Value {
-    match message {
-        Message::User { text, .. } => json!({"role": "user", "content": text}),
-        Message::Tool { call, text, .. } => {
-            json!({"role": "tool", "tool_call_id": call, "content": text})
+fn message(turn: &Turn<'_>, dialect: Dialect) -> Value {
+    match turn {
+        Turn::User(texts) => json!({"role": "user", "content": content("text", texts, dialect)}),
+        Turn::Tool { call, result, .. } => {
+            let content = content("text", &[*result], dialect);
+            json!({"role": "tool", "tool_call_id": call, "content": content})
         }
-        Message::Assistant { text, calls, opaque, stale } => {
+        Turn::Assistant { text, calls, opaque } => {
             // Anthropic refuses a text block that is blank.
             let content = Some(text).filter(|text| calls.is_empty() || !text.trim().is_empty());
             let mut turn = json!({"role": "assistant", "content": content});
             if !calls.is_empty() {
-                turn["tool_calls"] = calls.iter().map(|each| call(each, dialect)).collect();
+                turn["tool_calls"] = calls.iter().map(call).collect();
             }
-            if dialect.asks_reasoning && !(*stale && dialect.binds_reasoning) {
-                turn = with_opaque(turn, opaque);
-            }
-            with_required(turn, dialect.requires)
+            with_required(with_opaque(turn, opaque), dialect.requires)
         }
     }
 }
 
-fn call(call: &Call, dialect: Dialect) -> Value {
-    let (name, arguments) = replayed(call);
-    let function = json!({"name": name, "arguments": arguments});
-    let plain = json!({"id": call.id, "type": "function", "function": function});
-    if dialect.asks_reasoning { with_opaque(plain, &call.opaque) } else { plain }
+fn call(call: &Call) -> Value {
+    let function = json!({"name": call.name, "arguments": call.arguments});
+    with_opaque(json!({"id": call.id, "type": "function", "function": function}), &call.opaque)
 }
 
 fn with_required(mut turn: Value, required: Option<Required>) -> Value {
@@ -97,50 +129,17 @@ fn with_opaque(mut object: Value, opaque: &Map<String, Value>) -> Value {
     object
 }
 
-pub fn absorb(draft: &mut Draft, chunk: &Value) -> Result<(), Fault> {
-    let choice = &chunk["choices"][0];
-    if let Some(error) =
-        [&chunk["error"], &choice["error"]].into_iter().find(|error| !error.is_null())
-    {
-        return Err(Fault::Refused(Refusal::in_stream(error)));
-    }
-    draft.cuts_prompts |= chunk["system_fingerprint"] == "fp_ollama";
-    draft.reply.usage = usage(&chunk["usage"]).or(draft.reply.usage);
-    // A reply that was not streamed has a whole message in place of a delta.
-    let delta = choice.get("delta").unwrap_or(&choice["message"]);
-    let parts = delta["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
-    let texts = parts.chain([&delta["content"], &delta["refusal"]]);
-    draft.reply.text.extend(texts.filter_map(Value::as_str));
-    absorb_opaque(&mut draft.reply.opaque, delta);
-    for fragment in delta["tool_calls"].as_array().into_iter().flatten() {
-        absorb_call(draft, fragment);
-    }
-    draft.finish = match choice["finish_reason"].as_str() {
-        None | Some("") => draft.finish,
-        Some(reason @ ("error" | "abort" | "aborted" | "insufficient_system_resource")) => {
-            return Err(Fault::Cut(format!("its finish reason is {reason}")));
-        }
-        Some("length" | "max_tokens") => Some(Finish::OutOfTokens),
-        // Gemini adds its own reason after a colon.
-        Some(reason) if reason.starts_with("content_filter") => Some(Finish::Filtered),
-        Some(_) => Some(Finish::Complete),
-    };
-    Ok(())
-}
-
 fn usage(usage: &Value) -> Option<Usage> {
     let input_tokens = usage["prompt_tokens"].as_u64().filter(|tokens| *tokens > 0)?;
-    let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-    let cached = cached.or(usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0);
+    let details = &usage["prompt_tokens_details"];
+    let read = details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
+    // LiteLLM passes on Anthropic's name for it.
+    let written =
+        details["cache_write_tokens"].as_u64().or(usage["cache_creation_input_tokens"].as_u64());
     // Gemini bills its thinking as output, but counts it only in the total.
     let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(input_tokens);
     let output_tokens = usage["completion_tokens"].as_u64().unwrap_or(0).max(beyond_input);
-    Some(Usage {
-        input_tokens,
-        cached_tokens: cached.min(input_tokens),
-        cache_write_tokens: 0,
-        output_tokens,
-    })
+    Some(super::usage(input_tokens, read, written, output_tokens))
 }
 
 /// A new id starts a new call; otherwise the index says which call goes on; otherwise the last.
@@ -213,35 +212,14 @@ fn absorb_block(blocks: &mut Vec<Value>, piece: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ServerOptions;
-    use crate::remote::endpoint::Endpoint;
-    use cairn_context::Part;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-
-    #[test]
-    fn only_claude_on_openrouter_gets_a_cache_mark() {
-        let task = Message::User { part: Part::Task, text: "Why?".into() };
-        let window = Window {
-            messages: vec![task.clone(), task],
-            breakpoints: vec![0],
-            ..Window::default()
-        };
-        let marked = |url, model| {
-            let endpoint = Endpoint::new(Some(url), None, &ServerOptions::default()).unwrap();
-            let body = request(&window, Dialect::guess(&endpoint, model, None));
-            [0, 1].map(|index| body["messages"][index]["content"][0]["cache_control"].is_object())
-        };
-        assert_eq!(marked("https://openrouter.ai/api/v1", "anthropic/claude"), [true, false]);
-        assert_eq!(marked("https://openrouter.ai/api/v1", "qwen/qwen"), [false, false]);
-        assert_eq!(marked("https://api.anthropic.com/v1", "claude"), [false, false]);
-    }
 
     #[test]
     fn a_reply_that_the_server_gave_up_on_or_filtered_is_not_complete() {
         let finish = |reason: &str| {
             let mut draft = Draft::default();
-            absorb(&mut draft, &json!({"choices": [{"finish_reason": reason}]}))
+            Chat.absorb(&mut draft, &json!({"choices": [{"finish_reason": reason}]}))
                 .map(|()| draft.finish)
         };
         assert_eq!(finish("content_filter: PROHIBITED_CONTENT"), Ok(Some(Finish::Filtered)));
@@ -270,7 +248,7 @@ mod tests {
                         "id": (has_id && has_head).then(|| format!("call_{index}")),
                         "function": {"name": has_head.then_some(name), "arguments": String::from_iter(part)},
                     });
-                    absorb(&mut draft, &json!({"choices": [{"delta": {"tool_calls": [fragment]}}]})).unwrap();
+                    Chat.absorb(&mut draft, &json!({"choices": [{"delta": {"tool_calls": [fragment]}}]})).unwrap();
                 }
             }
             let received = draft.reply.calls.into_iter().map(|call| (call.name, call.arguments));
