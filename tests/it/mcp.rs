@@ -155,7 +155,11 @@ impl Session {
     fn run_in(sandbox: Sandbox, replies: impl IntoIterator<Item = Reply>, args: &[&str]) -> Self {
         sandbox.write("server.sh", include_str!("fixtures/mcp-server.sh"));
         let model = Server::replying(replies.into_iter().chain([Reply::text("done")]));
-        let keys = [("OPENAI_API_KEY", "model-key-123"), ("TEST_TOKEN", "own-token-456")];
+        let keys = [
+            ("OPENAI_API_KEY", "model-key-123"),
+            ("ANTHROPIC_API_KEY", "model-key-789"),
+            ("TEST_TOKEN", "own-token-456"),
+        ];
         let output = sandbox.command(&model.run_args(args)).envs(keys).output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{stderr}");

@@ -17,6 +17,8 @@ use cairn_platform::http::{parse_url, secret_header};
 const AZURE_VERSION: &str = "2024-10-21";
 /// The variable in which every OpenAI-compatible server's key is customarily given.
 const COMPATIBLE_KEY: &str = "OPENAI_API_KEY";
+/// How a key that OpenAI issued for a project starts.
+const OPENAI_KEY_PREFIX: &str = "sk-proj-";
 
 /// The `[server]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -94,7 +96,9 @@ impl Endpoint {
         // The compatible variable serves only a server that the operator named, so that a model's
         // name alone never sends OpenAI's key to another provider.
         let own = provider.map_or(&[][..], |provider| provider.profile().key_variables);
-        let takes_compatible = is_named && (provider.is_none() || owner.is_some());
+        let is_openai_s =
+            variable(COMPATIBLE_KEY).is_some_and(|key| key.starts_with(OPENAI_KEY_PREFIX));
+        let takes_compatible = is_named && (provider.is_none() || owner.is_some() && !is_openai_s);
         let variables: Vec<&str> = match &route.key_variable {
             Some(configured) => vec![configured.as_str()],
             None => own.iter().copied().chain(takes_compatible.then_some(COMPATIBLE_KEY)).collect(),

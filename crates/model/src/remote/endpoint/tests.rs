@@ -85,6 +85,14 @@ fn the_compatible_variable_serves_a_provider_only_at_an_address_that_was_named()
 }
 
 #[test]
+fn a_key_that_openai_issued_goes_to_no_other_provider() {
+    let (address, options) = (named("https://api.anthropic.com/v1"), ServerOptions::default());
+    let route = Route { model: "claude-x".into(), address, key_variable: None, options };
+    let set = |name: &str| (name == COMPATIBLE_KEY).then(|| format!("{OPENAI_KEY_PREFIX}abc"));
+    assert!(Endpoint::new(&route, set).err().unwrap().to_string().contains("ANTHROPIC_API_KEY"));
+}
+
+#[test]
 fn an_address_is_taken_as_people_paste_it() {
     for url in ["http://h:1/v1", " http://h:1/v1/ ", "http://h:1/v1/chat/completions"] {
         let endpoint = endpoint("m", named(url), &[]).unwrap();
