@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use cairn_context::render;
 use cairn_core::text;
+use cairn_model::Provider;
 use cairn_session::{
     Answer, BUILTIN, Call, Ending, Entry, Event, Marker, Settings, State, Turn, Usage,
 };
@@ -117,7 +118,14 @@ fn request(settings: &Settings, usage: Usage, start: Timestamp, end: Timestamp) 
 
 /// The conventions use `openai` for any server with that API.
 fn provider(settings: &Settings) -> &'static str {
-    if settings.model == BUILTIN { "cairn" } else { "openai" }
+    let is_direct = settings.base_url.is_none() || settings.provider.is_some();
+    match Provider::of(&settings.model, None) {
+        _ if settings.model == BUILTIN => "cairn",
+        Provider::Anthropic if is_direct => "anthropic",
+        Provider::Gemini if is_direct => "gcp.gemini",
+        Provider::Azure if is_direct => "azure.ai.openai",
+        _ => "openai",
+    }
 }
 
 fn tool(call: &Call, answer: &Answer, start: Timestamp, end: Timestamp) -> Span {

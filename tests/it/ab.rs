@@ -185,7 +185,7 @@ fn over_60_steps_both_policies_repay_their_cache_misses() {
         }
         turn => Reply::calls([read(turn)]),
     });
-    let card = ab(&sandbox, &server, &["--lever", "policy", "--context-tokens", "64000"]);
+    let card = ab(&sandbox, &server, &["--lever", "policy", "--context-tokens", "96000"]);
 
     let keys =
         ["steps", "clears", "peak_context_tokens", "input_tokens", "cached_tokens", "dollars"];

@@ -95,6 +95,35 @@ fn another_model_of_the_same_provider_gets_none_of_the_first_one_s_reasoning() {
 }
 
 #[test]
+fn an_odd_id_goes_back_to_its_author_and_is_replaced_for_anyone_else() {
+    let call = Reply::deltas([super::note(Some(0), Some("functions.note:0"), "one")], "stop");
+    let (sandbox, author) = (sandbox(""), Server::replying([call, Reply::text("done")]));
+    sandbox.json(&author.run_args(&LIGHT));
+    let other = serving(Provider::Anthropic, vec![Reply::text("done")]);
+    resume(&sandbox, &other);
+    assert!(author.requests()[1].contains("functions.note:0"));
+    assert_eq!(other.requests()[0].results(), ["Saved as n1."]);
+}
+
+#[test]
+fn gpt_5_6_writes_no_cache_for_results_that_are_about_to_be_cleared() {
+    let step = |n: u32| {
+        let read = json!({"service": "orders", "limit": 40 + n});
+        Reply::calls([
+            ("note", json!({"text": "Seen.", "results": [format!("r{n}")]})),
+            ("records", read),
+        ])
+    };
+    let replies = (0..5).map(step).chain([undetermined()]).collect();
+    let server = serving(Provider::OpenAiResponses, replies);
+    incident().json(&server.run_args(&["--from", "logs", "--clear-bytes", "1500"]));
+    let requests = server.requests();
+    let (before, last) = (&requests[3], &requests[4]);
+    assert!(last.fresh_tokens() > last.written_tokens, "{:#}", last.body);
+    assert_eq!(last.cached_tokens, before.cached_tokens + before.written_tokens);
+}
+
+#[test]
 fn mistral_s_rules_are_learned_behind_another_name() {
     let refusals = ["Unexpected role 'user' after role 'tool'", "must be a-z, with a length of 9"];
     let replies = [large("orders"), Reply::text("done")].into_iter();

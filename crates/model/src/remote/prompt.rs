@@ -90,9 +90,12 @@ impl<'a> Prompt<'a> {
     }
 }
 
-/// Records who wrote `reply`, so that its opaque fields go back to no one else.
+/// Records who wrote `reply`, if it holds anything that must go back to no one else.
 pub fn attribute(mut reply: Reply, model: &str, api: Api) -> Reply {
-    reply.opaque.insert(AUTHOR.to_owned(), author(model, api));
+    let is_portable = |call: &Call| call.opaque.is_empty() && is_usual_id(&call.id);
+    if !reply.opaque.is_empty() || !reply.calls.iter().all(is_portable) {
+        reply.opaque.insert(AUTHOR.to_owned(), author(model, api));
+    }
     reply
 }
 
@@ -127,12 +130,16 @@ fn well_formed(call: &Call) -> Call {
     }
 }
 
+fn is_usual_id(id: &str) -> bool {
+    id.len() <= MAX_ID_BYTES && id.chars().all(is_plain)
+}
+
 /// An id that this server would refuse becomes nine digits of its FNV-1a hash, which all take.
 fn call_id(id: &str, is_own: bool, dialect: Dialect) -> String {
     let is_taken = if dialect.has_short_ids {
         id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric())
     } else {
-        is_own || (id.len() <= MAX_ID_BYTES && id.chars().all(is_plain))
+        is_own || is_usual_id(id)
     };
     if is_taken {
         return id.to_owned();
