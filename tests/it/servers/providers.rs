@@ -137,6 +137,7 @@ fn mistral_s_rules_are_learned_behind_another_name() {
     assert_eq!(last.messages()[3]["tool_call_id"].as_str().unwrap().len(), 9);
 }
 
+/// Limit: Tokens asked for a reply
 #[test]
 fn a_reply_may_be_long_unless_the_window_or_the_model_s_cap_is_small() {
     let limit = |request: &Request| request.body["max_tokens"].as_u64().unwrap();
