@@ -48,15 +48,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let host = Host::load(RunOptions::default())?;
     let task = host.bare_task(args.subject).await?;
+    let mut options = Options::new(&task, &task.settings);
+    options.hides_personal_data |= args.redact;
     let server = Server {
         redactor: host
-            .redactor(
-                host.keys(&Default::default()),
-                args.redact || task.settings.features.redaction,
-            )?
+            .redactor(host.keys(&Default::default()), options.hides_personal_data)?
             .into(),
         allowance: Allowance { bytes: task.settings.result_bytes(), tokens: usize::MAX },
-        tools: host.bare_toolset(&task, Options::new(&task, &task.settings)).await?,
+        tools: host.bare_toolset(&task, options).await?,
         results: Mutex::default(),
     };
     match server.serve(rmcp::transport::stdio()).await {

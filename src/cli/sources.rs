@@ -129,6 +129,7 @@ impl Host {
         folder: Option<&Folder>,
         options: Options,
     ) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
+        let options = Options { keys: self.keys(&Default::default()), ..options };
         let source = |name: &String| {
             Some(Source { name: name.clone(), config: self.config.sources.get(name)?.clone() })
         };

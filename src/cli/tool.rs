@@ -12,7 +12,7 @@ use cairn_tools::{ToolError, schema};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// overview, changes, log_patterns, span_patterns, service_edges, trace, metrics, events, problems, objects, records or documents
+    /// overview, changes, log_patterns, span_patterns, service_edges, trace, metrics, events, problems, objects, records, documents or query
     name: String,
     /// The tool's arguments, like '{"service": "checkout"}'
     #[arg(value_name = "JSON_ARGS", default_value = "{}", hide_default_value = true)]

@@ -23,6 +23,7 @@ mod mcp_serve;
 mod opening;
 mod patterns;
 mod proxies;
+mod query;
 mod questions;
 mod redaction;
 mod report;

@@ -33,6 +33,12 @@ pub(super) fn evidence(log: &Log, citation: &Citation) -> Result<Evidence, Strin
     if let Some(quote) = state.original(pointer).and_then(|tracked| quote_in(&tracked.result)) {
         return Ok(Evidence { pointer, quote });
     }
+    let cited = state.original(pointer).map(|tracked| &tracked.result);
+    if cited.is_some_and(|one| one.facts.quotable.is_some() && pattern.is_match(&one.shown)) {
+        return Err(format!(
+            "the quote {shown:?} holds a heading or text that the query itself wrote. Quote values of one row that it read or counted"
+        ));
+    }
     Err(match state.results.iter().rfind(|tracked| quote_in(&tracked.result).is_some()) {
         Some(other) => {
             format!("the quote {shown:?} stands in {}, not in {pointer}", other.result.id)
@@ -122,6 +128,9 @@ fn pattern(quote: &str) -> Option<Regex> {
 fn search<T>(log: &Log, result: &ToolResult, find: impl Fn(&str) -> Option<T>) -> Option<T> {
     if !matches!(result.origin, Origin::Telemetry | Origin::External) {
         return None;
+    }
+    if let Some(parts) = &result.facts.quotable {
+        return parts.iter().find_map(|part| find(part));
     }
     let body = log.folder().body(result).ok()?;
     if result.origin == Origin::Telemetry && find(&result.label).is_some() {

@@ -138,6 +138,11 @@ impl Object {
         self.reference.namespace.as_deref()
     }
 
+    /// All that is known of it, in the API's form. It may hold credentials.
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
     /// Its place in the graph and in findings: a workload for a Deployment, StatefulSet,
     /// DaemonSet, CronJob, or a Job or pod that nothing owns; otherwise [`Self::reference`].
     pub fn entity(&self) -> Entity {

@@ -8,6 +8,7 @@ mod assignments;
 mod blocks;
 mod keys;
 mod known;
+mod masker;
 mod names;
 mod personal;
 mod source;
@@ -28,6 +29,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::keys::Keys;
 use self::known::Known;
+pub use self::masker::Masker;
 pub use self::names::{mentions_a_credential, names_a_credential};
 pub use self::source::{MASK, RecordSecrets, SourceSecrets};
 use cairn_core::text;

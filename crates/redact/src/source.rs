@@ -4,10 +4,11 @@
 //! No later redaction of the view's text could tell such a value from any other.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use crate::known::Known;
 use crate::values::is_distinctive;
-use crate::{blocks, merge, names, on_one_line, structure, tokens, walk};
+use crate::{Kind, blocks, merge, names, on_one_line, structure, tokens, walk};
 
 /// What a view shows in place of a credential.
 pub const MASK: &str = "<redacted>";
@@ -16,7 +17,7 @@ const MIN_PIECE_BYTES: usize = 4;
 
 /// The credentials in some files that are marked by another line than their own.
 #[derive(Clone, Default)]
-pub struct SourceSecrets(Known);
+pub struct SourceSecrets(pub(crate) Known);
 
 impl SourceSecrets {
     pub fn scan(&mut self, file: impl Read) -> io::Result<()> {
@@ -42,12 +43,7 @@ impl SourceSecrets {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
-        for (at, _) in merge(self.0.find(text)) {
-            masked.extend([&text[done..at.start], MASK]);
-            done = at.end;
-        }
-        masked + &text[done..]
+        masked(text, self.0.find(text))
     }
 
     /// Masks each string of `value`.
@@ -69,8 +65,17 @@ impl SourceSecrets {
     }
 }
 
+pub(crate) fn masked(text: &str, found: Vec<(Range<usize>, Kind)>) -> String {
+    let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+    for (at, _) in merge(found) {
+        masked.extend([&text[done..at.start], MASK]);
+        done = at.end;
+    }
+    masked + &text[done..]
+}
+
 /// The credentials that one record marks by itself.
-pub struct RecordSecrets(Vec<String>);
+pub struct RecordSecrets(pub(crate) Vec<String>);
 
 impl RecordSecrets {
     pub fn of(record: &str) -> Self {

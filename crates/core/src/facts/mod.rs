@@ -51,6 +51,9 @@ pub struct Facts {
     pub absent: Vec<Signal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matches: Option<Matches>,
+    /// The only parts that are evidence, where the caller could write the rest, as with SQL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotable: Option<Vec<String>>,
 }
 
 /// A notable line of a view.

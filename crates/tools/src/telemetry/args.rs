@@ -87,6 +87,11 @@ pub struct DocumentsArgs {
     pub offset: Option<usize>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SqlArgs {
+    pub sql: String,
+}
+
 /// The names alone; the derived schema would explain each of them.
 fn grouping_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "enum": ["broad", "normal", "detailed"]})
@@ -119,6 +124,7 @@ pub fn specs() -> Vec<ToolSpec> {
         ),
         spec::<RecordsArgs>("records", "Raw records in time order."),
         spec::<DocumentsArgs>("documents", "List, search or read notes, configs and diffs."),
+        super::sql::spec_for(cairn_sql::Table::ALL.into_iter()),
     ]
 }
 
@@ -149,6 +155,8 @@ mod tests {
     #[test]
     fn the_schemas_leave_room_for_a_small_model() {
         let tokens = text::tokens(&serde_json::to_string(&specs()).unwrap());
-        assert!(tokens < 1_400, "{tokens}");
+        assert!(tokens < 1_550, "{tokens}");
+        let query = text::tokens(&specs().pop().unwrap().description);
+        assert!(query <= 150, "{query}");
     }
 }

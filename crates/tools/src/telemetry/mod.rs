@@ -6,6 +6,7 @@ mod credentials;
 mod query;
 mod raw;
 mod resolve;
+mod sql;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use regex::Regex;
 
 pub use args::{
     ChangesArgs, DocumentsArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs,
-    RecordsArgs, TraceArgs,
+    RecordsArgs, SqlArgs, TraceArgs,
 };
 pub use query::{Query, Request, Tool};
 use resolve::given;
@@ -28,9 +29,10 @@ use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::text;
 use cairn_kube::Cluster;
-use cairn_redact::SourceSecrets;
+use cairn_redact::{Keys, Masker, SourceSecrets};
 use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
+use cairn_sql::{Database, Table};
 use cairn_telemetry::index::{Index, Pointer};
 use cairn_telemetry::mine::Grouping;
 use cairn_telemetry::read::{self, Input};
@@ -51,6 +53,9 @@ pub struct Options {
     /// Off gives raw pages in place of views.
     pub views: bool,
     pub catalog: SharedCatalog,
+    /// What SQL must not see besides credentials: cairn's own keys, and whether personal data.
+    pub keys: Keys,
+    pub hides_personal_data: bool,
 }
 
 /// The catalog of the newest index. Each rebuild updates it, and the session records it.
@@ -74,7 +79,8 @@ impl Options {
             at: task.at,
             tokens: settings.view_tokens(),
             views: task.ablation != Some(Ablation::RawPages),
-            catalog: SharedCatalog::default(),
+            hides_personal_data: settings.features.redaction,
+            ..Self::default()
         }
     }
 }
@@ -138,9 +144,15 @@ impl Telemetry {
 
     fn view(&self, request: &Request) -> Result<View, ToolError> {
         match request.raw_offset {
-            Some(offset) => raw::page(self.whole(), &request.query, offset),
-            None => view_of(self.whole(), &request.query),
+            Some(offset) => raw::page(self, &request.query, offset),
+            None => view_of(self, &request.query),
         }
+    }
+
+    fn database(&self) -> Database {
+        let (keys, personal) = (self.options.keys.clone(), self.options.hides_personal_data);
+        let masker = Masker { source: Arc::clone(&self.secrets), keys, personal };
+        Database { index: Arc::clone(&self.index), cluster: Arc::clone(&self.cluster), masker }
     }
 
     /// Draws a view off the async threads, and masks the credentials in it.
@@ -186,6 +198,14 @@ impl Toolset for Telemetry {
         if self.index.documents().len() == 0 {
             specs.retain(|spec| spec.name.parse() != Ok(Tool::Documents));
         }
+        specs.retain(|spec| spec.name.parse() != Ok(Tool::Query));
+        let database = self.database();
+        let mut tables =
+            Table::ALL.into_iter().filter(|table| table.has_rows(&database)).peekable();
+        // SQL can summarize, which the baseline of raw pages must not.
+        if self.options.views && tables.peek().is_some() {
+            specs.push(sql::spec_for(tables));
+        }
         specs
     }
 
@@ -198,7 +218,8 @@ impl Toolset for Telemetry {
     }
 }
 
-fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
+fn view_of(tools: &Telemetry, query: &Query) -> Result<View, ToolError> {
+    let whole = tools.whole();
     let scope = |filter, signal| resolve::scope(whole, filter, signal);
     Ok(match query {
         Query::Overview => view::overview(&whole),
@@ -221,6 +242,7 @@ fn view_of(whole: Scope<'_>, query: &Query) -> Result<View, ToolError> {
         Query::Problems(args) => cluster::problems(&whole, args)?,
         Query::Objects(args) => cluster::objects(&whole, args)?,
         Query::Records(args) => records(whole, args)?,
+        Query::Query(args) => sql::view(&tools.database(), &args.sql, whole.tokens)?,
         Query::Documents(DocumentsArgs { name, grep, offset }) => {
             view::documents(&whole, given(name), given(grep), offset.unwrap_or(0))?
         }

@@ -4,7 +4,7 @@ use strum::{Display, EnumDiscriminants, EnumString, IntoStaticStr, VariantNames}
 
 use super::args::{
     ChangesArgs, DocumentsArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs,
-    RecordsArgs, TraceArgs,
+    RecordsArgs, SqlArgs, TraceArgs,
 };
 use crate::ToolError;
 use crate::host::NoArgs;
@@ -28,6 +28,7 @@ pub enum Query {
     Objects(ObjectsArgs),
     Records(RecordsArgs),
     Documents(DocumentsArgs),
+    Query(SqlArgs),
 }
 
 impl Query {
@@ -44,6 +45,7 @@ impl Query {
             Tool::Problems => Self::Problems(parse(arguments)?),
             Tool::Objects => Self::Objects(parse(arguments)?),
             Tool::Documents => Self::Documents(parse(arguments)?),
+            Tool::Query => Self::Query(parse(arguments)?),
             Tool::Records => Self::Records(parse(arguments)?),
         })
     }

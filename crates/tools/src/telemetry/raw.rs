@@ -1,13 +1,14 @@
 //! The tools with views off: plain pages of records, the baseline that views are measured against.
 
 use super::resolve::{self, given};
-use super::{Filter, Query, QueryArgs, TraceArgs, changes_scope};
+use super::{Filter, Query, QueryArgs, Telemetry, TraceArgs, changes_scope};
 use crate::ToolError;
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
 use cairn_core::facts::Signal;
 use cairn_core::time::TimeRange;
 
-pub fn page(whole: Scope<'_>, query: &Query, offset: usize) -> Result<View, ToolError> {
+pub fn page(tools: &Telemetry, query: &Query, offset: usize) -> Result<View, ToolError> {
+    let whole = tools.whole();
     let list = |scope: Scope<'_>, selection: Selection<'_>| {
         view::records(&scope, query.tool().into(), selection, Page { offset, limit: usize::MAX })
     };
@@ -40,6 +41,6 @@ pub fn page(whole: Scope<'_>, query: &Query, offset: usize) -> Result<View, Tool
             let selection = Selection { contains: given(query), ..of(Signal::Events) };
             list(resolve::scope(whole, filter, Signal::Events)?, selection)
         }
-        _ => super::view_of(whole, query)?,
+        _ => super::view_of(tools, query)?,
     })
 }
