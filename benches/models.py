@@ -15,12 +15,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 QUESTION = "What is the cause of the incident?"
-# What a cached and an output token usually cost beside a fresh one.
-CACHED, OUTPUT = 0.1, 8
+# A server on a CPU writes several replies nearly as fast as one.
+SIDE_BY_SIDE = 5
 
 
 def faults(folder: Path) -> list[dict[str, str]]:
@@ -33,6 +33,7 @@ def run(cairn: str, folder: Path, case: dict[str, str], flags: list[str]) -> str
     """Runs in a home of its own, so that no earlier session gives a lead."""
     command = [cairn, "run", QUESTION, "--from", str(folder / case["case"]), "--at", case["at"], "--json"]
     with tempfile.TemporaryDirectory() as home:
+        (Path(home) / "config.toml").write_text("[server]\nidle_seconds = 7200\n")
         environment = os.environ | {"CAIRN_HOME": home}
         return subprocess.run(command + flags, env=environment, capture_output=True, text=True, check=False).stdout
 
@@ -63,24 +64,26 @@ def first(cairn: str, folder: Path) -> None:
     print(f"Its whole JSON body has {min(sizes)} to {max(sizes)} tokens (o200k).")
 
 
+def outcome(printed: str, truth: str) -> str:
+    if not printed:
+        return "The run failed | | |"
+    result = json.loads(printed)
+    suspects = [suspect["service"] for suspect in result["verdict"]["suspects"]]
+    named = "none" if not suspects else "right" if suspects[0] == truth else "wrong"
+    # Without a verdict from the model, the suspects are those of cairn's own diagnosis.
+    said = f"{named}, {result['verdict']['confidence']}" if result["ending"] == "concluded" else "no verdict"
+    return f"{said} | {result['steps']} | {result['clears']} | {result['usage']['input_tokens']:,}"
+
+
 def runs(cairn: str, folder: Path, cases: int, flags: list[str]) -> None:
-    print("| Case | Clearing | First suspect | Confidence | Calls | Clears | Input | Cached | Output | Bill | Seconds |")
-    print("|---" * 11 + "|")
-    for case in faults(folder)[:cases]:
-        for arm, more in [("off", []), ("on", ["--clear"])]:
-            start = time.monotonic()
-            outcome = json.loads(run(cairn, folder, case, flags + more) or "null")
-            if outcome is None:
-                print(f"| {case['case']} | {arm} | the run failed |", flush=True)
-                continue
-            verdict = outcome["verdict"]
-            suspects = [suspect["service"] for suspect in verdict["suspects"]]
-            named = "none" if not suspects else "right" if suspects[0] == case["service"] else "wrong"
-            sent, cached, written = (outcome["usage"][f"{kind}_tokens"] for kind in ("input", "cached", "output"))
-            bill = round(sent - cached + CACHED * cached + OUTPUT * written)
-            row = [case["case"], arm, named, verdict["confidence"], outcome["tool_calls"], outcome["clears"]]
-            row += [sent, cached, written, bill, round(time.monotonic() - start)]
-            print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    def both_arms(case: dict[str, str]) -> None:
+        arms = [outcome(run(cairn, folder, case, flags + more), case["service"]) for more in ([], ["--clear"])]
+        print(f"| {case['case']} | {' | '.join(arms)} |", flush=True)
+
+    print("| Case | Clearing off | Steps | Clears | Input tokens | `--clear` | Steps | Clears | Input tokens |")
+    print("|---" * 9 + "|", flush=True)
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        list(pool.map(both_arms, faults(folder)[:cases]))
 
 
 if __name__ == "__main__":

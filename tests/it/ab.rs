@@ -169,7 +169,6 @@ fn wrong_usage_and_a_refusing_server_give_no_scorecard() {
     assert!(sandbox.failure(1, &args).contains("401"));
 }
 
-/// Prints the table of docs/figures.md when run with `--nocapture`.
 #[test]
 fn over_60_steps_both_policies_repay_their_cache_misses() {
     let sandbox = sandbox();
@@ -187,12 +186,7 @@ fn over_60_steps_both_policies_repay_their_cache_misses() {
     });
     let card = ab(&sandbox, &server, &["--lever", "policy", "--context-tokens", "96000"]);
 
-    let keys =
-        ["steps", "clears", "peak_context_tokens", "input_tokens", "cached_tokens", "dollars"];
-    println!("| arm | {} |", keys.join(" | "));
     for arm in card["arms"].as_array().unwrap() {
-        let cells = keys.map(|key| ((figure(arm, key) * 1e3).round() / 1e3).to_string());
-        println!("| {} | {} |", arm["name"].as_str().unwrap(), cells.join(" | "));
         assert_eq!([figure(arm, "steps"), figure(arm, "compactions")], [60.0, 0.0]);
     }
     for arm in [&card["arms"][1], &card["arms"][2]] {

@@ -4,6 +4,7 @@
 mod ab;
 mod alerts;
 mod backends;
+mod bills;
 mod captures;
 mod causes;
 mod causes_in_logs;

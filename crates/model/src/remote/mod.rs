@@ -18,7 +18,8 @@ use std::time::Duration;
 use anyhow::Context;
 use async_trait::async_trait;
 use futures::StreamExt;
-use reqwest::{Client, RequestBuilder};
+use reqwest::Client;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use self::dialect::Dialect;
@@ -29,6 +30,7 @@ use self::fault::Fault;
 use self::prompt::Prompt;
 pub use self::protocol::Api;
 pub use self::provider::{Address, Provider};
+use self::transport::Target;
 use super::{Model, ModelError, Observer, Progress, Reply};
 use cairn_context::Window;
 use cairn_core::text;
@@ -73,7 +75,7 @@ impl Remote {
         self.dialect.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn request(&self, window: &Window, dialect: Dialect) -> RequestBuilder {
+    fn request(&self, window: &Window, dialect: Dialect) -> (Target, Value) {
         let (endpoint, protocol) = (&self.endpoint, dialect.api.protocol());
         let mut body = protocol.request(&Prompt::new(window, &endpoint.model, dialect), dialect);
         body["model"] = endpoint.model.clone().into();
@@ -81,11 +83,11 @@ impl Remote {
         for (field, value) in &self.body {
             body[field] = value.clone();
         }
-        let mut request = self.client.post(endpoint.url(dialect.api)).json(&body);
-        for (name, value) in protocol.headers() {
-            request = request.header(*name, *value);
-        }
-        request.headers(endpoint.headers.clone())
+        let header =
+            |&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
+        let mut headers: HeaderMap = protocol.headers().iter().map(header).collect();
+        headers.extend(endpoint.headers.clone());
+        (Target::new(endpoint.url(dialect.api).to_string(), headers), body)
     }
 
     async fn attempt(
@@ -94,8 +96,9 @@ impl Remote {
         dialect: Dialect,
         progress: &Observer<'_>,
     ) -> Result<Reply, Fault> {
-        let mut events =
-            within(self.idle, transport::send(self.request(window, dialect))).await??;
+        let (target, body) = self.request(window, dialect);
+        let sending = transport::send(self.client.clone(), target, dialect.api, body);
+        let mut events = within(self.idle, sending).await??;
         let mut draft = Draft::default();
         loop {
             let finished = draft.finish.is_some();
