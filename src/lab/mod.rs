@@ -9,10 +9,12 @@ mod measure;
 mod rule;
 mod scorecard;
 mod statistics;
+mod summary;
 mod trial;
 
 pub use case::{Case, Expected, OPEN_QUESTION};
 pub use contrast::{Arm, CLEAR_BYTES, Contrast};
 pub use evaluation::Evaluation;
 pub use scorecard::Scorecard;
+pub use summary::in_plain_words;
 pub use trial::Trial;

@@ -11,18 +11,22 @@ use ratatui::widgets::Widget;
 use super::display::Display;
 use super::footer::{self, Message};
 use super::host::{Choice, Home, Opening, Source};
-use super::keys::{self, Action, Direction};
-use super::line;
+use super::keys::{self, Action, Direction, Scope};
 use super::player::Control;
+use super::sheets::Topic;
 use super::target::Target;
 use super::theme::Theme;
-use super::views::{Approval, Effect, Investigation, Reader, Scene, Start, View, split_foot};
+use super::views::{Approval, Effect, Investigation, Logs, Reader, Scene, Start, View, split_foot};
 use super::watch::{Drive, Watch};
 use super::widgets::Motion;
 use super::widgets::body::Body;
+use super::{line, locate};
 use cairn_core::facts::Facts;
-use cairn_session::{Command, ToolResult, Update};
+use cairn_session::{Command, Exhibit, ToolResult, Update};
+use cairn_telemetry::index::Pointer;
+use cairn_tools::exhibit::Offer;
 use cairn_tools::telemetry::Query;
+use cairn_tools::telemetry::browse::{Browse, Page};
 
 /// Pairs a reply with the reader that waits for it.
 pub type Ticket = u64;
@@ -31,12 +35,38 @@ pub type Ticket = u64;
 pub enum Request {
     Home,
     Open(Opening),
-    Body { ticket: Ticket, result: Arc<ToolResult> },
-    View { ticket: Ticket, query: Query },
+    Body {
+        ticket: Ticket,
+        result: Arc<ToolResult>,
+    },
+    View {
+        ticket: Ticket,
+        query: Query,
+    },
+    /// A page of the log view. It replaces that view's request before it.
+    Page {
+        ticket: Ticket,
+        browse: Box<Browse>,
+    },
+    Details {
+        ticket: Ticket,
+        pointer: Pointer,
+    },
+    Sql {
+        ticket: Ticket,
+        sql: String,
+    },
+    Add {
+        offer: Offer,
+        remark: Option<String>,
+    },
     Theme(String),
-    Save { text: Arc<String>, title: String },
+    Save {
+        text: Arc<String>,
+        title: String,
+    },
     Copy(String),
-    Page(Arc<String>),
+    Pager(Arc<String>),
     Redraw,
     Quit,
 }
@@ -50,6 +80,19 @@ pub enum Reply {
         ticket: Ticket,
         body: Body,
         facts: Option<Box<Facts>>,
+    },
+    Page {
+        ticket: Ticket,
+        browse: Box<Browse>,
+        page: Result<Box<Page>, String>,
+    },
+    /// The sources have more records than the log view knows of.
+    Grown,
+    /// Evidence is ready for the session in which it was offered.
+    Added {
+        session: String,
+        exhibit: Box<Exhibit>,
+        remark: Option<String>,
     },
     Theme(Box<Theme>),
     Message(Message),
@@ -68,6 +111,8 @@ pub struct App {
     /// The last key was Ctrl+C.
     cancelled: bool,
     tickets: Ticket,
+    /// Where the log view was left.
+    bookmark: Option<Browse>,
 }
 
 impl App {
@@ -84,6 +129,7 @@ impl App {
             message: None,
             cancelled: false,
             tickets: 0,
+            bookmark: None,
         }
     }
 
@@ -98,7 +144,7 @@ impl App {
         self.base = Box::new(Investigation::new());
         self.modals.clear();
         self.requests.clear();
-        (self.message, self.dirty) = (None, true);
+        (self.message, self.bookmark, self.dirty) = (None, None, true);
     }
 
     pub fn update(&mut self, updates: Vec<Update>) {
@@ -129,12 +175,37 @@ impl App {
     }
 
     pub fn receive(&mut self, reply: Reply) {
+        self.modals.iter_mut().chain([&mut self.base]).for_each(|view| view.receive(&reply));
         match reply {
             Reply::Theme(theme) => self.theme = *theme,
             Reply::Message(message) => self.message = Some(message),
-            reply => {
-                self.modals.iter_mut().chain([&mut self.base]).for_each(|view| view.receive(&reply))
+            Reply::Added { session, exhibit, .. }
+                if Some(&session) != self.watch.session.as_ref() =>
+            {
+                self.complain(format!(
+                    "{} was not added: session {session} is closed.",
+                    exhibit.label
+                ));
             }
+            Reply::Added { exhibit, remark, .. } => {
+                self.message = None;
+                self.send(Command::Provide(exhibit));
+                remark.into_iter().for_each(|remark| self.send(Command::Say(remark)));
+            }
+            _ => {}
+        }
+        self.follow_up();
+    }
+
+    /// Whether the log view is in front, and so would show new records.
+    pub fn shows_logs(&self) -> bool {
+        self.modals.last().is_some_and(|view| view.bookmark().is_some())
+    }
+
+    /// Lets the view in front ask for what it now lacks.
+    fn follow_up(&mut self) {
+        while let Some(effect) = self.top().0.follow_up() {
+            self.apply(effect);
         }
         self.dirty = true;
     }
@@ -161,18 +232,25 @@ impl App {
             Event::Resize(..) => {}
             _ => return,
         }
-        self.dirty = true;
+        self.follow_up();
     }
 
     pub fn draw(&mut self, buffer: &mut Buffer) {
-        let [area, bar] = split_foot(buffer.area, 1);
+        let [area, bar] = split_foot(buffer.area, self.top().0.hint_rows(buffer.area.width));
         buffer.set_style(buffer.area, self.theme.base);
         let message = self.message.clone();
         let (view, scene) = self.top();
         view.draw(area, buffer, scene);
-        let typed = view.editor().text();
-        footer::hints(&view.scopes(scene), &typed, bar.width.into(), scene.theme)
-            .render(bar, buffer);
+        let (typed, scopes) = (view.command_line(), view.scopes(scene));
+        let is_evidence = scopes.contains(&Scope::Typing)
+            && scene.watch.is_live()
+            && view.editor().pasted().is_some();
+        let verb = if is_evidence { Some("add as evidence") } else { line::verb(&typed) };
+        for (hints, place) in
+            footer::hints(&scopes, verb, bar, scene.theme).into_iter().zip(bar.rows())
+        {
+            hints.render(place, buffer);
+        }
         let [above_line, _] = split_foot(area, view.editor().height());
         footer::overlay(message.as_ref(), &typed, above_line, buffer, scene.theme);
         self.display.fit(buffer);
@@ -206,6 +284,20 @@ impl App {
                 self.top().0.editor().take();
                 self.cancelled = true;
                 self.message = Some(Message::Info("Press ctrl+c again to quit.".to_owned()));
+            }
+            Action::Show(Topic::Help) => {
+                self.ask(|view, scene| Some(Effect::Open(Target::Keys(view.scopes(scene)))));
+            }
+            Action::Logs => {
+                let (view, scene) = self.top();
+                let effect = view.act(action, scene).unwrap_or_else(|| {
+                    let browse = self
+                        .bookmark
+                        .clone()
+                        .unwrap_or_else(|| locate::onset(&self.watch.story.state));
+                    Effect::Open(Target::Logs(Box::new(browse)))
+                });
+                self.apply(effect);
             }
             Action::Show(topic) => self.apply(Effect::Open(Target::Topic(topic))),
             Action::Objects => self.apply(line::objects("", &self.watch)),
@@ -256,13 +348,17 @@ impl App {
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Act(action) => self.act(action),
-            Effect::Open(target) => {
-                self.tickets += 1;
-                let (reader, request) = Reader::open(target, self.tickets, &self.watch.story.state);
-                self.modals.push(Box::new(reader));
-                self.requests.extend(request);
+            Effect::Open(target) => self.open(target),
+            Effect::Replace(target) => {
+                self.close();
+                self.open(target);
             }
-            Effect::Close => drop(self.modals.pop()),
+            Effect::Close => self.close(),
+            Effect::Abandon(reason) => {
+                self.close();
+                self.complain(reason);
+            }
+            Effect::Add(offer, remark) => self.add(offer, remark),
             Effect::Send(command) => self.send(command),
             Effect::Decide(approved) => {
                 self.modals.pop();
@@ -282,6 +378,45 @@ impl App {
         }
     }
 
+    fn open(&mut self, target: Target) {
+        self.tickets += 1;
+        let in_logs = match &target {
+            Target::Logs(browse) => Some(Browse::clone(browse)),
+            Target::Record(_) => locate::of_target(&target),
+            _ => None,
+        };
+        if let Some(browse) = in_logs {
+            return self.modals.push(Box::new(Logs::open(browse, self.tickets)));
+        }
+        let (reader, request) = Reader::open(target, self.tickets, &self.watch.story.state);
+        self.modals.push(Box::new(reader));
+        self.requests.extend(request);
+    }
+
+    fn close(&mut self) {
+        self.bookmark = self.modals.pop().and_then(|view| view.bookmark()).or(self.bookmark.take());
+    }
+
+    /// Goes back to the transcript, where the evidence and the new verdict will show.
+    fn add(&mut self, offer: Offer, remark: Option<String>) {
+        if !self.watch.is_live() {
+            return self.complain(
+                "Only a running session takes evidence. :fork goes on from here in a new one."
+                    .to_owned(),
+            );
+        }
+        let is_approval =
+            |(view, scene): (&mut dyn View, Scene)| view.scopes(scene).contains(&Scope::Approval);
+        while !self.modals.is_empty() && !is_approval(self.top()) {
+            self.close();
+        }
+        self.message = Some(Message::Info(match &offer {
+            Offer::Command(argv) => format!("Running {}…", argv.join(" ")),
+            _ => "Adding the evidence…".to_owned(),
+        }));
+        self.requests.push(Request::Add { offer, remark });
+    }
+
     fn send(&mut self, command: Command) {
         if !self.watch.send(command) {
             self.complain(
@@ -291,17 +426,15 @@ impl App {
         }
     }
 
-    /// Moves a replay. A comparison that comes to its end opens the scorecard.
+    /// Moves a replay. A comparison that comes to its end opens its outcome.
     fn play<T>(&mut self, motion: impl FnOnce(&mut Watch) -> T) -> T {
         let was_over = self.watch.is_played_out();
         let outcome = motion(&mut self.watch);
         if let Some(compared) =
             self.watch.compared.as_ref().filter(|_| !was_over && self.watch.is_played_out())
         {
-            self.apply(Effect::Open(Target::Text {
-                title: "Scorecard".to_owned(),
-                text: compared.scorecard.clone(),
-            }));
+            let (summary, scorecard) = (compared.summary.clone(), compared.scorecard.clone());
+            self.open(Target::Outcome { summary, scorecard });
         }
         outcome
     }

@@ -21,22 +21,28 @@ pub enum Message {
     Error(String),
 }
 
-/// As many hints as fit, in the table's order; help is always the last.
-pub fn hints(scopes: &[Scope], typed: &str, width: usize, theme: &Theme) -> Row {
-    let verb = line::verb(typed).filter(|_| !scopes.contains(&Scope::Approval));
+/// As many hints as fit in `area`, in the table's order; help is always the last.
+pub fn hints(scopes: &[Scope], verb: Option<&str>, area: Rect, theme: &Theme) -> Vec<Row> {
+    let verb = verb.filter(|_| !scopes.contains(&Scope::Approval));
     let hint = |(key, word): (&str, &str)| {
         let word = verb.filter(|_| key == "enter").unwrap_or(word);
         row([span(format!(" {key}"), theme.title), span(format!(" {word}  "), theme.dim)])
     };
     let (help, others): (Vec<_>, Vec<_>) =
         keys::hints(scopes).into_iter().partition(|(key, _)| *key == "?");
-    let help = help.into_iter().next().map(hint).unwrap_or_default();
-    let mut room = (width + 2).saturating_sub(help.width());
-    let fitting = others.into_iter().map(hint).map_while(|hint| {
-        room = room.checked_sub(hint.width())?;
-        Some(hint)
-    });
-    fitting.chain([help]).flatten().collect()
+    let mut help = help.into_iter().next().map(hint);
+    let mut others = others.into_iter().map(hint).peekable();
+    let fill = |number: u16| {
+        let last = help.take_if(|_| number == area.height).unwrap_or_default();
+        // The spaces after the last hint may run past the edge.
+        let room = (usize::from(area.width) + 2).saturating_sub(last.width());
+        let mut row = Row::default();
+        while let Some(hint) = others.next_if(|hint| row.width() + hint.width() <= room) {
+            row.extend(hint);
+        }
+        row.into_iter().chain(last).collect()
+    };
+    (1..=area.height).map(fill).collect()
 }
 
 /// Lays a message over the foot of `area`, or else the commands that `typed` could become.

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use cairn_session::{Command, Entry, ToolResult, Update};
 use cairn_tools::Output;
-use cairn_tools::telemetry::Query;
+use cairn_tools::telemetry::{Query, TelemetryTools};
 
 #[async_trait]
 pub trait Host: Send + Sync {
@@ -25,6 +25,9 @@ pub trait Host: Send + Sync {
 
     /// Runs a telemetry tool for the operator. The session does not record the call.
     async fn query(&self, session: &str, query: Query) -> Result<Output>;
+
+    /// The session's telemetry tools. Those of a replay are opened at the first call.
+    async fn telemetry(&self, session: &str) -> Result<Arc<dyn TelemetryTools>>;
 }
 
 /// What the start screen offers.
@@ -92,6 +95,8 @@ pub enum Source {
 #[derive(Debug)]
 pub struct Comparison {
     pub entries: Vec<Entry>,
+    /// The outcome in plain words.
+    pub summary: String,
     pub scorecard: String,
     /// How many times faster than usual the two start to play.
     pub speed: f64,

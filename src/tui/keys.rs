@@ -1,7 +1,7 @@
 //! The key table. Dispatch, the hint bar and help are all drawn from it, so they cannot disagree.
 //!
 //! Letters go to the input line until the operator selects something. On an empty line, only keys
-//! that no question starts with are shortcuts: space, `?` and the arrows.
+//! that no question starts with are shortcuts: space, the arrows and signs such as `?`.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -64,12 +64,32 @@ pub enum Action {
     Play(Control),
     Replay,
     NextPage,
-    Records,
+    /// Opens the log view at what is selected.
+    Logs,
+    /// Opens a prompt of the log view.
+    Ask(Prompt),
+    Mark,
+    AddEvidence,
+    Level,
+    Spans,
+    ShowAll,
     Wrap,
     Copy,
     CopyAll,
     Save,
     Pager,
+}
+
+/// What the input line of the log view takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Prompt {
+    Search,
+    Only,
+    Hide,
+    Service,
+    Time,
+    Sql,
+    Command,
 }
 
 /// A situation in which keys apply. A view names several, and the first that has a key wins.
@@ -89,7 +109,11 @@ pub enum Scope {
     Replay,
     Reader,
     Pages,
-    Template,
+    /// What a tool gave when the operator asked it.
+    Look,
+    Logs,
+    Outcome,
+    Keys,
     Inspector,
     Found,
     Moving,
@@ -104,6 +128,7 @@ pub struct Binding {
     pub action: Action,
     /// Empty for a key that only help lists.
     pub hint: &'static str,
+    /// The short help shows it up to its first semicolon.
     pub help: &'static str,
 }
 
@@ -129,7 +154,7 @@ pub const TABLE: &[Section] = {
     use Direction::{Back, Forward};
     &[
         Section { scope: Scope::Typing, title: "The input line", bindings: &[
-            key("enter", Submit, "send", "Ask or steer, open a pointer (r3), search (/text) or run a :command"),
+            key("enter", Submit, "send", "Send the line; or open r3, /search, !run, ;query or :command"),
             key("alt+enter ctrl+j", NewLine, "new line", "Start a new line"),
             key("ctrl+p ↑", History(Back), "history", "The line before (↑ only once the line has text)"),
             key("ctrl+n ↓", History(Forward), "", "The line after"),
@@ -137,9 +162,13 @@ pub const TABLE: &[Section] = {
             key("esc", Close, "discard", "Empty the line; it stays in the history"),
         ]},
         Section { scope: Scope::EmptyLine, title: "While the line is empty", bindings: &[
+            key("/", Begin("/"), "search", "Search transcript and logs"),
+            key("ctrl+o", Logs, "logs", "Open the logs"),
+            key("!", Begin("!"), "run", "Add a command's output; it runs without a shell, and becomes evidence"),
             key("↑ tab shift+tab", Select, "select", "Select in the transcript; letters are then keys"),
             key(":", Begin(":"), "commands", "List the commands"),
-            key("ctrl+p", History(Back), "history", "The line before"),
+            key(";", Begin(";"), "", "Query the records in SQL"),
+            key("ctrl+p", History(Back), "", "The line before"),
             key("pgup", Move(Motion::Page(Back)), "", "Scroll up"),
             key("pgdn", Move(Motion::Page(Forward)), "", "Scroll down"),
             key("end", Move(Motion::End(Forward)), "", "Follow the run again"),
@@ -148,39 +177,41 @@ pub const TABLE: &[Section] = {
         ]},
         Section { scope: Scope::Working, title: "While the line is empty", bindings: &[
             key("space", Pause, "pause", "Pause before the next step"),
-            key("esc", Interrupt, "interrupt", "Drop the request or the calls in flight"),
+            key("esc", Interrupt, "interrupt", "Interrupt; this drops the request or the calls in flight"),
         ]},
         Section { scope: Scope::Paused, title: "While the line is empty", bindings: &[
-            key("space", Resume, "go on", "Go on after a pause, an interrupt or a failure"),
+            key("space", Resume, "go on", "Go on; after a pause, an interrupt or a failure"),
             key("→", Step, "step", "Take one step, then pause"),
         ]},
         Section { scope: Scope::Selection, title: "With a selection", bindings: &[
             key("enter", Open, "expand", "Show it whole; this costs no tokens"),
+            key("L l ctrl+o", Logs, "in logs", "Open the logs at its place"),
             key("tab esc", Close, "type", "Back to the input line; so does any letter that is not a key"),
             key("y", Copy, "", "Copy it"),
         ]},
         Section { scope: Scope::Result, title: "With a selection", bindings: &[
             key("p", Pin, "pin", "Pin or unpin a result; a pinned one is never cleared"),
             key("x", Clear, "clear", "Clear a result now; it needs a note"),
-            key("u", Restore, "put back", "Put a cleared result back into the model's window"),
+            key("u", Restore, "put back", "Put a cleared result back; into the model's window"),
         ]},
         Section { scope: Scope::Steering, title: "With a selection", bindings: &[
-            key("a", Begin(":note "), "add note", "Write a note, which cites the selected result"),
-            key("c", Begin(":clearing "), "clearing", "Change the threshold and the policy"),
+            key("a", Begin(":note "), "add note", "Write a note; it cites the selected result"),
+            key("c", Begin(":clearing "), "clearing", "Change the clearing; its threshold and its policy"),
         ]},
         Section { scope: Scope::Cluster, title: "With a selection, or in a replay", bindings: &[
             key("o", Objects, "objects", "Kubernetes objects; enter opens one with its related ones, esc goes back"),
         ]},
         Section { scope: Scope::Views, title: "With a selection, or in a replay", bindings: &[
+            key("L l ctrl+o", Logs, "logs", "Open the logs"),
             key("n", Show(Topic::Notes), "notes", "The notes"),
-            key("i", Show(Topic::Context(None)), "context", "Inspect what the model is sent"),
+            key("i", Show(Topic::Context(None)), "context", "What the model is sent"),
             key("m", Show(Topic::Map), "map", "The service map"),
             key("t", Show(Topic::Timeline), "timeline", "The incident's timeline"),
-            key("v", Show(Topic::Verdict), "verdict", "The verdict, the checklist and the plan"),
-            key("/", Begin("/"), "search", "Search the transcript and its results"),
+            key("v", Show(Topic::Verdict), "verdict", "The verdict; with the checklist and the plan"),
+            key("/", Begin("/"), "search", "Search transcript and logs"),
             key(":", Begin(":"), "", "List the commands"),
-            key("e", Trouble(Forward), "", "The next clear, warning or failure"),
-            key("E", Trouble(Back), "", "The one before"),
+            key("e", Trouble(Forward), "", "The next clear or warning"),
+            key("E", Trouble(Back), "", "The clear or warning before"),
             key("q", Quit, "quit", "Quit; the session can be resumed"),
             key("?", Show(Topic::Help), "help", "This help"),
         ]},
@@ -195,12 +226,13 @@ pub const TABLE: &[Section] = {
             key("-", Play(Control::Speed(Back)), "", "Slower"),
             key("end >", Play(Control::End(Forward)), "", "To the end; follow a session that still runs"),
             key("home <", Play(Control::End(Back)), "", "To the start"),
-            key("f", Begin(":fork "), "fork", "Go on from this step in a new session"),
+            key("f", Begin(":fork "), "fork", "Fork here; a new session goes on from this step"),
         ]},
         Section { scope: Scope::Reader, title: "In a result or a view", bindings: &[
             key("esc q", Close, "close", "Close it"),
-            key("enter", Open, "open", "Open the marked pointer, template or trace"),
-            key("→ l", Sideways(Forward), "", "Mark the line's next pointer; unwrapped, scroll right"),
+            key("enter", Open, "open", "Open the marked pointer; or template, or trace"),
+            key("L ctrl+o", Logs, "in logs", "Open the logs at this line"),
+            key("→ l", Sideways(Forward), "", "Mark the next pointer; unwrapped, scroll right"),
             key("← h", Sideways(Back), "", "Mark the one before; unwrapped, scroll left"),
             key("/", Begin("/"), "search", "Search"),
             key("e", Trouble(Forward), "", "The next error"),
@@ -208,23 +240,58 @@ pub const TABLE: &[Section] = {
             key("space f", Move(Motion::Page(Forward)), "", "A page down"),
             key("b", Move(Motion::Page(Back)), "", "A page up"),
             key("w", Wrap, "wrap", "Wrap long lines, or not"),
-            key("y", Copy, "copy", "Copy the line, through the terminal (OSC 52)"),
+            key("y", Copy, "copy", "Copy the line; through the terminal (OSC 52)"),
             key("Y", CopyAll, "", "Copy all of it"),
-            key("ctrl+s", Save, "save", "Save it to a new file in the working folder"),
+            key("ctrl+s", Save, "save", "Save it to a new file; in the working folder"),
             key("o", Pager, "pager", "Open it in $PAGER"),
-            key(":", Begin(":"), "", "Open a pointer or run a command"),
+            key(":", Begin(":"), "", "A pointer or a command"),
             key("r", Begin("r"), "", "Type a result's pointer"),
             key("?", Show(Topic::Help), "help", "This help"),
         ]},
         Section { scope: Scope::Pages, title: "In a result or a view", bindings: &[
-            key("tab", NextPage, "next tab", "Switch between the text and its charts"),
+            key("tab", NextPage, "next tab", "The next tab"),
         ]},
-        Section { scope: Scope::Template, title: "In a result or a view", bindings: &[
-            key("R", Records, "records", "The raw records of the marked template"),
+        Section { scope: Scope::Look, title: "In a result or a view", bindings: &[
+            key("a", AddEvidence, "add evidence", "Add it as evidence; a new verdict follows"),
+        ]},
+        Section { scope: Scope::Logs, title: "In the log view", bindings: &[
+            key("/", Ask(Prompt::Search), "search", "Search as you type; ~ starts a regular expression"),
+            key("n", Find(Forward), "", "The next match"),
+            key("N", Find(Back), "", "The match before"),
+            key("a", AddEvidence, "add evidence", "Add the line or selection; as evidence, for a new verdict"),
+            key("v space", Mark, "select", "Start or drop a selection"),
+            key("enter", Open, "details", "The whole record; with its stack trace and its fields"),
+            key("e", Trouble(Forward), "next error", "The next error"),
+            key("E", Trouble(Back), "", "The error before"),
+            key("t", Ask(Prompt::Time), "time", "Go to a time, or set a range"),
+            key("f", Ask(Prompt::Only), "only", "Show only lines with a text; or like this one"),
+            key("x", Ask(Prompt::Hide), "hide", "Hide lines with a text; or like this one"),
+            key("s", Ask(Prompt::Service), "service", "Show only some services"),
+            key("l", Level, "level", "Raise the lowest level"),
+            key("S", Spans, "", "Hide or show spans"),
+            key("c", ShowAll, "", "Show all around this line; this drops the filters"),
+            key(";", Ask(Prompt::Sql), "sql", "Query the records in SQL"),
+            key("w", Wrap, "wrap", "Wrap long lines, or not"),
+            key("→", Sideways(Forward), "", "Scroll right"),
+            key("←", Sideways(Back), "", "Scroll left"),
+            key("y", Copy, "", "Copy the line or selection"),
+            key(":", Ask(Prompt::Command), "", "A pointer or a command"),
+            key("esc q", Close, "back", "Back; ctrl+o returns to this place"),
+            key("?", Show(Topic::Help), "help", "This help"),
+        ]},
+        Section { scope: Scope::Keys, title: "In the short help", bindings: &[
+            key("esc q ?", Close, "close", "Close it"),
+            key("tab", NextPage, "all keys and commands", "All keys and commands"),
+        ]},
+        Section { scope: Scope::Outcome, title: "At the end of a comparison", bindings: &[
+            key("ctrl+d q", Quit, "quit", "Quit"),
+            key("esc", Close, "the two runs", "Back to the two runs"),
+            key("tab", NextPage, "figures", "The figures"),
+            key("?", Show(Topic::Help), "help", "This help"),
         ]},
         Section { scope: Scope::Inspector, title: "In the context inspector", bindings: &[
-            key("←", Sideways(Back), "earlier", "The request of the step before"),
-            key("→", Sideways(Forward), "later", "The request of the step after"),
+            key("←", Sideways(Back), "earlier", "The step before"),
+            key("→", Sideways(Forward), "later", "The step after"),
         ]},
         Section { scope: Scope::Found, title: "After a search", bindings: &[
             key("n", Find(Forward), "next", "The next match"),
@@ -239,7 +306,7 @@ pub const TABLE: &[Section] = {
             key("G end", Move(Motion::End(Forward)), "", "To the bottom"),
         ]},
         Section { scope: Scope::Start, title: "On the start screen", bindings: &[
-            key("enter", Open, "open", "Investigate the alert, resume the session or run the demo"),
+            key("enter", Open, "open", "Open it; investigate the alert, resume the session or run the demo"),
             key("↓ tab", Move(Motion::Item(Forward)), "choose", "Down"),
             key("↑ shift+tab", Move(Motion::Item(Back)), "", "Up"),
             key("ctrl+r", Replay, "replay", "Replay the session"),
@@ -256,6 +323,8 @@ pub const TABLE: &[Section] = {
         Section { scope: Scope::Field, title: "In the line of a result or a view", bindings: &[
             key("enter", Submit, "go", "Search, open the pointer or run the command"),
             key("esc", Close, "cancel", "Empty the line"),
+            key("↑ ctrl+p", History(Back), "history", "The line before"),
+            key("↓ ctrl+n", History(Forward), "", "The line after"),
         ]},
         Section { scope: Scope::Anywhere, title: "Anywhere", bindings: &[
             key("f1", Show(Topic::Help), "", "This help"),
@@ -285,19 +354,26 @@ pub fn action(scopes: &[Scope], key: KeyEvent) -> Option<Action> {
 /// The key for a view, or for quitting, that was typed into the line as a lone letter.
 pub fn lone_letter(line: &str) -> Option<&'static Binding> {
     let mut views = bindings(&[Scope::Cluster, Scope::Views]).filter(|binding| {
-        matches!(binding.action, Action::Show(_) | Action::Objects | Action::Quit)
+        matches!(binding.action, Action::Show(_) | Action::Logs | Action::Objects | Action::Quit)
     });
-    views.find(|binding| binding.keys == line && line.len() == 1)
+    views.find(|binding| line.len() == 1 && binding.keys.split(' ').any(|key| key == line))
 }
 
-/// Each hint's key and label, unless an earlier scope binds that key.
+/// Each binding that works in `scopes`, with the first of its keys that no earlier one takes.
+pub fn available(scopes: &[Scope]) -> Vec<(&'static str, &'static Binding)> {
+    let (mut taken, mut available) = (Vec::new(), Vec::new());
+    for binding in bindings(scopes) {
+        let free = binding.keys.split(' ').find(|key| !taken.contains(key));
+        available.extend(free.map(|key| (key, binding)));
+        taken.extend(binding.keys.split(' '));
+    }
+    available
+}
+
+/// Each hint's key and label.
 pub fn hints(scopes: &[Scope]) -> Vec<(&'static str, &'static str)> {
-    let hinted = bindings(scopes).filter(|binding| !binding.hint.is_empty());
-    let hints = hinted.filter_map(|binding| {
-        let key = binding.keys.split(' ').next()?;
-        (named(scopes, key) == Some(binding.action)).then_some((key, binding.hint))
-    });
-    hints.collect()
+    let hinted = available(scopes).into_iter().filter(|(_, binding)| !binding.hint.is_empty());
+    hinted.map(|(key, binding)| (key, binding.hint)).collect()
 }
 
 fn name(key: KeyEvent) -> Option<String> {

@@ -1,4 +1,6 @@
-//! What a line that the operator typed means: a pointer, a search, a command, or words.
+//! What a line that the operator typed means: a pointer, a search, a command, evidence, or words.
+
+use std::path::PathBuf;
 
 use super::host::Opening;
 use super::keys::{self, Action};
@@ -7,7 +9,9 @@ use super::target::{self, Target};
 use super::views::Effect;
 use super::watch::Watch;
 use cairn_session::{ClearPolicy, Command, ResultId};
+use cairn_tools::exhibit::Offer;
 use cairn_tools::telemetry::ObjectsArgs;
+use cairn_tools::telemetry::browse::Browse;
 
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Meaning {
@@ -36,6 +40,8 @@ const fn command(
 
 #[rustfmt::skip]
 pub const COMMANDS: &[LineCommand] = &[
+    command("logs", "[TEXT]", "Every record in time order, or a search", logs),
+    command("add", "FILE", "Add a file as evidence", add),
     command("notes", "", "The notes", |_, _| show(Topic::Notes)),
     command("context", "[STEP]", "What the model is sent, now or at a step", context),
     command("map", "", "The service map", |_, _| show(Topic::Map)),
@@ -75,6 +81,12 @@ pub fn interpret(line: &str, watch: &Watch) -> Parsed<Meaning> {
     if let Some(sought) = line.strip_prefix('/').filter(|sought| !sought.contains('\n')) {
         return Ok(Meaning::Search(sought.to_owned()));
     }
+    if let Some(command) = line.strip_prefix('!') {
+        return Ok(Meaning::Effect(Effect::Add(Offer::Command(arguments_of(command)?), None)));
+    }
+    if let Some(sql) = line.strip_prefix(';') {
+        return Ok(Meaning::Effect(Effect::Open(Target::Sql(sql.trim().to_owned()))));
+    }
     let Some(typed) = line.strip_prefix(':') else { return Ok(Meaning::Words(line.to_owned())) };
     let (name, arguments) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
     match candidates(&format!(":{name} "))[..] {
@@ -90,6 +102,8 @@ pub fn verb(line: &str) -> Option<&'static str> {
         Some(binding) => Some(binding.hint),
         None if Target::parse(line).is_some() => Some("open"),
         None if line.starts_with('/') => Some("search"),
+        None if line.starts_with('!') => Some("run, and add as evidence"),
+        None if line.starts_with(';') => Some("run the SQL"),
         None => line.starts_with(':').then_some("run"),
     }
 }
@@ -118,6 +132,38 @@ pub fn objects(name: &str, watch: &Watch) -> Effect {
     }
     let name = Some(name.to_owned()).filter(|name| !name.is_empty());
     Effect::Open(Target::Objects(ObjectsArgs { name, ..ObjectsArgs::default() }))
+}
+
+/// The words of a command, as a shell would split them. Nothing else of a shell is there.
+fn arguments_of(command: &str) -> Parsed<Vec<String>> {
+    const SHELL_SIGNS: [&str; 9] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"];
+    let words = shlex::split(command).ok_or("A quote in the command is not closed.")?;
+    match words.iter().find(|word| SHELL_SIGNS.contains(&word.as_str())) {
+        Some(sign) => {
+            Err(format!("No shell runs this, so {sign} has no meaning. Write !sh -c '…' for one."))
+        }
+        None if words.is_empty() => Err("Name a command, as in !kubectl get pods".to_owned()),
+        None => Ok(words),
+    }
+}
+
+fn logs(sought: &str, _: &Watch) -> Parsed<Effect> {
+    Ok(match sought {
+        "" => Effect::Act(Action::Logs),
+        _ => Effect::Open(Target::Logs(Box::new(Browse::searching(sought)))),
+    })
+}
+
+/// A terminal quotes the path of a file that is dropped on it.
+fn add(path: &str, _: &Watch) -> Parsed<Effect> {
+    let path = match shlex::split(path).as_deref() {
+        Some([]) => return Err("Name a file, as in :add deploy.diff".to_owned()),
+        Some([unquoted]) if cfg!(unix) => unquoted.clone(),
+        _ => path.to_owned(),
+    };
+    let at_home = path.strip_prefix("~/").zip(std::env::home_dir());
+    let path = at_home.map_or_else(|| PathBuf::from(&path), |(rest, home)| home.join(rest));
+    Ok(Effect::Add(Offer::File(path), None))
 }
 
 fn show(topic: Topic) -> Parsed<Effect> {

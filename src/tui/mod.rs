@@ -7,8 +7,10 @@ mod app;
 mod display;
 mod footer;
 mod host;
+mod jobs;
 mod keys;
 mod line;
+mod locate;
 mod player;
 #[cfg(any(test, feature = "internals"))]
 pub mod rig;

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 
 use super::app::{App, Reply, Request, Ticket};
 use super::display::Display;
 use super::footer::Message;
 use super::host::{Host, Link, Opening};
+use super::jobs::Job;
 use super::terminal::{self, Terminal};
 use super::theme::{Theme, Themes};
 use super::widgets::body::Body;
@@ -21,11 +22,14 @@ use cairn_core::facts::Facts;
 use cairn_core::text;
 use cairn_platform::signals::Endings;
 use cairn_session::{State, Update};
+use cairn_tools::telemetry::browse::Browser;
 
 /// The pace of the spinner and of a replay.
 const TICK: Duration = Duration::from_millis(100);
 /// How often an idle screen checks that its terminal still exists. Losing it does not always send SIGHUP.
 const WATCHDOG: Duration = Duration::from_secs(1);
+/// How often the log view looks for new records.
+const GROWTH_POLL: Duration = Duration::from_millis(900);
 /// Terminals drop a longer OSC 52 sequence without a word; this is 100,000 bytes in base64.
 const CLIPBOARD_BYTES: usize = 74_000;
 
@@ -53,6 +57,7 @@ impl From<Option<Link>> for Beginning {
 enum Done {
     Reply(Reply),
     Opened(Link),
+    Nothing,
 }
 
 struct Screen {
@@ -64,7 +69,10 @@ struct Screen {
     updates: UnboundedReceiver<Update>,
     jobs: JoinSet<Result<Done>>,
     /// The job that opens a session. A second Enter must not start a second one.
-    opening: Option<tokio::task::AbortHandle>,
+    opening: Option<AbortHandle>,
+    browser: Browser,
+    /// The job that reads a page of the log view, and the view that waits for it.
+    paging: Option<(Ticket, AbortHandle)>,
 }
 
 /// Runs until the operator quits or the terminal is lost.
@@ -84,6 +92,8 @@ pub async fn run(
         updates: mpsc::unbounded_channel().1,
         jobs: JoinSet::new(),
         opening: None,
+        browser: Browser::default(),
+        paging: None,
     };
     match beginning {
         Beginning::Start => {}
@@ -106,13 +116,19 @@ pub async fn run(
 
 impl Screen {
     fn watch(&mut self, link: Link) {
-        self.updates = link.updates;
+        (self.updates, self.browser) = (link.updates, Browser::default());
         self.app.watch(link.session, link.source);
     }
 
     async fn serve(&mut self) -> Result<()> {
-        let mut ticked = Instant::now();
+        let (mut ticked, mut polled) = (Instant::now(), Instant::now());
         loop {
+            if self.app.shows_logs() && polled.elapsed() >= GROWTH_POLL {
+                polled = Instant::now();
+                let job = self.job();
+                self.jobs
+                    .spawn(async { Ok(job.growth().await.map_or(Done::Nothing, Done::Reply)) });
+            }
             for request in std::mem::take(&mut self.app.requests) {
                 if matches!(request, Request::Quit) {
                     return Ok(());
@@ -136,10 +152,9 @@ impl Screen {
                     0 => self.app.agent_ended(),
                     _ => self.app.update(updates),
                 },
-                Some(done) = self.jobs.join_next() => match done.context("a background task failed").flatten() {
-                    Ok(Done::Reply(reply)) => self.app.receive(reply),
-                    Ok(Done::Opened(link)) => self.watch(link),
-                    Err(error) => self.complain(&error),
+                Some(done) = self.jobs.join_next() => match done {
+                    Err(withdrawn) if withdrawn.is_cancelled() => {}
+                    done => self.finish(done.context("a background task failed").flatten()),
                 },
                 () = tokio::time::sleep(pause) => {
                     if !terminal::is_available() {
@@ -156,10 +171,25 @@ impl Screen {
         }
     }
 
+    fn finish(&mut self, done: Result<Done>) {
+        match done {
+            Ok(Done::Reply(reply)) => self.app.receive(reply),
+            Ok(Done::Opened(link)) => self.watch(link),
+            Ok(Done::Nothing) => {}
+            Err(error) => self.complain(&error),
+        }
+    }
+
+    fn job(&self) -> Job {
+        let (host, session) = (Arc::clone(&self.host), self.app.watch.session.clone());
+        Job { host, session, browser: self.browser.clone() }
+    }
+
     /// Does what needs the terminal at once, and starts a job for anything else.
     async fn fulfil(&mut self, request: Request) -> Result<()> {
         let (host, session) = (Arc::clone(&self.host), self.app.watch.session.clone());
         let session = session.context("No session is open.");
+        let job = self.job();
         match request {
             Request::Home => {
                 let alerts = Arc::clone(&host);
@@ -182,6 +212,25 @@ impl Screen {
                 let looked = async { host.query(&session?, query).await }.await;
                 read(ticket, looked.map(|looked| (looked.body, Some(Box::new(looked.facts))))).await
             }),
+            Request::Page { ticket, browse } => {
+                let newest =
+                    self.jobs.spawn(async move { Ok(Done::Reply(job.page(ticket, browse).await)) });
+                let older =
+                    self.paging.replace((ticket, newest)).filter(|(view, _)| *view == ticket);
+                older.inspect(|(_, older)| older.abort());
+            }
+            Request::Details { ticket, pointer } => self.start(async move {
+                read(ticket, job.details(pointer).await.map(|text| (text, Some(Box::default()))))
+                    .await
+            }),
+            Request::Sql { ticket, sql } => self.start(async move {
+                read(
+                    ticket,
+                    job.sql(&sql).await.map(|rows| (rows.body, Some(Box::new(rows.facts)))),
+                )
+                .await
+            }),
+            Request::Add { offer, remark } => self.start(job.add(offer, remark)),
             Request::Theme(name) => {
                 let themes = self.themes.clone();
                 self.jobs.spawn_blocking(move || {
@@ -193,7 +242,7 @@ impl Screen {
                     .spawn_blocking(move || Ok(Done::Reply(Reply::Message(save(&text, &title)?))));
             }
             Request::Copy(text) => self.copy(&text)?,
-            Request::Page(text) => {
+            Request::Pager(text) => {
                 let paged = self.terminal.page(&text::sanitize(&text)).await;
                 self.endings.forget_interrupt();
                 paged?;

@@ -6,11 +6,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::keys::Scope;
 use super::sheets::Topic;
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::text;
 use cairn_session::{ResultId, State};
+use cairn_telemetry::index::Pointer;
 use cairn_tools::telemetry::ObjectsArgs;
+use cairn_tools::telemetry::browse::Browse;
 
 /// Matches a record's pointer, the id of a result, note or template, or a trace id.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,18 +27,29 @@ pub enum Target {
         id: ResultId,
         find: Option<String>,
     },
-    /// A raw record, among its neighbours.
+    /// A record's pointer. It opens in the log view.
     Record(String),
+    /// A pointer that the log view does not have: a line of a document, or a record that is gone.
+    Raw(String),
+    /// One record, whole.
+    Details(Pointer),
+    Logs(Box<Browse>),
+    Sql(String),
     /// A template's values.
     Template(String),
-    /// A template's raw records.
-    Records(String),
     Trace(String),
     /// A service's log templates.
     Service(String),
     /// A list of Kubernetes objects, or one with its related ones.
     Objects(ObjectsArgs),
     Topic(Topic),
+    /// The keys of these scopes.
+    Keys(Vec<Scope>),
+    /// How a comparison came out.
+    Outcome {
+        summary: String,
+        scorecard: String,
+    },
     Text {
         title: String,
         text: String,

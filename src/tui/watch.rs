@@ -42,6 +42,7 @@ pub enum Drive {
 #[derive(Debug)]
 pub struct ComparedRun {
     pub story: Story,
+    pub summary: String,
     pub scorecard: String,
     player: Player,
 }
@@ -57,6 +58,7 @@ impl Watch {
                 watch.drive = Drive::Replay(player);
                 watch.compared = comparison.map(|off| ComparedRun {
                     story: Story::default(),
+                    summary: off.summary,
                     scorecard: off.scorecard,
                     player: Player::new(off.entries),
                 });
@@ -77,9 +79,9 @@ impl Watch {
                 Update::Recorded(entry) => {
                     match entry.event {
                         Event::Replied(_) => self.draft.clear(),
-                        Event::Said { by: Speaker::Operator, .. } | Event::Noted(_) => {
-                            self.queued.clear()
-                        }
+                        Event::Said { by: Speaker::Operator, .. }
+                        | Event::Provided { .. }
+                        | Event::Noted(_) => self.queued.clear(),
                         _ => {}
                     }
                     entries.push(Arc::new(entry));
@@ -177,6 +179,7 @@ impl Watch {
 fn describe(command: &Command) -> Option<String> {
     Some(match command {
         Command::Say(text) => text.clone(),
+        Command::Provide(exhibit) => format!("add {}", exhibit.label),
         Command::Note { text, .. } => format!("note: {text}"),
         Command::Pin { result, pinned: true } => format!("pin {result}"),
         Command::Pin { result, pinned: false } => format!("unpin {result}"),

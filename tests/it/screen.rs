@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::pane::Pane;
+use crate::support::script::{self, ORIGIN_QUOTE};
 use crate::support::server::{End, Reply, Server, chunk};
 use crate::support::{Sandbox, within};
 
@@ -158,12 +159,16 @@ fn a_tool_that_may_write_runs_only_once_it_is_approved() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn a_comparison_ends_on_the_scorecard() {
+fn a_comparison_ends_in_plain_words_and_quits_by_the_usual_key() {
     let sandbox = Sandbox::new();
     let pane = pane(&sandbox, "$CAIRN demo --compare");
     assert!(pane.wait_for("Clearing on").contains("Clearing off"));
     pane.keys(&["End"]);
-    pane.wait_for("Scorecard");
+    pane.wait_for("Both runs found the same cause, catalog-service");
+    pane.keys(&["Tab"]);
+    pane.wait_for("Matched runs");
+    pane.keys(&["C-d"]);
+    pane.wait_for("exit status 0");
 }
 
 #[test]
@@ -172,7 +177,7 @@ fn the_pager_gets_the_text_and_the_screen_comes_back() {
     let sandbox = Sandbox::new();
     let pane = pane(&sandbox, "PAGER='tee paged' $CAIRN");
     pane.wait_for("gateway-timeout");
-    pane.keys(&["?", "o"]);
+    pane.keys(&["?", "Tab", "o"]);
     wait_until(|| {
         std::fs::read_to_string(sandbox.path().join("paged"))
             .is_ok_and(|text| text.contains("The mouse"))
@@ -204,6 +209,107 @@ fn a_terminal_that_vanishes_ends_the_process() {
     drop(pane);
     wait_until(|| sandbox.json(&["sessions", "--json"])[0]["status"] == "unfinished");
     wait_until(|| !signal(&sandbox, "0"));
+}
+
+/// The scripted incident, and a busy third service in whose log one line stands alone.
+fn incident_with_a_needle() -> Sandbox {
+    let sandbox = script::incident();
+    let line = |n: usize| {
+        let time = format!("2025-03-04T14:{:02}:{:02}.{:02}0Z", n / 3_000, n / 50 % 60, n % 50);
+        match n {
+            21_007 => format!("{time} WARN replica 7f3a is lagging behind its primary\n"),
+            _ => format!("{time} INFO served key {n}\n"),
+        }
+    };
+    sandbox.write("logs/cache.log", (0..30_000).map(line).collect::<String>());
+    sandbox
+}
+
+/// The cause of the last session's verdict, once it holds `text`.
+#[track_caller]
+fn cause_with(sandbox: &Sandbox, text: &str) -> String {
+    let cause = || sandbox.json(&["sessions", "--json"])[0]["verdict"]["cause"].to_string();
+    assert!(within(30, || cause().contains(text)), "{text:?} is not in {}", cause());
+    cause()
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn one_line_among_many_is_found_and_added_and_a_new_verdict_cites_it() {
+    for size in [(80, 24), (160, 45)] {
+        let sandbox = incident_with_a_needle();
+        let pane = Pane::start(&sandbox.command(&[]), "$CAIRN 'Why the 504s?' --from logs", size);
+        assert!(pane.wait_for(ENDED).contains("/ search"));
+        pane.keys(&["/7f3a", "Enter"]);
+        let found = pane.wait_for("match 1 of 1");
+        for shown in ["served key 21006", "replica 7f3a", "served key 21008", "a add evidence"] {
+            assert!(found.contains(shown), "{found}");
+        }
+        pane.keys(&["a"]);
+        assert!(pane.wait_for("changes the verdict").contains("Verdict  orders"));
+        cause_with(&sandbox, "changes the verdict: it shows an error in cache at 14:07:00");
+        assert!(sandbox.stdout(&["report", "last"]).contains("replica 7f3a is lagging"));
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_built_in_investigator_says_how_each_kind_of_evidence_bears_on_the_cause() {
+    let sandbox = script::incident();
+    let pane = pane(&sandbox, "$CAIRN 'Why the 504s?' --from logs --clear-bytes 500");
+    pane.wait_for(ENDED);
+    let trace = format!("shop.{ORIGIN_QUOTE}: none free\n\tat shop.Pool.take(Pool.java:9)");
+    pane.ask(&["set-buffer", &trace]);
+    pane.ask(&["paste-buffer", "-p"]);
+    pane.wait_for("enter add as evidence");
+    pane.keys(&["Enter"]);
+    cause_with(&sandbox, "supports this cause: it shows PoolExhaustedException in orders");
+    sandbox.write("old.log", "2025-03-03T14:00:00Z ERROR orders ran out of memory\n");
+    pane.keys(&[":add old.log", "Enter"]);
+    cause_with(&sandbox, "does not bear on the cause: it is from 24 h before the trouble began");
+    pane.keys(&["!echo orders: dial tcp ledger:5432: connection refused", "Enter"]);
+    assert!(cause_with(&sandbox, "ledger is a suspect too").contains("supports this cause"));
+    pane.keys(&["C-o", "\\;", "select service, message from logs where message like '%order 599'"]);
+    pane.keys(&["Enter"]);
+    pane.wait_for("query: 1 row");
+    pane.keys(&["a"]);
+    wait_until(|| {
+        let verdict = &sandbox.json(&["sessions", "--json"])[0]["verdict"];
+        verdict["evidence"][0]["quote"].to_string().contains("while storing order 599")
+    });
+    pane.keys(&["C-d"]);
+    pane.wait_for("exit status 0");
+
+    let replay = self::pane(&sandbox, "$CAIRN replay last");
+    replay.wait_for("play/pause");
+    replay.keys(&["/storing order 512", "Enter"]);
+    replay.wait_for("match 1 of 1");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_model_gets_the_evidence_redacted_and_is_held_to_a_new_verdict() {
+    let sandbox = script::incident();
+    sandbox.write("notes", "ledger refuses postgres://shop:Xk29vLq81z@ledger/orders\n");
+    let server = Server::replying([
+        script::undetermined(),
+        Reply::text("That is interesting."),
+        Reply::call(
+            "conclude",
+            json!({"symptom": "504s", "cause": "Perhaps the ledger.", "confidence": "undetermined",
+                   "evidence": [{"pointer": "r1", "quote": "ledger refuses"}]}),
+        ),
+    ]);
+    let line = format!("$CAIRN Why? --from logs --model scripted --base-url {}", server.url());
+    let pane = pane(&sandbox, &line);
+    pane.wait_for(ENDED);
+    pane.keys(&[":add notes", "Enter"]);
+    pane.wait_for("Perhaps the ledger.");
+    pane.wait_for("r1  ledger refuses");
+    let sent = &server.requests()[1];
+    assert!(
+        sent.contains("[r1] The operator added the file notes") && !sent.contains("Xk29vLq81z")
+    );
 }
 
 #[track_caller]

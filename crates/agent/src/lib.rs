@@ -142,7 +142,7 @@ impl Agent {
         self.survey()?;
         self.open().await?;
         self.assess(verdict::as_given(self.state()).as_ref())?;
-        self.run_queued_commands()?;
+        self.run_queued_commands().await?;
         match next::decide(self.state()) {
             Next::End(ending) => Err(Halt::End(ending)),
             Next::Nudge => Ok(self.say(Speaker::Host, self.parts.prompts.nudge.clone())?),

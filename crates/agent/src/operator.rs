@@ -11,8 +11,10 @@ use super::{Agent, Halt, host};
 use cairn_context::clearing;
 use cairn_core::text;
 use cairn_session::{
-    Activity, Call, Command, Ending, Event, ResultId, Settings, Speaker, State, StoreError,
+    Activity, Call, Command, Ending, Event, Exhibit, Origin, ResultId, Settings, Speaker, State,
+    StoreError,
 };
+use cairn_tools::Output;
 
 #[derive(Default)]
 pub(super) struct Operator {
@@ -78,24 +80,36 @@ impl Operator {
 
 impl Agent {
     /// Carries out the commands that waited for the end of a step.
-    pub(super) fn run_queued_commands(&mut self) -> Result<(), StoreError> {
+    pub(super) async fn run_queued_commands(&mut self) -> Result<(), Halt> {
         while let Some(command) = self.operator.waiting.pop_front() {
-            if let Some(event) = event_for(self.state(), command) {
+            if let Command::Provide(exhibit) = command {
+                self.provide(*exhibit).await?;
+            } else if let Some(event) = event_for(self.state(), command) {
                 self.record(event)?;
             }
         }
         Ok(())
     }
 
+    /// Makes the operator's evidence a result like any other.
+    async fn provide(&mut self, Exhibit { label, body, view, facts }: Exhibit) -> Result<(), Halt> {
+        let output = Output { origin: Origin::External, body, view, facts };
+        let kept = self.keep(self.state().next_result(), label.clone(), output).await;
+        if let Err(Halt::End(_)) = kept {
+            self.record(Event::Notice(format!("{label} was not added: it was interrupted")))?;
+        }
+        Ok(self.record(Event::Provided { by: Speaker::Operator, result: kept? })?)
+    }
+
     /// Waits before a step for as long as the operator has paused.
     pub(super) async fn wait_while_paused(&mut self) -> Result<(), Halt> {
         self.operator.during(async {}).await?;
-        self.run_queued_commands()?;
+        self.run_queued_commands().await?;
         while self.operator.pace == Pace::Paused {
             self.show(Activity::Paused);
             let command = self.operator.next().await;
             self.operator.take(command)?;
-            self.run_queued_commands()?;
+            self.run_queued_commands().await?;
         }
         if self.operator.pace == Pace::OneStep {
             self.operator.pace = Pace::Paused;
@@ -107,7 +121,9 @@ impl Agent {
     pub(super) async fn idle(&mut self) -> Result<bool, StoreError> {
         self.operator.pace = Pace::Running;
         loop {
-            self.run_queued_commands()?;
+            if let Err(Halt::Store(error)) = self.run_queued_commands().await {
+                return Err(error);
+            }
             if self.state().ending.is_none() {
                 return Ok(true);
             }
@@ -168,7 +184,8 @@ fn event_for(state: &State, command: Command) -> Option<Event> {
             clear_policy: policy,
             ..state.settings.clone()
         }))),
-        Command::Pause
+        Command::Provide(_)
+        | Command::Pause
         | Command::Resume
         | Command::Step
         | Command::Interrupt

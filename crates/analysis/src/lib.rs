@@ -15,3 +15,5 @@ mod quantile;
 mod rank;
 mod thresholds;
 pub mod view;
+
+pub use evidence::hosts::{Address, address};

@@ -20,6 +20,10 @@ pub struct Contents {
     pub hints: Vec<String>,
     /// The accepted verdict, whose words stand in its step or in the digest.
     pub verdict: Option<Verdict>,
+    /// The evidence in view that the operator added.
+    pub provided: Vec<Arc<ToolResult>>,
+    /// The operator has added evidence since the last verdict.
+    pub has_new_evidence: bool,
     /// How often a verdict was sent back since the operator last spoke.
     pub refusals: usize,
     pub steps_left: u32,
@@ -60,8 +64,15 @@ impl Contents {
                 Item::Said { by: Speaker::Host, .. } => is_answered = false,
                 Item::Step(step) => {
                     let mut answers = step.answers.iter().flatten();
-                    concluded |= answers.any(|one| matches!(one, Answer::Concluded(_)));
+                    let concludes = answers.any(|one| matches!(one, Answer::Concluded(_)));
+                    concluded |= concludes;
+                    contents.has_new_evidence &= !concludes;
                     is_answered = step.turn.calls.is_empty();
+                }
+                Item::Provided { by: Speaker::Operator, result } => {
+                    (contents.has_new_evidence, is_answered, concluded) = (true, false, false);
+                    let in_view = state.result(*result).filter(|one| state.is_in_window(one));
+                    contents.provided.extend(in_view.map(|one| Arc::clone(&one.result)));
                 }
                 Item::Noted(_) | Item::Provided { .. } => {}
             }

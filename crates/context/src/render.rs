@@ -21,7 +21,10 @@ pub fn result(result: &ToolResult) -> String {
 /// A result that no call asked for, or its marker.
 pub(super) fn provided(by: Speaker, text: String) -> String {
     match by {
-        Speaker::Operator => format!("The operator adds this evidence.\n{text}"),
+        Speaker::Operator => format!(
+            "The operator adds this evidence. Weigh it, then conclude anew: cite it, and say whether \
+             it supports, changes or does not bear on the cause.\n{text}"
+        ),
         Speaker::Host => text,
     }
 }

@@ -135,6 +135,7 @@ fn stages(memory: &Memory, case: &Case) -> Vec<Stage> {
     }));
     let recall = memory.recall_diagnosis().filter(|_| !hinted_others(memory).is_empty());
     stages.push(Stage::new(Phase::Weigh, "I check your hint against the diagnosis.", recall));
+    stages.extend(super::operator_evidence::stages(memory));
     stages
 }
 

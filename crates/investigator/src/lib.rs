@@ -11,6 +11,7 @@ mod case;
 mod follow_up;
 mod memory;
 mod notes;
+mod operator_evidence;
 mod plain;
 mod question;
 
@@ -48,6 +49,9 @@ fn decide(window: &Window) -> Turn {
     if !memory.offers("conclude") {
         return restate(window, memory);
     }
+    if memory.contents.has_new_evidence {
+        return investigate(memory);
+    }
     let plain =
         Question::parse(&memory.contents.question).and_then(|one| plain::answer(memory, &one));
     match plain.or_else(|| follow_up::is_one(memory).then(|| follow_up::answer(memory))) {
@@ -59,7 +63,8 @@ fn decide(window: &Window) -> Turn {
 
 fn investigate(memory: &Memory) -> Turn {
     let stage = agenda::next(memory).unwrap_or_else(|| {
-        Stage::new(Phase::Conclude, "", [call("conclude", case::verdict(memory))])
+        let verdict = operator_evidence::weighed(memory, case::verdict(memory));
+        Stage::new(Phase::Conclude, "", [call("conclude", verdict)])
     });
     let steps = agenda::plan(memory.case(), stage.phase);
     let plan = (memory.offers("plan") && steps != memory.contents.plan)

@@ -8,9 +8,9 @@ use super::case::Case;
 use super::notes::{Kept, Note};
 use cairn_context::{Contents, Window};
 use cairn_core::diagnosis::Diagnosis;
-use cairn_core::facts::Signal;
+use cairn_core::facts::{Observation, Signal};
 use cairn_core::text;
-use cairn_session::{Call, ToolResult, ToolSpec};
+use cairn_session::{Call, ResultId, ToolResult, ToolSpec};
 
 /// Of the services that the operator names, this many are read.
 const MOST_NAMED: usize = 8;
@@ -31,7 +31,17 @@ impl<'w> Memory<'w> {
         for exchange in contents.latest.iter().filter(|(call, _)| calls::reads_telemetry(call)) {
             memory.notes.push(Note::on(exchange, contents, &memory.gaps()));
         }
+        for result in &contents.provided {
+            if memory.observations().all(|(noted, _)| noted != result.id) {
+                memory.notes.push(Note::on_evidence(result));
+            }
+        }
         memory
+    }
+
+    /// What each piece of the operator's evidence shows, the newest first.
+    pub fn observations(&self) -> impl Iterator<Item = (ResultId, &Observation)> {
+        self.notes.iter().rev().filter_map(|note| note.result.zip(note.kept.observation.as_deref()))
     }
 
     /// The calls that save the new notes.

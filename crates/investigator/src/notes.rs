@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::calls::{self, call};
 use super::case::Case;
 use cairn_context::{Contents, Exchange};
-use cairn_core::facts::{Examined, Gap, Signal};
+use cairn_core::facts::{Examined, Gap, Observation, Signal};
 use cairn_core::text;
 use cairn_core::time::Nanos;
 use cairn_session::{Call, ResultId, ToolResult};
@@ -44,6 +44,7 @@ pub struct Kept {
     /// Where the data ends.
     pub until: Option<Nanos>,
     pub gaps: Vec<String>,
+    pub observation: Option<Box<Observation>>,
 }
 
 impl Note {
@@ -81,6 +82,13 @@ impl Note {
         }
     }
 
+    pub fn on_evidence(result: &ToolResult) -> Self {
+        let observation = result.facts.observation.clone().unwrap_or_default();
+        let text = format!("The operator added {}: {}", result.label, observation.quote);
+        let kept = Kept { observation: Some(observation), ..Kept::default() };
+        Self { about: result.id.to_string(), result: Some(result.id), text, kept }
+    }
+
     pub fn call(&self) -> Call {
         let mut kept = serde_json::json!(self.kept).as_object().cloned().unwrap_or_default();
         kept.retain(|_, value| match value {
@@ -112,6 +120,7 @@ impl Kept {
         let gaps = facts.gaps.iter().map(gap).filter(|gap| !known_gaps.contains(gap));
         Self {
             case: None,
+            observation: None,
             seen: if changed.is_empty() { quotes(false) } else { Vec::new() },
             changed,
             more_services: services.len() < facts.services.len(),

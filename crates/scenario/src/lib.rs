@@ -21,7 +21,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 
 use simulation::Simulation;
-use world::{DEEP, FRONT, MIDDLE, ServiceId};
+use world::{APPLICATIONS, DEEP, FRONT, MIDDLE, ServiceId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Scenario {
@@ -89,6 +89,8 @@ pub struct Truth {
     pub at: Timestamp,
     /// The faulted service, if there is one.
     pub culprit: Option<String>,
+    /// The services behind the gateway, by name.
+    pub applications: Vec<String>,
 }
 
 impl Scenario {
@@ -108,7 +110,11 @@ impl Scenario {
         let setup = set_up(self, &mut sim);
         background::simulate(&mut sim, setup.culprit);
         traffic::simulate(&mut sim);
+        let names = sim.world.services[APPLICATIONS].iter().map(|service| service.name.clone());
+        let mut applications: Vec<_> = names.collect();
+        applications.sort();
         let truth = Truth {
+            applications,
             question: setup.question,
             at: sim.world.time(sim.alert),
             culprit: setup.culprit.map(|id| sim.world.services[id].name.clone()),

@@ -1,12 +1,15 @@
 //! What a running investigation and whoever watches it say to each other.
 
 use super::{ClearPolicy, Entry, ResultId};
+use cairn_core::facts::Facts;
 
 /// From the operator to the loop.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     /// A hint while it runs, or a follow-up question after it stopped.
     Say(String),
+    /// Add evidence, which calls for a new verdict.
+    Provide(Box<Exhibit>),
     /// Hold before the next step.
     Pause,
     /// Go on: after a pause, an interrupt, a limit or a failure.
@@ -33,6 +36,17 @@ pub enum Command {
     },
     /// The answer to `Activity::Asking`.
     Approve(bool),
+}
+
+/// Evidence from the operator, before it has a pointer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Exhibit {
+    /// Where it comes from, in the form of a call: `file(deploy.diff)`.
+    pub label: String,
+    pub body: String,
+    /// A compressed form to show in place of a long body.
+    pub view: Option<String>,
+    pub facts: Facts,
 }
 
 /// From the loop to whoever watches.

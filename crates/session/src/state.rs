@@ -272,7 +272,11 @@ impl State {
 
     /// Whether prose is an answer. Otherwise a model is asked for a verdict instead.
     pub fn may_answer_in_prose(&self) -> bool {
-        self.concluded || !self.settings.plan || self.settings.model == super::BUILTIN
+        let is_new_evidence = |tracked: &Tracked| {
+            tracked.provided_by == Some(Speaker::Operator) && tracked.step >= self.leg_start
+        };
+        let verdict_stands = self.concluded && !self.results.iter().any(is_new_evidence);
+        verdict_stands || !self.settings.plan || self.settings.model == super::BUILTIN
     }
 
     /// The built-in investigator has answered a plain question, and no cause was asked for.

@@ -1,6 +1,7 @@
 //! What a model may call: host tools, telemetry tools, skills and MCP tools.
 
 pub mod commands;
+pub mod exhibit;
 pub mod host;
 pub mod live;
 pub mod mcp;

@@ -119,6 +119,10 @@ impl Live {
 
 #[async_trait]
 impl TelemetryTools for Live {
+    fn current(&self) -> Telemetry {
+        self.tools()
+    }
+
     async fn answer(&self, request: Request) -> Result<Output, ToolError> {
         self.fetch_for(&request).await.map_err(|error| ToolError(format!("{error:#}")))?;
         if let Query::Trace(args) = &request.query

@@ -13,7 +13,12 @@ use cairn_session::{BUILTIN, Log, Settings, Task};
 const CONTEXT_TOKENS: usize = 16_000;
 
 /// A new session that keeps the scenario's files in its own folder, so that they last as long.
-pub fn session(host: &Host, scenario: Scenario, settings: Settings) -> Result<(Log, Truth)> {
+pub fn session(
+    host: &Host,
+    scenario: Scenario,
+    settings: Settings,
+    question: impl FnOnce(&Truth) -> String,
+) -> Result<(Log, Truth)> {
     // Beside the sessions, so that moving the files in is a rename.
     let beside = host.home.sessions.parent().unwrap_or(&host.home.sessions);
     let cannot = || format!("cannot write the demo's files under {}", beside.display());
@@ -22,7 +27,7 @@ pub fn session(host: &Host, scenario: Scenario, settings: Settings) -> Result<(L
         .with_context(cannot)?;
     let truth = scenario.write(0, files.path()).with_context(cannot)?;
     let log = host.store.create(Task {
-        question: truth.question.clone(),
+        question: question(&truth),
         at: Some(truth.at),
         settings,
         ..Task::default()
@@ -33,9 +38,14 @@ pub fn session(host: &Host, scenario: Scenario, settings: Settings) -> Result<(L
 
 /// Flags apply but the configuration does not, so a demo never uses a paid model unasked.
 pub fn settings(host: &Host) -> Result<Settings> {
+    settings_in(host, CONTEXT_TOKENS)
+}
+
+/// As [`settings`], in a window of this size.
+pub fn settings_in(host: &Host, context_tokens: usize) -> Result<Settings> {
     let demo = Settings {
         model: BUILTIN.to_owned(),
-        context_tokens: CONTEXT_TOKENS,
+        context_tokens,
         clear_bytes: CLEAR_BYTES,
         plan: !host.options.no_plan,
         ..Settings::default()

@@ -126,7 +126,9 @@ impl ScreenHost {
             }
             Opening::Demo(name) => {
                 let scenario = Scenario::from_str(&name, true).map_err(anyhow::Error::msg)?;
-                let (log, _) = demo::session(host, scenario, demo::settings(host)?)?;
+                let (log, _) = demo::session(host, scenario, demo::settings(host)?, |truth| {
+                    truth.question.clone()
+                })?;
                 let pace = (log.state().settings.model == BUILTIN).then(|| Pace::new(self.speed));
                 Ok(self.serve_at(log, pace))
             }
@@ -165,6 +167,8 @@ async fn work(
     let (session, told) = (log.folder().id().to_string(), log.entries().len());
     tell(log.entries());
     outbox.send(Update::Activity(Activity::Opening))?;
+    // A look at the records waits for this index, and builds no second one.
+    let mut open = telemetry.lock().await;
     // Commands are relayed here so that an interrupt also works while the sources are still opening.
     let (forward, commands) = unbounded_channel();
     let mut opening = Box::pin(host.agent_with(log, |model| match &pace {
@@ -184,7 +188,8 @@ async fn work(
         while inbox.recv().await.is_some_and(|command| forward.send(command).is_ok()) {}
     });
     tell(&agent.log().entries()[told..]);
-    *telemetry.lock().await = agent.toolbox().telemetry().map(|tools| (session, Arc::clone(tools)));
+    *open = agent.toolbox().telemetry().map(|tools| (session, Arc::clone(tools)));
+    drop(open);
     Ok(agent.watched(outbox.clone()).steered(commands).serve().await?)
 }
 
@@ -288,5 +293,9 @@ impl tui::Host for ScreenHost {
 
     async fn query(&self, session: &str, query: Query) -> Result<Output> {
         Ok(self.telemetry_of(session).await?.answer(query.into()).await?)
+    }
+
+    async fn telemetry(&self, session: &str) -> Result<Arc<dyn TelemetryTools>> {
+        self.telemetry_of(session).await
     }
 }

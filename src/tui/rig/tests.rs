@@ -9,16 +9,20 @@ use proptest::test_runner::{Config, RngSeed};
 use ratatui::style::Color;
 use serde_json::json;
 
+mod logs;
+
 use super::sample::{SESSION, Script, edge};
 use super::*;
 use crate::tui::{Choice, Colors, Comparison, Home, Opening};
 use cairn_core::facts::{Bar, Curve, Facts, Figure, Moment};
 use cairn_session::Event as Happened;
 use cairn_session::{
-    Answer, Check, Checklist, ClearPolicy, Confidence, Ending, Evidence, ResultId, Row, Speaker,
-    Status, Suspect, Verdict,
+    Answer, Check, Checklist, ClearPolicy, Confidence, Ending, Evidence, Link, ResultId, Row,
+    Speaker, Status, Suspect, Verdict,
 };
-use cairn_tools::telemetry::{Query, Tool};
+use cairn_tools::exhibit::Offer;
+use cairn_tools::telemetry::Query;
+use cairn_tools::telemetry::browse::{Browse, Place};
 
 const REFUSED: &str = "ERROR connect to <addr> refused";
 
@@ -76,6 +80,15 @@ fn concluded() -> Vec<Entry> {
         confidence: Confidence::Probable,
         suspects: vec![Suspect::service("orders")],
         evidence: vec![Evidence { pointer: ResultId(2), quote: REFUSED.to_owned() }],
+        chain: [("orders", "412 refused connections"), ("gateway", "380 of 1,000 requests fail")]
+            .map(|(entity, finding)| Link {
+                entity: entity.into(),
+                finding: finding.into(),
+                pointer: ResultId(2),
+            })
+            .into(),
+        fix: Some("systemctl start postgresql".to_owned()),
+        next: vec!["Find out why the database stopped.".to_owned()],
         gaps: vec!["metrics: none in the sources".to_owned()],
         ..Verdict::default()
     };
@@ -115,6 +128,14 @@ impl Rig {
     }
 
     #[track_caller]
+    fn browsed(&mut self) -> (u64, Box<Browse>) {
+        let Some(Request::Page { ticket, browse }) = self.app.requests.pop() else {
+            panic!("the logs were not opened")
+        };
+        (ticket, browse)
+    }
+
+    #[track_caller]
     fn looked(&mut self) -> (u64, Query) {
         let Some(Request::View { ticket, query }) = self.app.requests.pop() else {
             panic!("nothing was looked at")
@@ -128,6 +149,7 @@ fn the_main_view_at_each_size() {
     let mut rig = Rig::working();
     rig.app.update(vec![Update::Text("It cannot reach its".to_owned())]);
     assert_snapshot!("working_80x24", rig.after(""));
+    assert_snapshot!("verdict_80x24", Rig::done((80, 24)).after(""));
     assert_snapshot!("verdict_120x36", Rig::done((120, 36)).after(""));
     assert_snapshot!("verdict_200x50", Rig::done((200, 50)).after(""));
     assert_snapshot!("verdict_20x5", Rig::done((20, 5)).after(""));
@@ -224,15 +246,64 @@ fn keys_steer_the_run() {
 }
 
 #[test]
-fn a_paste_keeps_its_lines_and_comes_back_from_the_history() {
+fn a_paste_of_several_lines_is_evidence_and_the_words_beside_it_are_a_hint() {
     let mut rig = Rig::working();
     rig.app.input(Event::Paste("first\r\n\x1b[31msecond\rthird".to_owned()));
+    assert!(rig.after(" from the pod").contains("enter add as evidence"));
     rig.after("\n");
-    rig.control('p');
-    rig.after("\n");
-    assert_eq!(rig.sent(), vec![Command::Say("first\nsecond\nthird".to_owned()); 2]);
+    let Some(Request::Add { offer, remark }) = rig.app.requests.pop() else { panic!("not added") };
+    assert_eq!(offer, Offer::Paste("first\nsecond\nthird".to_owned()));
+    assert_eq!((remark.as_deref(), rig.sent()), (Some("from the pod"), vec![]));
     rig.app.input(Event::Paste("x".repeat(70_000)));
     assert!(rig.after("").contains("The line holds 64 KB"));
+}
+
+#[test]
+fn a_command_is_split_without_a_shell_and_a_replay_runs_none() {
+    let mut rig = Rig::working();
+    rig.after("!grep 'a | b' $HOME\n");
+    let argv = ["grep", "a | b", "$HOME"].map(String::from).into();
+    assert!(
+        matches!(rig.app.requests.pop(), Some(Request::Add { offer, .. }) if offer == Offer::Command(argv))
+    );
+    assert!(rig.after("!ps | head\n").contains("No shell runs this"));
+    let mut replay = Rig::replay(concluded(), false, None);
+    assert!(replay.after("!true\n").contains("Only a running session takes evidence"));
+    assert!(rig.app.requests.is_empty() && replay.app.requests.is_empty());
+}
+
+#[test]
+fn a_verdict_taller_than_the_screen_shows_its_start_and_scrolls_to_its_end() {
+    let mut script = underway();
+    let verdict = Verdict {
+        cause: "The disk is full. ".repeat(90),
+        next: vec!["Add a volume.".to_owned()],
+        ..Verdict::default()
+    };
+    script.step("", "conclude", Answer::Concluded(verdict));
+    script.record(Happened::Ended { ending: Ending::Concluded, verdict: None });
+    let mut rig = Rig::live(script.entries, Activity::Idle, (80, 24));
+    let frame = rig.after("");
+    assert!(frame.contains("Verdict") && frame.contains("pgdn: more"), "{frame}");
+    assert!(rig.after("⇟").contains("Add a volume."));
+}
+
+#[test]
+fn help_has_the_keys_that_work_here_whole_on_one_screen() {
+    for (keys, expected) in [
+        ("", "Open the logs"),
+        ("/orders\n", "The next match"),
+        ("r2\n", "$PAGER"),
+        ("l\n", "Hide or show spans"),
+    ] {
+        for mut rig in [Rig::done((80, 24)), Rig::replay(concluded(), true, None)] {
+            if keys == "l\n" && !rig.app.watch.is_live() {
+                continue;
+            }
+            let frame = rig.after(&format!("{keys}?"));
+            assert!(frame.contains(expected) && !frame.contains(['┃', '…']), "{frame}");
+        }
+    }
 }
 
 #[test]
@@ -266,9 +337,13 @@ fn a_template_leads_to_its_values_its_records_and_a_waterfall() {
     let mut rig = Rig::done((80, 24));
     rig.after("r2\n↓\n");
     assert_eq!(rig.looked().1, Query::parse("log_patterns", r#"{"template": "t1"}"#).unwrap());
-    rig.after("R");
-    assert_eq!(rig.looked().1.tool(), Tool::Records);
+    rig.after("L");
+    assert_eq!(rig.browsed().1.filter.template.as_deref(), Some("t1"));
     rig.after("⎋⎋→\n");
+    let (ticket, browse) = rig.browsed();
+    assert_eq!(browse.place, Place::Record("f1:1204~k3x9a".parse().unwrap(), None));
+    // A pointer that the logs do not have may be a document's.
+    rig.app.receive(Reply::Page { ticket, browse, page: Err("gone".to_owned()) });
     let (ticket, query) = rig.looked();
     assert_eq!(
         query,
@@ -361,16 +436,24 @@ fn a_replay_of_a_running_session_follows_it() {
 }
 
 #[test]
-fn a_comparison_keeps_both_arms_in_step_and_ends_on_the_scorecard() {
+fn a_comparison_keeps_both_arms_in_step_and_ends_in_plain_words() {
     let mut entries = concluded();
     entries.retain(|entry| !matches!(entry.event, Happened::Cleared(_)));
     let mut rig = Rig::replay(
         concluded(),
         false,
-        Some(Comparison { entries, scorecard: "outcome: pass".to_owned(), speed: 1.0 }),
+        Some(Comparison {
+            entries,
+            summary: "Both agree.".to_owned(),
+            scorecard: "outcome: pass".to_owned(),
+            speed: 1.0,
+        }),
     );
     assert_snapshot!("comparison", rig.after("]"));
-    assert!(rig.after(">").contains("outcome: pass"));
+    assert!(rig.after(">").contains("Both agree."));
+    assert!(rig.after("\t").contains("outcome: pass"));
+    rig.control('d');
+    assert!(matches!(rig.app.requests[..], [Request::Quit]));
 }
 
 #[test]
@@ -450,7 +533,7 @@ proptest! {
     #[test]
     fn any_keys_at_any_size_still_lead_back_to_the_hints(
         replay: bool,
-        rounds in prop::collection::vec((0..100_u16, 0..28_u16, "[↑↓←→⇞⇟⎋\n\t imntvgGeEwy?/:r12\\[\\]<>]{1,6}"), 5),
+        rounds in prop::collection::vec((0..100_u16, 0..28_u16, "[↑↓←→⇞⇟⎋\n\t imntvgGeEwyLfsa;?/:r12\\[\\]<>]{1,6}"), 5),
     ) {
         let mut rig = if replay { Rig::replay(concluded(), true, None) } else { Rig::live(hostile(), Activity::Thinking, (20, 5)) };
         for (width, height, keys) in rounds {

@@ -13,6 +13,7 @@ use ratatui::text::Span;
 pub use figures::has_charts;
 pub use record::{check_mark, plan_mark};
 
+use super::keys::Scope;
 use super::story::Story;
 use super::target::Target;
 use super::theme::Theme;
@@ -52,6 +53,9 @@ pub enum Subject {
     Topic(Topic),
     Charts(Box<Facts>),
     Objects(Vec<ObjectLine>),
+    Keys(Vec<Scope>),
+    /// Paragraphs, one to a line.
+    Prose(String),
 }
 
 /// A line of a sheet, before it is wrapped.
@@ -91,6 +95,11 @@ impl Sheet {
             Subject::Topic(Topic::Map) => map::draw(&mut pen, story.edges.iter(), story.suspect()),
             Subject::Topic(Topic::Timeline) => figures::incident(&mut pen, story),
             Subject::Topic(Topic::Context(step)) => inspector::inspect(&mut pen, story, *step),
+            Subject::Keys(scopes) => help::here(&mut pen, scopes),
+            Subject::Prose(prose) => prose.lines().for_each(|paragraph| {
+                pen.space();
+                pen.row(span(paragraph, theme.base).into());
+            }),
             Subject::Objects(lines) => objects::draw(&mut pen, lines),
             Subject::Charts(facts) => figures::charts(&mut pen, facts, story.suspect()),
         }

@@ -7,19 +7,22 @@ use regex::Regex;
 
 use super::panels::Panels;
 use super::transcript::{self, Transcript};
-use super::{Effect, Scene, View, header, link_in, no_match, search_for, split_foot};
-use crate::tui::app::Request;
+use super::{Effect, Scene, View, header, link_in, search_for, split_foot};
+use crate::tui::app::{Reply, Request};
 use crate::tui::keys::{Action, Direction, Scope};
 use crate::tui::line::{self, Meaning};
 use crate::tui::sheets::gauge;
 use crate::tui::story::{self, Block, Story, Tone};
+use crate::tui::target::Target;
 use crate::tui::watch::Watch;
 use crate::tui::widgets::rows::{row, span};
 use crate::tui::widgets::{Editor, Items, Motion, Viewport, draw_rows, frame, padded};
-use cairn_session::{BUILTIN, Command, ResultId};
+use cairn_session::{BUILTIN, Command, ResultId, State, StepStatus};
+use cairn_tools::exhibit::Offer;
+use cairn_tools::telemetry::browse::Browse;
 
 /// The least size at which the panels stand beside the transcript.
-const PANELS_FROM: (u16, u16) = (76, 14);
+const PANELS_FROM: (u16, u16) = (110, 14);
 
 #[derive(Debug)]
 pub struct Investigation {
@@ -29,6 +32,8 @@ pub struct Investigation {
     selecting: bool,
     search: Option<(String, Regex)>,
     panels: Panels,
+    /// The transcript's rows in the last frame.
+    height: usize,
 }
 
 impl Investigation {
@@ -39,6 +44,7 @@ impl Investigation {
             selecting: false,
             search: None,
             panels: Panels::new(),
+            height: 0,
         }
     }
 
@@ -56,13 +62,16 @@ impl Investigation {
     }
 
     fn navigate(&mut self, motion: Motion, scene: Scene) {
-        let items = Transcript { story: &scene.watch.story, scene, search: None };
+        let items =
+            Transcript { story: &scene.watch.story, scene, search: None, height: self.height };
         if matches!(motion, Motion::Item(_)) && !self.selecting {
             return self
                 .select(self.viewport.cursor.min(items.story.blocks.len().saturating_sub(1)));
         }
         self.viewport.apply(motion, &items);
-        self.viewport.following = !self.selecting && self.viewport.is_at_end(&items);
+        // Following would scroll a long verdict back to its start.
+        let stays = self.viewport.overflows(&items) && !matches!(motion, Motion::End(_));
+        self.viewport.following = !self.selecting && !stays && self.viewport.is_at_end(&items);
     }
 
     /// Selects the next block in `direction` that is `wanted`, going around at the ends.
@@ -78,18 +87,27 @@ impl Investigation {
         found.map(|index| self.select(index)).is_some()
     }
 
+    /// What the transcript does not have is searched for in the logs.
     fn find(&mut self, direction: Direction, story: &Story) -> Option<Effect> {
-        let (_, search) = self.search.clone()?;
+        let (sought, search) = self.search.clone()?;
         if self.seek(direction, story, |block| {
             search.is_match(&transcript::words(block, &story.state))
         }) {
             return None;
         }
         self.search = None;
-        Some(no_match(&search))
+        Some(Effect::Open(Target::Logs(Box::new(Browse::searching(&sought)))))
     }
 
     fn submit(&mut self, watch: &Watch) -> Option<Effect> {
+        if let Some((pasted, words)) = self.editor.pasted() {
+            let added = Effect::Add(
+                Offer::Paste(pasted.to_owned()),
+                Some(words).filter(|words| !words.is_empty()),
+            );
+            self.editor.take();
+            return Some(added);
+        }
         let meaning = match line::interpret(&self.editor.text(), watch) {
             Ok(Meaning::Words(_)) if !watch.is_live() => {
                 return Some(Effect::ShowError(format!(
@@ -133,18 +151,26 @@ impl Investigation {
         };
         let clearing =
             if story.entries.is_empty() { String::new() } else { story::clearing(settings) };
-        let scrolled = if self.viewport.following { "" } else { "not following" };
         let inner = if area.height < 5 { area } else { area.inner(Margin::new(1, 1)) };
+        self.height = inner.height.into();
+        let search = self.search.as_ref().map(|(_, search)| search);
+        let items = Transcript { story, scene, search, height: self.height };
+        self.viewport.draw(&items, self.selecting, inner, buffer, theme);
+        let place = match self.viewport.following {
+            false if self.selecting => span(progress(&story.state), theme.dim),
+            _ if !self.viewport.is_at_end(&items) && story.state.is_settled() => {
+                span("pgdn: more", theme.warn)
+            }
+            false if !story.state.is_settled() => span("not following", theme.warn),
+            _ => span(progress(&story.state), theme.dim),
+        };
         if inner != area {
             frame(title, area.width, theme)
                 .title_top(padded(span(model, theme.dim).into()).right_aligned())
                 .title_bottom(padded(span(clearing, theme.dim).into()))
-                .title_bottom(padded(span(scrolled, theme.warn).into()).right_aligned())
+                .title_bottom(padded(place.into()).right_aligned())
                 .render(area, buffer);
         }
-        let items =
-            Transcript { story, scene, search: self.search.as_ref().map(|(_, search)| search) };
-        self.viewport.draw(&items, self.selecting, inner, buffer, theme);
         if !self.viewport.following {
             self.viewport.draw_thumb(items.count(), buffer, theme);
         }
@@ -155,7 +181,12 @@ impl Investigation {
         let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
         let left = draw_arm(off, left, buffer, scene);
         frame("Clearing off", left.width, scene.theme).render(left, buffer);
-        let items = Transcript { story: off, scene, search: None };
+        let items = Transcript {
+            story: off,
+            scene,
+            search: None,
+            height: left.height.saturating_sub(2).into(),
+        };
         Viewport::following().draw(
             &items,
             false,
@@ -184,17 +215,30 @@ impl Investigation {
                     "─".repeat(20 - done)
                 )
             }
+            None if self.selecting && self.search.is_some() => {
+                "Found in the investigation. L finds it in the logs".to_owned()
+            }
             None if self.selecting => "Letters are keys now; tab goes back to typing".to_owned(),
             None if !watch.is_live() => "Open a pointer such as r3".to_owned(),
             None if watch.story.state.is_settled() && watch.has_cluster() => {
                 "Ask a follow-up, or open a pointer (r3) or the cluster's objects (o)".to_owned()
             }
             None if watch.story.state.is_settled() => {
-                "Ask a follow-up, or open a pointer such as r3".to_owned()
+                "Ask a follow-up, open a pointer (r3), paste a stack trace or :add a file"
+                    .to_owned()
             }
             None => "Ask or steer, or open a pointer such as r3".to_owned(),
         }
     }
+}
+
+/// `plan 2/4  checked 4/7`, since a narrow screen has no panels to show them.
+fn progress(state: &State) -> String {
+    let done = state.plan.iter().filter(|step| step.status == StepStatus::Done).count();
+    let (steps, checks) = (state.plan.len(), state.checklist.0.len());
+    let plan = (done < steps).then(|| format!("plan {done}/{steps}"));
+    let checked = (checks > 0).then(|| format!("checked {}/{checks}", state.checklist.score()));
+    plan.into_iter().chain(checked).collect::<Vec<_>>().join("  ")
 }
 
 /// Draws one compared run's gauge and totals, and returns the area between them.
@@ -265,6 +309,12 @@ impl View for Investigation {
             Action::Submit => return self.submit(scene.watch),
             Action::Open => return self.open(scene),
             Action::Find(direction) => return self.find(direction, story),
+            Action::Logs => {
+                let block = self.selected(scene)?;
+                let sought = self.search.as_ref().map(|(sought, _)| Browse::searching(sought));
+                let browse = sought.or_else(|| transcript::in_logs(block, &story.state))?;
+                return Some(Effect::Open(Target::Logs(Box::new(browse))));
+            }
             Action::Copy => {
                 let words = transcript::words(self.selected(scene)?, &story.state);
                 return Some(Effect::Request(Request::Copy(words)));
@@ -309,6 +359,12 @@ impl View for Investigation {
         }
         (self.selecting, self.viewport.cursor, self.viewport.following) = (true, index, false);
         None
+    }
+
+    fn receive(&mut self, reply: &Reply) {
+        if matches!(reply, Reply::Added { .. }) {
+            self.follow();
+        }
     }
 
     fn result(&self, scene: Scene) -> Option<ResultId> {

@@ -1,8 +1,10 @@
 //! The views on the screen's stack. Only the top view is drawn and gets keys.
 
 mod approval;
+mod card;
 mod header;
 mod investigation;
+mod logs;
 mod page;
 mod panels;
 mod reader;
@@ -15,6 +17,7 @@ use regex::{Regex, RegexBuilder};
 
 pub use approval::Approval;
 pub use investigation::Investigation;
+pub use logs::Logs;
 pub use reader::Reader;
 pub use start::Start;
 
@@ -27,6 +30,8 @@ use super::watch::Watch;
 use super::widgets::Editor;
 use super::widgets::rows::{Row, restyle};
 use cairn_session::{Command, ResultId};
+use cairn_tools::exhibit::Offer;
+use cairn_tools::telemetry::browse::Browse;
 
 /// What a view draws from.
 #[derive(Clone, Copy)]
@@ -40,7 +45,13 @@ pub struct Scene<'a> {
 pub enum Effect {
     Act(Action),
     Open(Target),
+    /// Opens a target in place of the view.
+    Replace(Target),
     Close,
+    /// Closes the view, and says why.
+    Abandon(String),
+    /// Adds evidence, with what the operator says of it.
+    Add(Offer, Option<String>),
     Send(Command),
     /// The answer to a call that waits for approval.
     Decide(bool),
@@ -61,6 +72,15 @@ pub trait View {
 
     fn editor(&mut self) -> &mut Editor;
 
+    /// What is typed, where that may be a pointer, a search or a command.
+    fn command_line(&mut self) -> String {
+        self.editor().text()
+    }
+
+    fn hint_rows(&self, _width: u16) -> u16 {
+        1
+    }
+
     /// Called before a key without a binding, or a paste, goes to the editor. False drops it.
     fn takes_text(&mut self, _scene: Scene) -> bool {
         true
@@ -76,6 +96,16 @@ pub trait View {
     }
 
     fn receive(&mut self, _reply: &Reply) {}
+
+    /// What it has to ask for, after a key or a reply has changed it.
+    fn follow_up(&mut self) -> Option<Effect> {
+        None
+    }
+
+    /// For the log view, the request that opens it again as it is.
+    fn bookmark(&self) -> Option<Browse> {
+        None
+    }
 
     /// Whether it should close by itself, as an approval does once it is answered.
     fn is_stale(&self, _watch: &Watch) -> bool {

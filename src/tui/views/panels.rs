@@ -1,5 +1,6 @@
-//! The column beside the transcript. It shows the panels that its height allows: always the plan,
-//! the evidence and the chart, then the notes, then the service map.
+//! The column beside the transcript. It shows the panels that its height allows: the plan, the
+//! evidence, the service map, the notes and the token chart. A finished plan folds away, and with
+//! the verdict the chart gives way to a list of the clears.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
@@ -8,6 +9,7 @@ use ratatui::widgets::Widget;
 
 use super::{Scene, mark_up};
 use crate::tui::sheets::{Sheet, Subject, Topic, check_mark, gauge, plan_mark};
+use crate::tui::story::{Block, Story};
 use crate::tui::theme::Theme;
 use crate::tui::widgets::rows::{Row, cell, clip, hung, row, span};
 use crate::tui::widgets::{draw_rows, frame};
@@ -65,7 +67,8 @@ impl Panels {
     fn arrange(&mut self, width: usize, height: usize, scene: Scene) -> Vec<Panel> {
         let (story, theme) = (&scene.watch.story, scene.theme);
         let state = &story.state;
-        let mut chart = (height / 4).clamp(4, 10);
+        let clears = state.verdict.is_some().then(|| clears(story, height / 4, theme));
+        let mut chart = clears.as_ref().map_or((height / 4).clamp(4, 10), Vec::len);
         // Each panel takes a row for its title; the first one's is the frame.
         let mut left = height.saturating_sub(chart);
         let mut panels = Vec::new();
@@ -73,8 +76,10 @@ impl Panels {
             let evidence = evidence(state, width, height >= TALL, theme);
             left = left.saturating_sub(evidence.rows.len() + 2);
             let plan = plan(state, width, left.min((height / 3 + 1).max(8)), theme);
-            left = left.saturating_sub(plan.rows.len());
-            panels.extend([plan, evidence]);
+            let is_done = state.plan.iter().all(|step| step.status == StepStatus::Done);
+            let is_over = state.is_settled() || (is_done && !state.plan.is_empty());
+            left = if is_over { left + 1 } else { left.saturating_sub(plan.rows.len()) };
+            panels.extend((!is_over).then_some(plan).into_iter().chain([evidence]));
         }
         if left >= 11 && !story.edges.is_empty() {
             self.map.refresh(story, width, theme);
@@ -91,13 +96,35 @@ impl Panels {
             4.. => panels.push(Panel::new("Notes", notes(state, width, left - 1, scene), left - 1)),
             _ => chart += left,
         }
-        panels.push(Panel::new(
-            "Context per step",
-            gauge::history(&story.samples, width, chart, theme),
-            chart,
-        ));
+        panels.push(match clears {
+            Some(rows) => Panel::new("Clears", rows, chart),
+            None => Panel::new(
+                "Context per step",
+                gauge::history(&story.samples, width, chart, theme),
+                chart,
+            ),
+        });
         panels
     }
+}
+
+/// The newest clears that fit, each with the tokens that it freed.
+fn clears(story: &Story, most: usize, theme: &Theme) -> Vec<Row> {
+    let newest = story.blocks.iter().rev().filter_map(|block| {
+        let Block::Cleared { results, gain } = block else { return None };
+        let results = text::some(results.iter().map(ToString::to_string), 3);
+        let freed = text::short(gain.freed as u64);
+        Some(row([
+            span(format!("✂ {results}"), theme.clear),
+            span(format!("  {freed} tokens freed"), theme.dim),
+        ]))
+    });
+    let mut rows: Vec<_> = newest.take(most).collect();
+    rows.reverse();
+    if rows.is_empty() {
+        rows.push(span("Nothing was cleared", theme.dim).into());
+    }
+    rows
 }
 
 /// Wrapped where there is room; else one row for each step, around the step in progress.

@@ -12,6 +12,7 @@ use super::{Effect, Scene, View, header, link_in, no_match, search_for, split_fo
 use crate::tui::app::{Reply, Request, Ticket};
 use crate::tui::keys::{Action, Direction, Scope};
 use crate::tui::line::{self, Meaning};
+use crate::tui::locate;
 use crate::tui::sheets::{Subject, Topic, has_charts};
 use crate::tui::target::Target;
 use crate::tui::widgets::body::Body;
@@ -22,13 +23,15 @@ use cairn_core::error_words::{ERROR_TOKEN, ERROR_WORDS};
 use cairn_core::facts::{Facts, Figure};
 use cairn_core::text;
 use cairn_session::{ResultId, State};
+use cairn_tools::exhibit::Offer;
+use cairn_tools::telemetry::browse::Browse;
 use cairn_tools::telemetry::{Filter, PatternArgs, Query, RecordsArgs, TraceArgs};
 
-/// How many neighbours are shown on each side of a record, and how many records of a template.
+/// How many neighbours are shown on each side of a line of a document.
 const AROUND: usize = 10;
-const RECORDS: usize = 200;
 /// The name of the page that holds the result itself.
 const TEXT: &str = "Text";
+const KEYS_HERE: &str = "Here";
 const SHIFT_COLUMNS: usize = 20;
 /// A quote is found by its start, since it may run over a line's end.
 const QUOTE_BYTES: usize = 200;
@@ -49,6 +52,8 @@ pub struct Reader {
     format: Format,
     editor: Editor,
     awaited: Option<Ticket>,
+    /// What a tool gave when the operator asked it, ready to be added as evidence.
+    offer: Option<Offer>,
 }
 
 impl Reader {
@@ -74,7 +79,35 @@ impl Reader {
                 }
                 None => (id.to_string(), reading(), None),
             },
-            Target::Record(pointer) => {
+            Target::Details(pointer) => (
+                format!("Record {pointer}"),
+                reading(),
+                Some(Request::Details { ticket, pointer: *pointer }),
+            ),
+            Target::Sql(sql) => (
+                text::one_line(sql, 200),
+                reading(),
+                Some(Request::Sql { ticket, sql: sql.clone() }),
+            ),
+            Target::Keys(scopes) => {
+                let here = Page::sheet(KEYS_HERE, Subject::Keys(scopes.clone()));
+                (
+                    "Keys".to_owned(),
+                    vec![here, Page::sheet("All", Subject::Topic(Topic::Help))],
+                    None,
+                )
+            }
+            Target::Outcome { summary, scorecard } => {
+                let words = Page::sheet("In short", Subject::Prose(summary.clone()));
+                (
+                    "Outcome".to_owned(),
+                    vec![words, Page::text("Scorecard", Body::new(scorecard.clone()))],
+                    None,
+                )
+            }
+            // The application gives this to the log view.
+            Target::Logs(_) => ("Logs".to_owned(), reading(), None),
+            Target::Record(pointer) | Target::Raw(pointer) => {
                 let args = RecordsArgs {
                     pointer: Some(pointer.clone()),
                     around: Some(AROUND),
@@ -85,14 +118,6 @@ impl Reader {
             Target::Template(id) => {
                 let args = PatternArgs { template: Some(id.clone()), ..Default::default() };
                 look(format!("Values of {id}"), Query::LogPatterns(args))
-            }
-            Target::Records(id) => {
-                let args = RecordsArgs {
-                    template: Some(id.clone()),
-                    limit: Some(RECORDS),
-                    ..Default::default()
-                };
-                look(format!("Records of {id}"), Query::Records(args))
             }
             Target::Trace(id) => {
                 let args = TraceArgs { id: id.clone(), ..Default::default() };
@@ -118,15 +143,14 @@ impl Reader {
         let tabs = pages.iter().map(|page| page.name).collect();
         let (format, editor, awaited) =
             (Format::default(), Editor::default(), request.as_ref().map(|_| ticket));
-        let mut reader = Self { title, target, pages, tabs, format, editor, awaited };
+        let mut reader = Self { title, target, pages, tabs, format, editor, awaited, offer: None };
         reader.go_to_subject();
         (reader, request)
     }
 
     /// Puts the cursor on the quote or the record that the reader was opened for.
     fn go_to_subject(&mut self) {
-        let (Target::Result { find: Some(sought), .. } | Target::Record(sought)) = &self.target
-        else {
+        let (Target::Result { find: Some(sought), .. } | Target::Raw(sought)) = &self.target else {
             return;
         };
         let search =
@@ -134,7 +158,7 @@ impl Reader {
         let Some(page) = self.pages.iter().position(|page| page.name == TEXT) else { return };
         let content = &self.pages[page].content;
         // The first line of a view of records names the record too, so that search starts below it.
-        let past = if matches!(self.target, Target::Record(_)) { 0 } else { content.count() };
+        let past = if matches!(self.target, Target::Raw(_)) { 0 } else { content.count() };
         let found =
             search.as_ref().and_then(|search| content.find(search, past, Direction::Forward));
         if let Some(line) = found {
@@ -157,12 +181,12 @@ impl Reader {
         self.links(state).into_iter().nth(self.format.link)
     }
 
-    /// The template on the cursor's line, or else the one that the reader is about.
-    fn template(&self, state: &State) -> Option<String> {
-        self.links(state).iter().chain([&self.target]).find_map(|target| match target {
-            Target::Template(id) => Some(id.clone()),
-            _ => None,
-        })
+    /// The place of what is marked, of the cursor's line, or else of what the reader is about.
+    fn in_logs(&self, state: &State) -> Option<Browse> {
+        let Page { content, viewport, .. } = &self.pages[0];
+        (self.marked(state).as_ref().and_then(locate::of_target))
+            .or_else(|| locate::line(&content.line(viewport.cursor), state))
+            .or_else(|| locate::line(&self.title, state))
     }
 
     fn navigate(&mut self, motion: Motion, scene: Scene) {
@@ -234,7 +258,9 @@ impl Reader {
                     )
                 })
                 .unwrap_or_default(),
-            Target::Topic(_) | Target::Text { .. } => String::new(),
+            Target::Topic(_) | Target::Text { .. } | Target::Keys(_) | Target::Outcome { .. } => {
+                String::new()
+            }
             _ => "for your eyes; the model is not sent this".to_owned(),
         }
     }
@@ -259,11 +285,17 @@ impl View for Reader {
         if !self.editor.is_empty() {
             return vec![Scope::Field];
         }
+        if matches!(self.target, Target::Outcome { .. }) {
+            return vec![Scope::Outcome, Scope::Moving];
+        }
+        if self.pages[0].name == KEYS_HERE {
+            return vec![Scope::Keys, Scope::Moving];
+        }
         let scopes = [
             (Scope::Inspector, matches!(self.target, Target::Topic(Topic::Context(_)))),
             (Scope::Found, self.format.search.is_some()),
             (Scope::Pages, self.pages.len() > 1),
-            (Scope::Template, self.template(&scene.watch.story.state).is_some()),
+            (Scope::Look, scene.watch.is_live() && self.offer.is_some()),
             (Scope::Reader, true),
             (Scope::Result, scene.watch.is_live() && self.result(scene).is_some()),
             (Scope::Moving, true),
@@ -309,15 +341,16 @@ impl View for Reader {
             Action::Close if self.editor.is_empty() => return Some(Effect::Close),
             Action::Submit => return self.submit(scene),
             Action::Open => return self.marked(state).map(Effect::Open),
-            Action::Records => {
-                return self.template(state).map(|id| Effect::Open(Target::Records(id)));
+            Action::Logs => {
+                return Some(Effect::Open(Target::Logs(Box::new(self.in_logs(state)?))));
             }
+            Action::AddEvidence => return Some(Effect::Add(self.offer.clone()?, None)),
             Action::Find(direction) => return self.search(direction),
             Action::Copy => {
                 return request(Request::Copy(content.line(viewport.cursor).into_owned()));
             }
             Action::CopyAll => return request(Request::Copy(content.whole().to_string())),
-            Action::Pager => return request(Request::Page(content.whole())),
+            Action::Pager => return request(Request::Pager(content.whole())),
             Action::Save => {
                 return request(Request::Save { text: content.whole(), title: self.title.clone() });
             }
@@ -367,6 +400,15 @@ impl View for Reader {
             return;
         }
         if let Some(facts) = facts {
+            let seen = |tool, asked: &str| {
+                let (asked, body) = (asked.to_owned(), body.text().to_string());
+                Offer::Seen { tool, asked, body, facts: facts.clone() }
+            };
+            self.offer = Some(match &self.target {
+                Target::Details(pointer) => Offer::Lines(Box::default(), [*pointer; 2]),
+                Target::Sql(sql) => seen("query", sql),
+                _ => seen("view", &self.title),
+            });
             self.pages = pages(body.clone(), facts);
             self.tabs = self.pages.iter().map(|page| page.name).collect();
         } else if let Some(page) = self.pages.iter_mut().find(|page| page.name == TEXT) {

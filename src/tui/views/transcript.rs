@@ -3,7 +3,9 @@
 use ratatui::style::Style;
 use regex::Regex;
 
+use super::card::{card, ruled};
 use super::{Scene, header, mark_up};
+use crate::tui::locate;
 use crate::tui::sheets::Topic;
 use crate::tui::story::{Block, Story, Tone};
 use crate::tui::target::Target;
@@ -14,7 +16,8 @@ use crate::tui::widgets::{Items, markdown};
 use cairn_context::payback::Gain;
 use cairn_context::render;
 use cairn_core::text;
-use cairn_session::{Activity, Confidence, Note, Origin, State, Tracked, Verdict};
+use cairn_session::{Activity, Note, Origin, Speaker, State, Tracked, Verdict};
+use cairn_tools::telemetry::browse::Browse;
 
 /// A block shows at most this many rows, made from at most this many bytes. Enter shows the rest.
 const REMARK_ROWS: usize = 6;
@@ -31,6 +34,8 @@ pub struct Transcript<'a> {
     pub story: &'a Story,
     pub scene: Scene<'a>,
     pub search: Option<&'a Regex>,
+    /// The rows that a verdict may take.
+    pub height: usize,
 }
 
 impl Items for Transcript<'_> {
@@ -54,6 +59,14 @@ impl Items for Transcript<'_> {
             .chain(rows.into_iter().map(|row| mark_up(row, self.search, self.scene)))
             .collect()
     }
+
+    /// The title of a verdict that nothing has followed yet. A blank row comes before it.
+    fn headline(&self) -> Option<(usize, usize)> {
+        let blocks = &self.story.blocks;
+        let last =
+            blocks.iter().rposition(|block| !matches!(block, Block::Quote(_) | Block::Rest(_)))?;
+        matches!(blocks[last], Block::Verdict(_)).then_some((last, 1))
+    }
 }
 
 impl Transcript<'_> {
@@ -64,9 +77,10 @@ impl Transcript<'_> {
         match block {
             Block::Asked(text) => plain(span("› ", theme.accent).into(), text, theme.title),
             Block::Thought(text) => thought(text, width, theme),
-            Block::Result(id) => {
-                state.result(*id).map(|one| result(one, width, theme)).unwrap_or_default()
-            }
+            Block::Result(id) => state
+                .result(*id)
+                .map(|one| result(one, self.search, width, theme))
+                .unwrap_or_default(),
             Block::Note(id) => {
                 state.note(*id).map(|one| note(one, width, theme)).unwrap_or_default()
             }
@@ -82,7 +96,7 @@ impl Transcript<'_> {
                 };
                 plain(span(mark, style).into(), text, style)
             }
-            Block::Verdict(verdict) => card(verdict, width, theme),
+            Block::Verdict(verdict) => card(verdict, width, self.height, theme),
             Block::Quote(evidence) => {
                 let mark = span(format!("{:<3} ", evidence.pointer), theme.pointer);
                 let quote = highlight(&text::one_line(&evidence.quote, 2 * width), theme);
@@ -132,7 +146,7 @@ impl Transcript<'_> {
     }
 }
 
-fn lines(text: &str, style: Style) -> impl Iterator<Item = Row> {
+pub fn lines(text: &str, style: Style) -> impl Iterator<Item = Row> {
     let lines = text::prefix(text, BLOCK_BYTES).lines().filter(|line| !line.trim().is_empty());
     lines.map(move |line| span(line, style).into())
 }
@@ -154,8 +168,8 @@ fn note(note: &Note, width: usize, theme: &Theme) -> Vec<Row> {
     hung(mark.into(), lines(gist, theme.note).chain(rest), width, NOTE_ROWS)
 }
 
-/// A result in the window shows its first lines. A cleared one folds to its call.
-fn result(tracked: &Tracked, width: usize, theme: &Theme) -> Vec<Row> {
+/// A result in the window shows its first lines. A cleared one folds to its call. A search shows its match.
+fn result(tracked: &Tracked, search: Option<&Regex>, width: usize, theme: &Theme) -> Vec<Row> {
     let result = &tracked.result;
     let size = text::size(result.size() as u64);
     let (fold, standing) = match &tracked.marker {
@@ -165,6 +179,9 @@ fn result(tracked: &Tracked, width: usize, theme: &Theme) -> Vec<Row> {
             ("▸", span(format!("cleared {size} → {left}  {}", marker.note), theme.clear))
         }
         None if tracked.pinned => ("▾", span(format!("pinned {size}"), theme.warn)),
+        None if tracked.provided_by == Some(Speaker::Operator) => {
+            ("▾", span(format!("yours, {size}"), theme.warn))
+        }
         None => ("▾", span(size, theme.dim)),
     };
     let fold = if matches!(result.origin, Origin::Recall(_)) { "↺" } else { fold };
@@ -180,45 +197,19 @@ fn result(tracked: &Tracked, width: usize, theme: &Theme) -> Vec<Row> {
     if !headline.is_empty() {
         rows.push(indented(span(text::one_line(headline, width), theme.dim).into()));
     }
-    if tracked.marker.is_none() {
+    let found = search.and_then(|search| {
+        result.shown.lines().find_map(|line| Some((line, search.find(line)?.start())))
+    });
+    if let Some((line, at)) = found {
+        let from = line.floor_char_boundary(at.saturating_sub(width / 2));
+        rows.push(indented(highlight(text::prefix(line[from..].trim_start(), 3 * width), theme)));
+    } else if tracked.marker.is_none() {
         // A view's first line repeats its headline.
         let body = result.shown.lines().skip(usize::from(!headline.is_empty()));
         let preview = body.take((width / 24).clamp(2, 5));
         rows.extend(preview.map(|line| indented(highlight(text::prefix(line, 3 * width), theme))));
     }
     rows
-}
-
-fn card(verdict: &Verdict, width: usize, theme: &Theme) -> Vec<Row> {
-    let width = width.saturating_sub(2);
-    let suspect = verdict.suspects.first().map_or("no suspect".to_owned(), ToString::to_string);
-    let sure = if verdict.confidence == Confidence::Undetermined { theme.warn } else { theme.good };
-    let title = row([span("Verdict  ", theme.accent), span(suspect, theme.title)]);
-    let mut rows = vec![spread(title, span(verdict.confidence.to_string(), sure).into(), width)];
-    // On a wide screen the text wraps less, which leaves room for blank rows.
-    let air = (width > 60).then(Row::default);
-    rows.extend(air.clone());
-    rows.extend(hung(Row::default(), lines(&verdict.cause, Style::new()), width, 7));
-    rows.extend(hung(
-        Row::default(),
-        lines(&format!("Symptom: {}", verdict.symptom), theme.dim),
-        width,
-        3,
-    ));
-    let mut path: Vec<_> = verdict.chain.iter().map(|link| link.entity.as_str()).collect();
-    path.dedup();
-    let chain = (path.len() > 1).then(|| format!("Chain: {}", path.join(" → ")));
-    for line in chain.into_iter().chain(verdict.fix.iter().map(|fix| format!("Fix: {fix}"))) {
-        rows.extend(hung(Row::default(), lines(&line, Style::new()), width, 3));
-    }
-    rows.extend(air);
-    ruled(rows, theme)
-}
-
-fn ruled(rows: Vec<Row>, theme: &Theme) -> Vec<Row> {
-    rows.into_iter()
-        .map(|row| [span("┃ ", theme.accent)].into_iter().chain(row).collect())
-        .collect()
 }
 
 /// A block as plain text, to copy and to search.
@@ -236,12 +227,16 @@ pub fn words(block: &Block, state: &State) -> String {
             format!("cleared {}: {}", results.join(", "), gained(gain))
         }
         Block::Verdict(verdict) => {
-            let Verdict { confidence, cause, symptom, suspects, chain, fix, .. } = &**verdict;
+            let Verdict { confidence, cause, symptom, suspects, chain, fix, next, .. } = &**verdict;
             let suspects: Vec<_> = suspects.iter().map(ToString::to_string).collect();
             let head = format!("Verdict ({confidence}): {}", suspects.join(", "));
             let lines = [head, cause.clone(), format!("Symptom: {symptom}")].into_iter();
             let lines = lines.chain((1..).zip(chain).map(|(n, link)| format!("{n}. {link}")));
-            lines.chain(fix.iter().map(|fix| format!("Fix: {fix}"))).collect::<Vec<_>>().join("\n")
+            let lines = lines.chain(fix.iter().map(|fix| format!("Fix: {fix}")));
+            lines
+                .chain(next.iter().map(|step| format!("Next: {step}")))
+                .collect::<Vec<_>>()
+                .join("\n")
         }
         Block::Quote(evidence) => evidence.quote.clone(),
     }
@@ -265,6 +260,24 @@ pub fn target(block: &Block, state: &State, sought: Option<&str>) -> Target {
         Block::Asked(said) => text("The operator", said.clone()),
         Block::Thought(said) => text("The model", said.clone()),
         Block::Remark(_, said) => text("cairn", said.clone()),
+    }
+}
+
+/// Where in the logs a block's evidence stands.
+pub fn in_logs(block: &Block, state: &State) -> Option<Browse> {
+    match block {
+        Block::Quote(evidence) => Some(locate::quote(evidence, state)),
+        Block::Verdict(verdict) => locate::line(&verdict.chain.first()?.to_string(), state),
+        Block::Result(id) => {
+            let result = &state.result(*id)?.result;
+            let observed = result.facts.observation.iter().map(|seen| &seen.quote);
+            let notable = result.facts.highlights.iter().map(|highlight| &highlight.quote);
+            observed
+                .chain(notable)
+                .chain([&result.label])
+                .find_map(|line| locate::line(line, state))
+        }
+        other => locate::line(&words(other, state), state),
     }
 }
 

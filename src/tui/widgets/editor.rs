@@ -23,6 +23,8 @@ pub struct Editor {
     history: Vec<String>,
     /// The place in the history that is shown, and what the line held before.
     recalled: Option<(usize, String)>,
+    /// The last paste of several lines.
+    pasted: Option<String>,
 }
 
 impl Editor {
@@ -80,13 +82,26 @@ impl Editor {
         if self.text().len() + pasted.len() > MOST_BYTES {
             let (size, most) = (text::size(pasted.len() as u64), text::size(MOST_BYTES as u64));
             return Err(format!(
-                "The line holds {most}, and this paste has {size}. Save it to a file and pass that with --from."
+                "The line holds {most}, and this paste has {size}. Save it to a file, and give that to :add or --from."
             ));
         }
         // Terminals send a pasted line break as a carriage return.
         let lines = pasted.replace("\r\n", "\n").replace('\r', "\n");
-        self.area.insert_str(text::sanitize(&lines));
+        let lines = text::sanitize(&lines);
+        self.area.insert_str(&lines);
+        if lines.trim().contains('\n') {
+            self.pasted = Some(lines.into_owned());
+        }
         Ok(())
+    }
+
+    /// A paste of several lines that the line still holds, and the words typed around it. A paste
+    /// into a command, a query or a note belongs to that.
+    pub fn pasted(&self) -> Option<(&str, String)> {
+        let (pasted, text) = (self.pasted.as_deref()?.trim_end(), self.text());
+        let (before, after) = text.split_once(pasted)?;
+        let words = format!("{} {}", before.trim(), after.trim()).trim().to_owned();
+        (!before.starts_with([':', ';', '!'])).then_some((pasted, words))
     }
 
     /// Moves between the rows of the text, and past its first or last through the history.

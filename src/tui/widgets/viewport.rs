@@ -22,6 +22,16 @@ pub trait Items {
     fn height(&self, index: usize, width: usize) -> usize {
         self.rows(index, width).len()
     }
+
+    /// Whether it is drawn like the cursor's item.
+    fn is_selected(&self, _index: usize) -> bool {
+        false
+    }
+
+    /// An item, and a row of it, that following the end must not scroll off the top.
+    fn headline(&self) -> Option<(usize, usize)> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,6 +87,11 @@ impl Viewport {
         self.top >= self.last_top(items)
     }
 
+    /// Whether the items from the headline on are more than fit.
+    pub fn overflows(&self, items: &impl Items) -> bool {
+        items.headline().is_some_and(|(item, row)| Spot { item, row } < self.last_top(items))
+    }
+
     pub fn apply(&mut self, motion: Motion, items: &impl Items) {
         self.following = false;
         let page = self.height().saturating_sub(1).max(1);
@@ -116,7 +131,8 @@ impl Viewport {
         let rows = self.settle(items, resized && with_cursor);
         self.shown = rows.iter().map(|(item, row)| (*item, row.to_string())).collect();
         for ((item, row), place) in rows.into_iter().zip(area.rows()) {
-            if with_cursor && item == self.cursor && !row.spans.is_empty() {
+            let is_marked = item == self.cursor || items.is_selected(item);
+            if with_cursor && is_marked && !row.spans.is_empty() {
                 buffer.set_style(place, theme.selection);
                 buffer.set_stringn(place.x, place.y, "▌", usize::from(place.width), theme.accent);
             }
@@ -146,6 +162,8 @@ impl Viewport {
         self.cursor = self.cursor.min(items.count().saturating_sub(1));
         if self.following {
             self.go_to_end(items);
+            self.top =
+                items.headline().map_or(self.top, |(item, row)| self.top.min(Spot { item, row }));
         } else if std::mem::take(&mut self.jumped) && !self.shows(self.cursor) {
             self.top = self.back(Spot::start_of(self.cursor), self.height() / 3, items);
             self.reveal(items);

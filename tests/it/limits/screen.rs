@@ -41,6 +41,26 @@ fn a_paste_past_64_kb_is_refused() {
     }
 }
 
+/// Limit: Evidence from the operator
+#[test]
+#[ignore = "needs tmux"]
+fn a_selection_past_10_000_records_and_a_file_past_16_mib_are_refused() {
+    let sandbox = holding(lines((0..10_001).map(|n| format!("{AT} INFO served key {n}"))));
+    sandbox.write("large", "x\n".repeat(8 * MIB) + "x");
+    let pane = pane(&sandbox, "$CAIRN Why? --from data");
+    pane.wait_for("Ask a follow-up");
+    pane.keys(&[":add large", "Enter"]);
+    pane.wait_for("it is over 16 MiB");
+    for (skipped, said) in [("", "this has 10,001 records"), ("j", "selection 10,000 records")] {
+        pane.keys(&["C-o", "g"]);
+        pane.wait_for("served key 0");
+        pane.keys(&[&format!("{skipped}vG")]);
+        pane.wait_for("served key 10000");
+        pane.keys(&["a"]);
+        pane.wait_for(said);
+    }
+}
+
 /// Limit: Copying by OSC 52
 #[test]
 #[ignore = "needs tmux"]

@@ -5,6 +5,7 @@
 //! a default.
 
 mod figure;
+mod observation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,6 +13,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use figure::{Bar, Curve, Figure, Moment, ObjectLine};
+pub use observation::Observation;
 
 use crate::diagnosis::Diagnosis;
 use crate::text;
@@ -54,6 +56,9 @@ pub struct Facts {
     /// The only parts that are evidence, where the caller could write the rest, as with SQL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotable: Option<Vec<String>>,
+    /// What the evidence shows, where the operator added it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observation: Option<Box<Observation>>,
 }
 
 /// A notable line of a view.

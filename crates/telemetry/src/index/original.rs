@@ -180,7 +180,8 @@ impl Index {
         self.search(word, templates)
     }
 
-    fn search_pattern(&self, pattern: &str, templates: &[&Template]) -> Matches {
+    /// As `search`, for a regular expression. One that is not valid finds nothing.
+    pub fn search_pattern(&self, pattern: &str, templates: &[&Template]) -> Matches {
         let wanted: HashSet<_> = templates.iter().map(|template| template.id).collect();
         let streams = self.streams.iter().filter(|stream| wanted.contains(&stream.template));
         let files: HashSet<u32> = streams.map(|stream| stream.file).collect();

@@ -1,8 +1,10 @@
 //! The telemetry tools: each call's arguments become a scope on the index, and a view of it.
 
 mod args;
+pub mod browse;
 mod cluster;
 mod credentials;
+pub(crate) mod observe;
 mod query;
 mod raw;
 mod resolve;
@@ -92,6 +94,9 @@ pub trait TelemetryTools: Toolset {
 
     /// What a model is shown before its first step, within `tokens`.
     async fn opening(&self, tokens: usize) -> Result<Output, ToolError>;
+
+    /// The tools over the newest index. A later call may give a larger one.
+    fn current(&self) -> Telemetry;
 }
 
 /// The tools over one index. A clone shares the index, and may answer with other options.
@@ -179,6 +184,10 @@ impl Telemetry {
 
 #[async_trait]
 impl TelemetryTools for Telemetry {
+    fn current(&self) -> Telemetry {
+        self.clone()
+    }
+
     async fn answer(&self, request: Request) -> Result<Output, ToolError> {
         self.output(move |tools| tools.view(&request)).await
     }
