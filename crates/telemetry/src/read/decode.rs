@@ -2,11 +2,11 @@
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Cause;
+use super::{Cause, protobuf};
 
 /// Real logs pack 5 to 50 times, and one line repeated packs 300 times or more.
 pub const MAX_RATIO: u64 = 250;
@@ -21,7 +21,7 @@ const BINARY_SAMPLE: usize = 8 << 10;
 const BLOCK_BYTES: u64 = 64 << 10;
 
 const GZIP: &[u8] = &[0x1f, 0x8b];
-const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+pub const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
 pub type Source<'a> = Box<dyn Read + Send + 'a>;
 
@@ -35,6 +35,8 @@ pub struct Text<'a> {
     /// The bytes taken from the input, and given out.
     taken: Arc<AtomicU64>,
     given: u64,
+    /// The bytes that Protobuf gains as JSON.
+    growth: Arc<AtomicI64>,
 }
 
 pub fn text<'a>(source: Source<'a>, progress: &'a AtomicU64) -> io::Result<Text<'a>> {
@@ -49,10 +51,12 @@ pub fn text<'a>(source: Source<'a>, progress: &'a AtomicU64) -> io::Result<Text<
     } else {
         Box::new(source)
     };
+    let growth = Arc::<AtomicI64>::default();
+    let unpacked = protobuf::as_json(unpacked, growth.clone());
     let decoded =
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked);
     // Asked for a few bytes at a time, the decoder loses a last character that was cut.
-    Ok(Text { decoded: Box::new(io::BufReader::new(decoded)), taken, given: 0 })
+    Ok(Text { decoded: Box::new(io::BufReader::new(decoded)), taken, given: 0, growth })
 }
 
 pub fn magic(source: &mut impl Read) -> io::Result<Vec<u8>> {
@@ -64,24 +68,28 @@ pub fn magic(source: &mut impl Read) -> io::Result<Vec<u8>> {
 /// Whether offsets in the text are offsets in the input. Byte order marks and the magic numbers
 /// of gzip and zstd all hold a byte outside ASCII.
 pub fn is_verbatim(magic: &[u8]) -> bool {
-    magic.is_ascii()
+    magic.is_ascii() && !protobuf::may_start(magic)
 }
 
 impl Text<'_> {
     /// Whether the input is packed, and its ratio is either too high or not yet known.
     pub fn may_be_bomb(&self) -> bool {
         let taken = self.taken.load(Relaxed);
-        self.exceeds_ratio() || (self.given > taken && taken < RATIO_SAMPLE)
+        self.exceeds_ratio() || (self.unpacked() > taken && taken < RATIO_SAMPLE)
     }
 
     fn exceeds_ratio(&self) -> bool {
-        self.given / MAX_RATIO > self.taken.load(Relaxed)
+        self.unpacked() / MAX_RATIO > self.taken.load(Relaxed)
+    }
+
+    fn unpacked(&self) -> u64 {
+        self.given.saturating_add_signed(-self.growth.load(Relaxed))
     }
 }
 
 impl Read for Text<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.given > HARMLESS_BYTES && self.exceeds_ratio() {
+        if self.unpacked() > HARMLESS_BYTES && self.exceeds_ratio() {
             return Err(io::Error::other(Bomb));
         }
         let read = self.decoded.read(buffer)?;

@@ -15,6 +15,7 @@ pub(crate) mod lookalikes;
 mod neighbours;
 mod preamble;
 mod prefix;
+mod protobuf;
 pub mod stack;
 pub mod structured;
 pub mod text;

@@ -28,6 +28,10 @@ pub fn is_document(path: &Path, head: &str) -> bool {
     if name.split('.').skip(1).any(|part| LOG_ENDINGS.contains(&part)) && ending != "md" {
         return false;
     }
+    // The Collector's output is often named after its format, like a schema.
+    if ending == "proto" && head.starts_with('{') {
+        return false;
+    }
     if !is_pasted && DOCUMENT_ENDINGS.split(' ').any(|known| known == ending) {
         return true;
     }

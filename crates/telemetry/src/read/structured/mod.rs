@@ -40,6 +40,7 @@ pub use legend::measure_words;
 pub use origin::workload;
 use out::Out;
 pub use series::{is_counter, service_of};
+pub(super) use shape::UNREAD_KEY;
 pub use span::{full_host, host};
 pub use stream::is_fence;
 use table::Table;

@@ -77,6 +77,10 @@ impl<'a> Out<'a> {
         self.sink.problem(place, reason);
     }
 
+    pub fn cut_off(&mut self) {
+        self.sink.cut_off();
+    }
+
     fn place(&mut self, range: Range<usize>) -> Place {
         let (at, line) = self.cursor;
         let line = if range.start >= at {

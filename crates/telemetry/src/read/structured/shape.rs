@@ -15,6 +15,9 @@ use crate::time::Calendar;
 /// How many members are checked for a key that identifies a shape. Each check may scan all members.
 const CHECKED_MEMBERS: usize = 64;
 
+/// The one key of the line that stands for what could not be decoded of a Protobuf file.
+pub const UNREAD_KEY: &str = "cairn.unread";
+
 /// Keys that only ever hold a list of telemetry, or the way to one.
 const CERTAIN_LISTS: [&str; 8] = [
     "resourceSpans",
@@ -49,6 +52,7 @@ enum Shape {
     SearchHit,
     KubernetesEvent,
     KubernetesObject,
+    Unread,
     LogEntry,
 }
 
@@ -66,6 +70,7 @@ fn shape(node: Node<'_>) -> Shape {
             | "instrumentationLibraryMetrics" => Shape::OtlpResource,
             "context" if value.has("span_id") && node.has("end_time") => Shape::ConsoleSpan,
             "SpanContext" if value.has("SpanID") && node.has("EndTime") => Shape::ConsoleSpan,
+            UNREAD_KEY if value.has("reason") => Shape::Unread,
             "rootServiceName" => Shape::TempoSummary,
             "startTimeUnixNano" if node.has("spanId") => Shape::OtlpSpan,
             "spans" if value.is_array() && node.has("traceID") => Shape::JaegerTrace,
@@ -175,6 +180,13 @@ pub fn read(node: Node<'_>, out: &mut Out<'_>) {
         Shape::SearchHit => read(node.get("_source"), out),
         Shape::KubernetesEvent => kubernetes::event(node, out),
         Shape::KubernetesObject => kubernetes::object(node, out),
+        Shape::Unread => {
+            let unread = node.get(UNREAD_KEY);
+            out.problem(node.range(), &unread.get("reason").text());
+            if unread.get("ends").text() == "true" {
+                out.cut_off();
+            }
+        }
         Shape::LogEntry if node.is_object() => {
             Entry::of(node, out.calendar).emit(node.range(), out)
         }
