@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,6 +20,9 @@ fn stamp(second: i64) -> String {
 fn onset() -> i64 {
     Timestamp::now().as_second() / 60 * 60 - 3600
 }
+
+/// Held by the test whose Prometheus listens on it.
+static PROMETHEUS_PORT: Mutex<()> = Mutex::new(());
 
 const ODD_NAME: &str = r#"a"} or {job=~".+"#;
 
@@ -75,6 +79,7 @@ fn check_metrics(kind: &str, url: &str, onset: i64) {
 fn prometheus_gives_what_changed_and_answers_promql() {
     let (folder, onset) = (Sandbox::new(), onset());
     folder.write("past.txt", past_metrics(onset, |second| second) + "# EOF\n");
+    let _port = PROMETHEUS_PORT.lock();
     let _server = Real::start("prometheus", folder, &["http://127.0.0.1:19090/-/ready"]);
     check_metrics("prometheus", "http://127.0.0.1:19090", onset);
 }
@@ -111,6 +116,9 @@ fn prometheus_gives_latency_and_keeps_the_meaning_of_many_series() {
         }
     }
     folder.write("past.txt", text + "# EOF\n");
+    // Too few for one query over the whole range.
+    folder.write("flags.txt", "--query.max-samples=1000\n");
+    let _port = PROMETHEUS_PORT.lock();
     let _server = Real::start("prometheus", folder, &["http://127.0.0.1:19090/-/ready"]);
     let (sandbox, at) = (
         configured("prometheus", "http://127.0.0.1:19090", "service_label = 'team'"),
@@ -122,6 +130,7 @@ fn prometheus_gives_latency_and_keeps_the_meaning_of_many_series() {
     };
     assert_has(&metrics("wait_seconds:mean", "cart"), &["ROSE", "0.1 to 2"]);
     assert_has(&metrics("wait_seconds:p95", "cart"), &["ROSE", "to 3.81"]);
+    assert_has(&metrics("wait_seconds:p99", "cart"), &["ROSE", "to 3.96"]);
     assert_has(&metrics("phase", "cart"), &["Pending", "to 160"]);
     assert_has(&metrics("calls", "pay"), &["STATUS_CODE_ERROR", "to 160"]);
 }
@@ -187,7 +196,7 @@ fn jaeger_gives_every_trace_of_hotrod() {
 
 #[test]
 #[ignore = "needs a real server: run .ci/backends"]
-fn opensearch_counts_a_million_records_and_gives_the_errors_and_the_rare_one() {
+fn opensearch_counts_by_template_and_gives_the_rare_ones() {
     const URL: &str = "http://127.0.0.1:19200";
     let _server = Real::start(
         "opensearch",
@@ -210,17 +219,19 @@ fn opensearch_counts_a_million_records_and_gives_the_errors_and_the_rare_one() {
         &json!({"settings": settings, "mappings": {"properties": fields}}).to_string(),
     );
     let onset = onset();
-    for batch in 0..20 {
+    for batch in 0..2 {
         let mut body = String::new();
         for n in batch * 50_000..(batch + 1) * 50_000_i64 {
             let (level, service, message) = match n {
-                900_000..900_028 => ("ERROR", "pooler", "server conn crashed".to_owned()),
-                950_000 => ("INFO", "cart", "switched to the standby database".to_owned()),
+                90_000..90_028 => ("ERROR", "pooler", "server conn crashed".to_owned()),
+                95_000 => ("INFO", "cart", "switched to the standby database".to_owned()),
+                // It has every word of the commonest line.
+                50_000..50_003 => ("INFO", "cart", format!("served order {n} from a stale cache")),
                 // One instant, and more records than a page holds.
                 0..12_000 => ("INFO", "batch", format!("flushed shard {n}")),
                 _ => ("INFO", "cart", format!("served order {n}")),
             };
-            let time = (onset - 1500) * 1000 + n.max(12_000) * 2;
+            let time = (onset - 1500) * 1000 + n.max(12_000) * 20;
             writeln!(body, r#"{{"index":{{}}}}"#).unwrap();
             writeln!(body, r#"{{"@timestamp":{time},"level":"{level}","service":"{service}","message":"{message}"}}"#).unwrap();
         }
@@ -232,15 +243,28 @@ fn opensearch_counts_a_million_records_and_gives_the_errors_and_the_rare_one() {
     let tool = |more: &str, args: &[&str]| {
         configured("opensearch", URL, more).stdout(&[&["tool", "--at", &at], args].concat())
     };
-    let capped = "index = 'logs-*'\nmax_records = 20000";
-    assert_has(&tool(capped, &["overview"]), &["of 1M records", "all 28 errors", "log_lines"]);
+    // Fewer buckets than the seconds that hold records.
+    send("PUT", "_cluster/settings", r#"{"transient": {"search.max_buckets": 1500}}"#);
+    let capped = "index = 'logs-*'\nmax_records = 20000\ntimeout_seconds = 300";
+    assert_has(
+        &tool(capped, &["overview"]),
+        &["of 100k records", "100,000 logs (28 errors)", "cart: 87,972 logs"],
+    );
     assert_has(
         &tool(capped, &["log_patterns"]),
-        &["×28", "server conn crashed", "standby database"],
+        &[
+            "×28 ",
+            "server conn crashed",
+            "standby database",
+            "×87,968 ",
+            "×12,000 ",
+            "×3 ",
+            "stale cache",
+        ],
     );
     assert_has(
         &tool(capped, &["metrics", r#"{"query": "log_lines", "service": "cart"}"#]),
-        &["log_lines", "to 7500"],
+        &["log_lines", "to 750"],
     );
     assert_has(
         &tool("index = 'logs-*'\nservices = ['batch']", &["overview"]),

@@ -33,7 +33,7 @@ fn steady(from: i64, to: i64, per_second: i64, text: &str) -> Vec<Line> {
 }
 
 #[test]
-fn a_sample_of_a_calm_log_is_calm_and_its_counts_are_estimates() {
+fn a_sample_of_a_calm_log_is_calm_and_its_counts_are_exact() {
     let lines = [
         steady(-1800, 900, 20, "INFO served order"),
         steady(-1800, 900, 1, "ERROR no stock for item"),
@@ -42,11 +42,10 @@ fn a_sample_of_a_calm_log_is_calm_and_its_counts_are_estimates() {
     let sandbox = configured("loki", &loki.url, "max_records = 4000");
     let view = tool(&sandbox, "log_patterns", "{}");
     assert_calm(&view);
-    assert_near(&view, r"×~([\d,]+) .*served order", 54_000.0, 0.01);
-    assert_near(&view, r"×~([\d,]+) .*no stock", 2_700.0, 0.01);
+    assert_has(&view, &["56,700 records", "×54,000 ", "×2,700 "]);
     let overview = tool(&sandbox, "overview", "{}");
     assert_calm(&overview);
-    assert_has(&overview, &["~56,700 logs (~2,700 errors)"]);
+    assert_has(&overview, &["cart: 56,700 logs (2,700 errors)"]);
 }
 
 #[test]
@@ -63,17 +62,17 @@ fn two_fetches_at_different_rates_show_no_rise() {
     let sandbox = configured("loki", &loki.url, "max_records = 3000");
     let view = tool(&sandbox, "log_patterns", r#"{"from": "2024-05-06T02:00:00Z"}"#);
     assert_calm(&view);
-    assert_near(&view, r"×~([\d,]+) ", 18_900.0, 0.01);
+    assert_has(&view, &["×18,900 "]);
 }
 
 #[test]
 fn loki_knows_an_error_by_its_level_label() {
     let mut lines = steady(-600, 600, 5, "INFO served order");
-    lines.extend((0..28).map(|n| (n * SECOND + 1, "cart/ERROR", format!("INFO served order {n}"))));
+    lines.extend((0..28).map(|n| (n * SECOND + 1, "cart/ERROR", format!("served order {n}"))));
     lines.push((2, "cart", "ERROR no stock".into()));
     let loki = Backend::start(loki(lines, 5000));
     let overview = tool(&configured("loki", &loki.url, "max_records = 300"), "overview", "{}");
-    assert_has(&overview, &["all 29 errors"]);
+    assert_has(&overview, &["6,029 logs (29 errors)"]);
 }
 
 #[test]
@@ -115,7 +114,7 @@ fn rare_failures_are_counted_and_can_be_opened_without_raising_the_rate() {
 }
 
 #[test]
-fn a_resumed_session_keeps_the_weights() {
+fn a_resumed_session_keeps_the_counts() {
     let loki = Backend::start(loki(steady(-600, 600, 5, "INFO served order"), 5000));
     let sandbox = configured("loki", &loki.url, "max_records = 300");
     let model = Server::replying([
@@ -133,5 +132,5 @@ fn a_resumed_session_keeps_the_weights() {
         "--base-url",
         &model.url(),
     ]);
-    assert_has(model.requests().pop().unwrap().last_result(), &["×~6,000"]);
+    assert_has(model.requests().pop().unwrap().last_result(), &["×6,000"]);
 }

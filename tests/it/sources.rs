@@ -64,10 +64,7 @@ fn past_the_cap_errors_and_rare_lines_come_first_and_loki_counts_the_rest() {
     lines.push((590 * SECOND + 7, "cart", "INFO switched to the standby database".into()));
     let loki = Backend::start(loki(lines, 5000));
     let sandbox = configured("loki", &loki.url, "max_records = 300");
-    assert_has(
-        &tool(&sandbox, "overview", "{}"),
-        &["of 6k records", "all 28 errors", "all 1 uncommon"],
-    );
+    assert_has(&tool(&sandbox, "overview", "{}"), &["of 6k records", "6,029 logs (28 errors)"]);
     let view = tool(&sandbox, "log_patterns", "{}");
     assert_has(&view, &["×28", "standby database"]);
     assert!(!view.contains("log_patterns: all"), "{view}");
@@ -90,14 +87,7 @@ fn pages_follow_the_length_of_the_lines() {
 }
 
 #[test]
-fn loki_is_asked_by_its_widest_label_and_counts_at_multiples_of_the_step() {
-    let counting = Backend::start(loki(routine(900), 5000));
-    let sandbox = configured("loki", &counting.url, "max_records = 10");
-    sandbox.stdout(&["tool", "overview", "--at", "2024-05-06T07:00:07Z"]);
-    let counts =
-        counting.asked().into_iter().find(|asked| asked.query.contains_key("step")).unwrap();
-    assert_eq!(["start", "end"].map(|key| counts.number(key) % (15 * SECOND)), [0, 0]);
-
+fn loki_is_asked_by_its_widest_label() {
     let labelled = Backend::start(|_| ok(json!({"status": "success", "data": ["app", "job"]})));
     tool(&configured("loki", &labelled.url, ""), "overview", "{}");
     assert_has(&labelled.asked()[1].query["query"], &[r#"{job=~".+"}"#]);

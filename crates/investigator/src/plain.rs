@@ -100,7 +100,8 @@ fn describe(search: &Search, service: Option<&str>) -> String {
     parts.into_iter().flatten().collect()
 }
 
-fn found(asked: Asked, Matches { counts, range, largest }: &Matches, sought: &str) -> String {
+fn found(asked: Asked, matches: &Matches, sought: &str) -> String {
+    let Matches { counts, range, largest, estimated } = matches;
     let noun = |signal| match signal {
         Signal::Traces => "span",
         Signal::Events => "event",
@@ -108,7 +109,8 @@ fn found(asked: Asked, Matches { counts, range, largest }: &Matches, sought: &st
     };
     let records: Vec<_> =
         counts.iter().map(|(&signal, &count)| text::plural(count, noun(signal))).collect();
-    let records = records.join(" and ") + sought;
+    let about = if *estimated { "an estimated " } else { "" };
+    let records = format!("{about}{}{sought}", records.join(" and "));
     let mut text = match (asked, range) {
         (Asked::SinceWhen, Some(range)) => {
             format!("Since {}: {records}, the last at {}", dated(range.from), dated(range.to))

@@ -10,7 +10,7 @@ use toml::Table;
 use super::backend::Backend;
 use super::http::Connection;
 use super::seconds::WholeSeconds;
-use super::{alert, jaeger, kubernetes, loki, opensearch, prometheus, tempo};
+use super::{alert, clickhouse, jaeger, kubernetes, loki, opensearch, prometheus, tempo};
 use cairn_core::time::TimeRange;
 
 /// The `[sources.*]` of the configuration, by name.
@@ -35,6 +35,7 @@ pub enum Kind {
     Loki(loki::Settings),
     #[serde(alias = "elasticsearch")]
     OpenSearch(opensearch::Settings),
+    ClickHouse(clickhouse::Settings),
     Jaeger(jaeger::Settings),
     Tempo(tempo::Settings),
     Kubernetes(kubernetes::Settings),
@@ -47,6 +48,7 @@ impl Kind {
             Self::Prometheus(settings) => settings,
             Self::Loki(settings) => settings,
             Self::OpenSearch(settings) => settings,
+            Self::ClickHouse(settings) => settings,
             Self::Jaeger(settings) => settings,
             Self::Tempo(settings) => settings,
             Self::Kubernetes(settings) => settings,

@@ -1,12 +1,13 @@
 //! What one fetch wrote: ordinary files that the readers know, and what is missing from them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::Serialize;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
-use cairn_telemetry::index::Sampling;
+use cairn_telemetry::index::{Census, Sampling};
 
 /// Collects what one source gives for one range. It outlives a fetch that fails or times out, so
 /// what came before the failure is kept.
@@ -16,8 +17,12 @@ pub struct FetchResult {
     /// The start of each file's name.
     stem: String,
     files: Vec<OpenFile>,
-    /// One for each stratum: a class of records that is sampled at its own rate.
-    strata: Vec<Sampling>,
+    /// The files of samples, by name. There may be more than a process can have open.
+    closed: Vec<(String, TempPath)>,
+    /// By the name of a file.
+    samplings: BTreeMap<String, Sampling>,
+    /// What the source counted of the records that the files only have exemplars of.
+    pub census: Census,
     /// Lines, spans, series or objects.
     pub records: u64,
     /// What could not be had.
@@ -32,7 +37,6 @@ pub struct FetchResult {
 #[derive(Debug)]
 struct OpenFile {
     name: String,
-    stratum: usize,
     file: NamedTempFile,
 }
 
@@ -42,7 +46,9 @@ impl FetchResult {
             folder,
             stem,
             files: Vec::new(),
-            strata: vec![Sampling::WHOLE],
+            closed: Vec::new(),
+            samplings: BTreeMap::new(),
+            census: Census::default(),
             records: 0,
             gaps: Vec::new(),
             coverage: None,
@@ -50,15 +56,29 @@ impl FetchResult {
         }
     }
 
-    /// What is written from now on goes to files of its own, with this sampling.
-    pub fn begin_stratum(&mut self, sampling: Sampling) {
-        self.strata.push(sampling);
+    /// The name of the file for `part`.
+    pub fn file(&self, part: &str) -> String {
+        format!("{}.{part}.jsonl", self.stem)
     }
 
-    /// Corrects the sampling of the current stratum.
-    pub fn set_sampling(&mut self, sampling: Sampling) {
-        let current = self.strata.len() - 1;
-        self.strata[current] = sampling;
+    pub fn set_sampling(&mut self, part: &str, sampling: Sampling) {
+        self.samplings.insert(self.file(part), sampling);
+    }
+
+    /// Keeps lines that were drawn at a rate of their own in a file of their own, and names it.
+    pub fn write_sample(
+        &mut self,
+        part: &str,
+        lines: &str,
+        sampling: Sampling,
+    ) -> io::Result<String> {
+        let name = self.file(&format!("{part}.{}", self.closed.len() + 1));
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(lines.as_bytes())?;
+        file.as_file().sync_all()?;
+        self.closed.push((name.clone(), file.into_temp_path()));
+        self.samplings.insert(name.clone(), sampling);
+        Ok(name)
     }
 
     /// Adds a line of JSON to the file for `part`, which holds one kind of thing.
@@ -67,11 +87,7 @@ impl FetchResult {
     }
 
     pub fn write_lines(&mut self, part: &str, lines: &str) -> io::Result<()> {
-        let name = match self.strata.len() - 1 {
-            0 => format!("{}.{part}.jsonl", self.stem),
-            stratum => format!("{}.{part}.{stratum}.jsonl", self.stem),
-        };
-        self.append(name, lines)
+        self.append(self.file(part), lines)
     }
 
     /// Keeps a trace that was picked because it failed. In the index it would raise error rates.
@@ -100,7 +116,7 @@ impl FetchResult {
             Some(index) => index,
             None => {
                 let file = NamedTempFile::new_in(&self.folder)?;
-                self.files.push(OpenFile { name, stratum: self.strata.len() - 1, file });
+                self.files.push(OpenFile { name, file });
                 self.files.len() - 1
             }
         };
@@ -109,7 +125,8 @@ impl FetchResult {
 
     /// A gap that makes the records a part of the whole, which every view then states.
     pub fn partial(&mut self, coverage: String, reason: String) {
-        self.coverage = Some(coverage);
+        let earlier = self.coverage.take().map(|earlier| earlier + " and ");
+        self.coverage = Some(earlier.unwrap_or_default() + &coverage);
         self.gap(reason);
     }
 
@@ -123,12 +140,15 @@ impl FetchResult {
     /// Makes the files durable, since pointers will lead into them. It gives the names of those
     /// that are not whole.
     pub fn persist(&mut self) -> io::Result<Vec<(String, Sampling)>> {
-        let mut samples = Vec::new();
-        for OpenFile { name, stratum, file } in self.files.drain(..) {
+        for OpenFile { name, file } in self.files.drain(..) {
             file.as_file().sync_all()?;
-            file.persist(self.folder.join(&name))?;
-            let sampling = self.strata[stratum];
-            samples.extend((sampling != Sampling::WHOLE).then_some((name, sampling)));
+            self.closed.push((name, file.into_temp_path()));
+        }
+        let mut samples = Vec::new();
+        for (name, path) in self.closed.drain(..) {
+            path.persist(self.folder.join(&name))?;
+            let sampling = self.samplings.remove(&name).filter(|&it| it != Sampling::WHOLE);
+            samples.extend(sampling.map(|sampling| (name, sampling)));
         }
         Ok(samples)
     }

@@ -21,7 +21,7 @@ use super::source::Source;
 use cairn_core::facts::Gap;
 use cairn_core::time::TimeRange;
 use cairn_platform::sync_folder;
-use cairn_telemetry::index::Sampling;
+use cairn_telemetry::index::{Census, Sampling};
 use cairn_telemetry::read::is_stdin;
 
 const STANDARD_INPUT: &str = "stdin.log";
@@ -43,6 +43,7 @@ struct Manifest {
     failed_queries: BTreeMap<String, Vec<Gap>>,
     /// The files that are not whole, by name.
     samples: BTreeMap<String, Sampling>,
+    census: Census,
     /// The number in the name of the newest files.
     #[serde(rename = "hauls")]
     fetches: u32,
@@ -94,9 +95,9 @@ impl Fetched {
         let scratch = (kept.is_none() && !sources.is_empty()).then(TempDir::new).transpose()?;
         let folder = kept.or_else(|| Some(scratch.as_ref()?.path().to_owned())).unwrap_or_default();
         // A log store has the logs of the pods already.
-        let has_logs = sources
-            .iter()
-            .any(|source| matches!(source.config.kind, Kind::Loki(_) | Kind::OpenSearch(_)));
+        let has_logs = sources.iter().any(|source| {
+            matches!(source.config.kind, Kind::Loki(_) | Kind::OpenSearch(_) | Kind::ClickHouse(_))
+        });
         for source in &mut sources {
             if let Kind::Kubernetes(cluster) = &mut source.config.kind {
                 cluster.logs.get_or_insert(!has_logs);
@@ -121,6 +122,7 @@ impl Fetched {
             paths: own.iter().filter(|path| !self.has_kept(path)).chain(kept).cloned().collect(),
             gaps: failures.chain(&self.manifest.gaps).cloned().collect(),
             coverage: Some(self.manifest.coverage.join(", ")).filter(|text| !text.is_empty()),
+            census: self.manifest.census.clone(),
             may_be_empty: self.window().is_some(),
         }
     }
@@ -283,6 +285,9 @@ impl Fetched {
             Gap { source: name.clone(), reason }
         };
         self.manifest.samples.extend(result.persist()?);
+        self.manifest.census.strata.append(&mut result.census.strata);
+        // A source that gave nothing is asked again.
+        self.manifest.census.is_incomplete |= result.census.is_incomplete && !result.has_failed;
         Ok(result.gaps.into_iter().map(gap).collect())
     }
 

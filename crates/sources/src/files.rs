@@ -10,7 +10,7 @@ use cairn_core::catalog::Catalog;
 use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_kube::Cluster;
-use cairn_telemetry::index::{Index, Sampling, number_files};
+use cairn_telemetry::index::{Census, Index, Sampling, number_files};
 use cairn_telemetry::read::{self, Cause};
 
 /// What to index. Files are numbered in the order of the paths, and within a folder by name.
@@ -23,6 +23,8 @@ pub struct Files {
     pub coverage: Option<String>,
     /// The files that hold only a part of their source.
     pub samples: BTreeMap<PathBuf, Sampling>,
+    /// What the sources counted of the records that are not in the files.
+    pub census: Census,
     /// More may come, so it is no error if there is nothing yet.
     pub may_be_empty: bool,
 }
@@ -48,6 +50,7 @@ impl Files {
         let mut index = Index::build(inputs, self.gaps, self.coverage);
         index.set_sampling(|path| self.samples.get(path).copied());
         index.number_templates(catalog);
+        index.set_census(self.census);
         let has_state = !cluster.is_empty() || cluster.events().next().is_some();
         let is_empty = index.records() + index.metrics().len() + index.documents().len() == 0;
         if is_empty && !has_state && !self.may_be_empty {

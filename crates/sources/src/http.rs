@@ -228,8 +228,15 @@ impl Http {
     /// The error message in a reply, without secrets.
     fn said(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let places =
-            ["/error/root_cause/0/reason", "/error/message", "/error", "/errors/0/msg", "/message"];
+        let places = [
+            "/error/root_cause/0/reason",
+            "/error/caused_by/reason",
+            "/error/message",
+            "/error",
+            "/errors/0/msg",
+            "/message",
+            "/exception",
+        ];
         let gist = places.iter().find_map(|place| json.pointer(place)?.as_str());
         let text = gist.map_or_else(|| String::from_utf8_lossy(body).into_owned(), str::to_owned);
         let hidden = self.keys.hide(&text);

@@ -6,6 +6,7 @@
 mod alert;
 mod backend;
 mod captures;
+mod clickhouse;
 mod config;
 mod fetch_result;
 mod fetched;
@@ -19,6 +20,7 @@ mod matchers;
 mod opensearch;
 mod prometheus;
 mod seconds;
+mod series;
 mod source;
 mod tempo;
 mod traces;

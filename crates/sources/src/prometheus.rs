@@ -1,19 +1,20 @@
 //! Prometheus and what speaks its API: VictoriaMetrics, Mimir, Thanos.
 //!
 //! Metrics are ranked by name and fetched as they were scraped. The server sums one that has too
-//! many series, and computes the mean and the 95th percentile of each histogram.
+//! many series, and computes the mean and the percentiles of each histogram.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::backend::Backend;
 use super::fetch_result::FetchResult;
 use super::http::{Connection, Failure, Http};
 use super::matchers::{self, quoted};
 use super::seconds::WholeSeconds;
+use super::series::{LabelsReply, Reply, Series};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_telemetry::read::structured;
@@ -26,6 +27,7 @@ const MAX_SERIES_OF_METRIC: usize = 300;
 /// For a longer range, one point a step is fetched in place of every sample.
 const MAX_RAW_SECONDS: i64 = 2 * 3600;
 const PARALLEL_QUERIES: usize = 4;
+const PERCENTILES: [u8; 2] = [95, 99];
 /// The labels that say what a series is about. Every sum keeps them.
 const SUBJECT_LABELS: &str = "job, service, service_name, app, namespace, pod, container, deployment, statefulset, daemonset, node, persistentvolumeclaim, destination_workload, k8s_namespace_name, k8s_pod_name, span_kind";
 /// The labels that say what a value means. Summed over these, failures would vanish among
@@ -72,103 +74,6 @@ const SELF_MONITORING: [&str; 10] = [
     "vm_",
     "workqueue_",
 ];
-
-/// The envelope of a query's reply, which Loki uses too.
-#[derive(Deserialize)]
-pub struct Reply<T> {
-    pub data: Data<T>,
-    #[serde(default)]
-    warnings: Vec<String>,
-    /// How a VictoriaMetrics cluster says that a node did not answer.
-    #[serde(default, rename = "isPartial")]
-    is_partial: bool,
-}
-
-#[derive(Deserialize)]
-pub struct Data<T> {
-    pub result: Vec<T>,
-}
-
-/// The reply that lists labels or their values.
-#[derive(Deserialize)]
-pub struct LabelsReply {
-    /// Its presence tells this API from any other that answers with an object.
-    #[serde(rename = "status")]
-    _status: String,
-    data: Option<Vec<String>>,
-}
-
-impl LabelsReply {
-    pub fn names(self) -> Vec<String> {
-        self.data.unwrap_or_default()
-    }
-}
-
-#[derive(Default, Deserialize, Serialize)]
-pub struct Series {
-    pub metric: BTreeMap<String, String>,
-    #[serde(default)]
-    values: Vec<(f64, String)>,
-    #[serde(skip_serializing)]
-    value: Option<(f64, String)>,
-    #[serde(default, skip_serializing)]
-    histograms: Vec<(f64, Histogram)>,
-}
-
-/// A sample of a native histogram, without its buckets.
-#[derive(Deserialize)]
-struct Histogram {
-    count: String,
-    sum: String,
-}
-
-impl Series {
-    /// A count for each step of the range, by the step's end. A step that is not given had none.
-    pub fn counts(
-        name: &str,
-        service: String,
-        range: TimeRange,
-        step: i64,
-        points: impl Iterator<Item = (i64, f64)>,
-    ) -> Self {
-        let mut counts = vec![0.0; (range.length() / step) as usize];
-        for (end, count) in points {
-            let index = usize::try_from((end - range.start_second() - 1).div_euclid(step)).ok();
-            if let Some(slot) = index.and_then(|index| counts.get_mut(index)) {
-                *slot += count;
-            }
-        }
-        let values = (1..)
-            .zip(counts)
-            .map(|(n, count)| ((range.start_second() + n * step) as f64, count.to_string()));
-        let metric = [("__name__".to_owned(), name.to_owned()), ("service".to_owned(), service)];
-        Self { metric: metric.into(), values: values.collect(), ..Self::default() }
-    }
-
-    /// A native histogram becomes the `_count` and the `_sum` that a classic one has.
-    fn into_plain(self) -> Vec<Self> {
-        if self.histograms.is_empty() {
-            return vec![self];
-        }
-        let part = |suffix: &str, value: fn(&Histogram) -> &String| {
-            let mut metric = self.metric.clone();
-            metric.entry("__name__".to_owned()).or_default().push_str(suffix);
-            let values =
-                self.histograms.iter().map(|(time, sample)| (*time, value(sample).clone()));
-            Self { metric, values: values.collect(), ..Self::default() }
-        };
-        vec![part("_count", |sample| &sample.count), part("_sum", |sample| &sample.sum)]
-    }
-
-    pub fn points(&self) -> impl Iterator<Item = (i64, f64)> {
-        let samples = self.values.iter().chain(&self.value);
-        samples.filter_map(|(time, value)| Some((*time as i64, value.parse().ok()?)))
-    }
-
-    pub fn highest(&self) -> f64 {
-        self.points().map(|(_, value)| value).fold(0.0, f64::max)
-    }
-}
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -307,13 +212,13 @@ impl<'a> Prometheus<'a> {
             format!("sum by ({}{more}) ({})", self.subject_labels(), self.rate(name, range))
         };
         let mut derived = Vec::new();
-        if samples.data.result.iter().any(|series| !series.histograms.is_empty()) {
+        if samples.data.result.iter().any(Series::is_native_histogram) {
             let rate = rate(&name, "");
             derived.push((
                 format!("{name}:mean"),
                 format!("histogram_sum({rate}) / histogram_count({rate})"),
             ));
-            derived.push((format!("{name}:p95"), format!("histogram_quantile(0.95, {rate})")));
+            derived.extend(percentiles(&name, &rate));
         } else if let Some(base) = name.strip_suffix("_sum") {
             let [count, bucket] = ["count", "bucket"].map(|suffix| format!("{base}_{suffix}"));
             if known.contains(&count) {
@@ -323,10 +228,7 @@ impl<'a> Prometheus<'a> {
                 ));
             }
             if known.contains(&bucket) {
-                derived.push((
-                    format!("{base}:p95"),
-                    format!("histogram_quantile(0.95, {})", rate(&bucket, ", le")),
-                ));
+                derived.extend(percentiles(base, &rate(&bucket, ", le")));
             }
         }
         let mut replies = Vec::new();
@@ -368,14 +270,16 @@ impl<'a> Prometheus<'a> {
             return self.range(&selector, range, range.step()).await;
         }
         let query = format!("{selector}[{}s]", range.length());
-        self.http
-            .get(
-                &["api", "v1", "query"],
-                &[("query", query), ("time", range.end_second().to_string())],
-            )
-            .await
+        let parameters = [("query", query), ("time", range.end_second().to_string())];
+        match self.http.get(&["api", "v1", "query"], &parameters).await {
+            Err(failure) if is_too_much(&failure) => {
+                self.range(&selector, range, range.step()).await
+            }
+            reply => reply,
+        }
     }
 
+    /// Where the server would load too many samples, it is asked for fewer points at a time.
     async fn range(
         &self,
         query: &str,
@@ -383,14 +287,35 @@ impl<'a> Prometheus<'a> {
         step: i64,
     ) -> Result<Reply<Series>, Failure> {
         // The last point is at the end, where the trouble is.
-        let start = range.end_second() - (range.length() - 1) / step * step;
-        let parameters = [
-            ("query", query.to_owned()),
-            ("start", start.to_string()),
-            ("end", range.end_second().to_string()),
-            ("step", step.to_string()),
-        ];
-        self.http.get(&["api", "v1", "query_range"], &parameters).await
+        let (end, mut points) = (range.end_second(), (range.length() - 1) / step + 1);
+        let (mut start, mut all) = (end - (points - 1) * step, None::<Reply<Series>>);
+        loop {
+            let last = end.min(start + (points - 1) * step);
+            let parameters = [
+                ("query", query.to_owned()),
+                ("start", start.to_string()),
+                ("end", last.to_string()),
+                ("step", step.to_string()),
+            ];
+            let reply = match self.http.get(&["api", "v1", "query_range"], &parameters).await {
+                Err(failure) if is_too_much(&failure) && points > 1 => {
+                    points /= 2;
+                    continue;
+                }
+                reply => reply?,
+            };
+            let joined = match all.take() {
+                Some(mut earlier) => {
+                    earlier.append(reply);
+                    earlier
+                }
+                None => reply,
+            };
+            if last == end {
+                return Ok(joined);
+            }
+            (start, all) = (last + step, Some(joined));
+        }
     }
 
     /// Where there is not room for all, the series that move most are kept.
@@ -416,6 +341,16 @@ impl<'a> Prometheus<'a> {
         }
         Ok(())
     }
+}
+
+/// The name and the PromQL of each percentile of a histogram.
+fn percentiles(name: &str, rate: &str) -> [(String, String); 2] {
+    PERCENTILES.map(|p| (format!("{name}:p{p}"), format!("histogram_quantile(0.{p}, {rate})")))
+}
+
+/// Whether a query over less time may succeed.
+fn is_too_much(failure: &Failure) -> bool {
+    matches!(failure, Failure::TooLarge) || failure.says("too many samples")
 }
 
 /// The spread of a series, from 0 for a flat one to 1.
@@ -457,13 +392,5 @@ mod tests {
             ["apples", "go_gc_pauses", "http_requests_total", "a_seconds_bucket", "up", "a_errors"];
         let ranked = ranked(names.map(str::to_owned).to_vec());
         assert_eq!(ranked, ["up", "a_errors", "http_requests_total", "apples"]);
-    }
-
-    #[test]
-    fn a_step_without_lines_counts_as_zero() {
-        let range = TimeRange::from_seconds(100, 150);
-        let series =
-            Series::counts("log_errors", "cart".into(), range, 15, [(130, 7.0)].into_iter());
-        assert_eq!(series.points().collect::<Vec<_>>(), [(115, 0.0), (130, 7.0), (145, 0.0)]);
     }
 }

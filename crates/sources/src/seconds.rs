@@ -66,6 +66,12 @@ pub trait WholeSeconds: Copy {
         })
     }
 
+    /// The part from the first multiple of `step` to the last, if there is any.
+    fn whole_steps(self, step: i64) -> Option<Self> {
+        let (start, end) = ((self.start_second() + step - 1) / step, self.end_second() / step);
+        (start < end).then(|| Self::from_seconds(start * step, end * step))
+    }
+
     /// A query step that gives a few hundred points and is no finer than the usual scrape interval.
     fn step(self) -> i64 {
         (self.length() / 240).max(15)

@@ -50,6 +50,7 @@ impl Source {
             }
             Err(failure) => {
                 let read = plural(result.records, "record");
+                result.coverage = None;
                 result
                     .partial(format!("only {read}"), format!("cut short after {read}: {failure}"));
             }

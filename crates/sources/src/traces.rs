@@ -23,7 +23,7 @@ use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::Sampling;
 
 /// The default for `max_records`.
-const MAX_SPANS: u64 = 100_000;
+pub const MAX_SPANS: u64 = 100_000;
 /// The traces that one search asks for.
 const PAGE_TRACES: usize = 100;
 /// For a window that cannot be halved.
@@ -34,7 +34,7 @@ const PROBED_WINDOWS: usize = 8;
 /// Past the cap, more windows than this would load the store and hardly improve the sample.
 const ENOUGH_WINDOWS: usize = 512;
 /// A sample with fewer failed traces than this is given exemplars.
-const EXEMPLARS: usize = 3;
+pub const EXEMPLARS: usize = 3;
 
 /// When each phase ends, as shares of `timeout_seconds`, so that a slow store still gives a sample.
 const LISTING_ENDS: f64 = 0.4;
@@ -119,7 +119,7 @@ pub async fn fetch(
             Err(gap) => result.gap(gap),
         }
         read += 1;
-        result.set_sampling(Sampling::one_in(total / read as f64));
+        result.set_sampling("traces", Sampling::one_in(total / read as f64));
     }
     drop(loads);
     if is_counted && read as f64 == total {

@@ -1,7 +1,7 @@
 //! Local servers that behave as the source of Loki, Tempo and Jaeger 2 says, with their default
 //! limits. None of these can be installed here.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Query, Request};
@@ -91,6 +91,8 @@ pub fn refuse(status: u16, text: &str) -> Response {
 const GRPC_BYTES: usize = 4 << 20;
 /// The longest query that Loki 2 parses.
 const QUERY_BYTES: usize = 5_120;
+const MAX_SERIES: usize = 500;
+const MAX_POINTS: usize = 11_000;
 
 /// A line in Loki: its time in nanoseconds from `AT`, its `app` label and its text. An `app` such
 /// as `cart/ERROR` also gives it a `severity_text`.
@@ -117,11 +119,11 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
     lines.sort();
     let text = r#""(?:[^"\\]|\\.)*""#;
     let grammar = format!(
-        r"^(?:sum(?: by \(app\) )?\(count_over_time\()?\{{app=~({text})\}}((?: [|!]~ {text})*(?: (?:\||or) \w+[=!]~{text})*(?: \| label_format \w+=`[^`]*` \| \w+=.true.)?)(?: \[(\d+)s\]\)\))?$"
+        r"^(?:sum(?<by> by \(app, level, severity_text, detected_level\) )?\(count_over_time\()?(?<lines>\{{app=~(?<apps>{text})(?:, app=(?<app>{text}))?\}}(?<filters>(?: [|!]~ {text})*)(?<labels>(?: \| \w+={text})*)(?<draw> \| label_format \w+=`[^`]*` \| \w+=.true.)?)(?: \[(?<range>\d+)s\](?<offset> offset 1ns)?\)\))?$"
     );
     let (grammar, filter) =
         (Regex::new(&grammar).unwrap(), Regex::new(&format!("([|!])~ ({text})")).unwrap());
-    let label_filter = Regex::new(&format!(r" (\||or) (\w+)([=!])~({text})")).unwrap();
+    let label_filter = Regex::new(&format!(r" \| (\w+)=({text})")).unwrap();
     let mut matches = HashMap::<String, Vec<Line>>::new();
     move |asked| {
         let reply = |kind: &str, result: Vec<Value>| {
@@ -130,35 +132,36 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
         if asked.path.ends_with("/loki/api/v1/labels") {
             return ok(json!({"status": "success", "data": ["app", "region"]}));
         }
+        if asked.path.ends_with("/label/app/values") {
+            let apps: BTreeSet<_> = lines.iter().map(|line| labels(line.1).0).collect();
+            return ok(json!({"status": "success", "data": apps}));
+        }
         let Some(query) =
             grammar.captures(&asked.query["query"]).filter(|query| query[0].len() < QUERY_BYTES)
         else {
             return refuse(400, "parse error");
         };
-        let chosen = matches.entry([&query[1], &query[2]].concat()).or_insert_with(|| {
+        let chosen = matches.entry(query["lines"].to_owned()).or_insert_with(|| {
             let unquoted = |text: &str| serde_json::from_str::<String>(text).unwrap();
-            let app = Regex::new(&format!("^(?:{})$", unquoted(&query[1]))).unwrap();
+            let apps = Regex::new(&format!("^(?:{})$", unquoted(&query["apps"]))).unwrap();
+            let app = query.name("app").map(|app| unquoted(app.as_str()));
             let filters: Vec<_> = filter
-                .captures_iter(&query[2])
+                .captures_iter(&query["filters"])
                 .map(|f| (&f[1] == "|", Regex::new(&unquoted(&f[2])).unwrap()))
                 .collect();
-            // Stages, each of which is alternatives joined by `or`.
-            let mut stages: Vec<Vec<(bool, bool, Regex)>> = Vec::new();
-            for f in label_filter.captures_iter(&query[2]) {
-                stages.extend((&f[1] == "|").then(Vec::new));
-                let values = Regex::new(&unquoted(&f[4])).unwrap();
-                stages.last_mut().unwrap().push((&f[2] == "severity_text", &f[3] == "=", values));
-            }
-            let is_drawn = draw(&query[2]);
+            let stages: Vec<_> = label_filter
+                .captures_iter(&query["labels"])
+                .map(|f| (&f[1] == "severity_text", unquoted(&f[2])))
+                .collect();
+            let is_drawn = draw(query.name("draw").map_or("", |draw| draw.as_str()));
             let passes = |line: &&Line| {
                 let (name, severity) = labels(line.1);
-                let holds = |(is_severity, wanted, values): &(bool, bool, Regex)| {
-                    values.is_match(if *is_severity { severity } else { "" }) == *wanted
-                };
-                app.is_match(name)
-                    && is_drawn(line)
+                is_drawn(line)
+                    && app.as_ref().map_or_else(|| apps.is_match(name), |app| app == name)
+                    && stages
+                        .iter()
+                        .all(|(is_it, value)| value == if *is_it { severity } else { "" })
                     && filters.iter().all(|(wanted, f)| f.is_match(&line.2) == *wanted)
-                    && stages.iter().all(|stage| stage.iter().any(holds))
             };
             lines.iter().filter(passes).cloned().collect()
         });
@@ -166,32 +169,43 @@ pub fn loki(mut lines: Vec<Line>, page: usize) -> impl FnMut(&Asked) -> Response
             &chosen[chosen.partition_point(|l| l.0 < start)..chosen.partition_point(|l| l.0 < end)]
         };
         let mut by_app = BTreeMap::<&str, Vec<Value>>::new();
-        match query.get(3).map(|range| range.as_str().parse::<i64>().unwrap() * SECOND) {
+        // A range includes its end and not its start.
+        let after = i64::from(query.name("offset").is_none());
+        match query.name("range").map(|range| range.as_str().parse::<i64>().unwrap() * SECOND) {
             Some(range) if asked.path.ends_with("/query") => {
-                let time = asked.number("time");
-                let count = between(time - range + 1, time + 1).len().to_string();
-                reply("vector", vec![json!({"metric": {}, "value": [time / SECOND, count]})])
+                let (time, mut counts) = (asked.number("time"), BTreeMap::<_, u64>::new());
+                let is_grouped = query.name("by").is_some();
+                for line in between(time - range + after, time + after) {
+                    *counts.entry(is_grouped.then(|| labels(line.1))).or_default() += 1;
+                }
+                if counts.len() > MAX_SERIES {
+                    return refuse(400, "maximum of series (500) reached for a single query");
+                }
+                let series = |(key, count): (Option<(&str, &str)>, u64)| {
+                    let metric = key.map_or(
+                        json!({}),
+                        |(app, level)| json!({"app": app, "severity_text": level}),
+                    );
+                    json!({"metric": metric, "value": [time / SECOND, count.to_string()]})
+                };
+                reply("vector", counts.into_iter().map(series).collect())
             }
             Some(range) => {
                 // The start is rounded down to a multiple of the step, and the end up.
                 let step = asked.number("step") * SECOND;
                 let steps = asked.number("start") / step..=(asked.number("end") + step - 1) / step;
-                for time in steps.map(|nth| nth * step) {
-                    let mut counts = BTreeMap::<&str, u64>::new();
-                    between(time - range + 1, time + 1)
-                        .iter()
-                        .for_each(|line| *counts.entry(labels(line.1).0).or_default() += 1);
-                    counts.into_iter().for_each(|(app, n)| {
-                        by_app.entry(app).or_default().push(json!([time / SECOND, n.to_string()]))
-                    });
+                if steps.clone().count() > MAX_POINTS {
+                    return refuse(
+                        400,
+                        "exceeded maximum resolution of 11,000 points per time series",
+                    );
                 }
-                reply(
-                    "matrix",
-                    by_app
-                        .iter()
-                        .map(|(app, values)| json!({"metric": {"app": app}, "values": values}))
-                        .collect(),
-                )
+                let point = |time: i64| {
+                    let count = between(time - range + after, time + after).len();
+                    (count > 0).then(|| json!([time / SECOND, count.to_string()]))
+                };
+                let values: Value = steps.filter_map(|nth| point(nth * step)).collect();
+                reply("matrix", vec![json!({"metric": {}, "values": values})])
             }
             None => {
                 let limit = asked.number("limit") as usize;

@@ -12,7 +12,7 @@ use cairn_core::facts::Signal;
 use cairn_core::finding::{Basis, Condition, ErrorText, Occurrences, Problem};
 use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_core::{error_words, text};
-use cairn_telemetry::index::{Entries, Entry, Template, TemplateId};
+use cairn_telemetry::index::{Entry, Template, TemplateId, Times};
 use cairn_telemetry::mine::ValueKind;
 use cairn_telemetry::record::Level;
 
@@ -33,6 +33,9 @@ const MOST_READ: usize = 150;
 /// The times of this many lines of a template give its rate.
 const MOST_TIMED: usize = 500;
 
+/// Of a template that its source counted, this many times are tested for a burst.
+const MOST_TESTED: usize = 50_000;
+
 /// A template of warnings or errors, and how it changed.
 struct Candidate<'a> {
     template: &'a Template,
@@ -46,7 +49,8 @@ struct Candidate<'a> {
 enum Change {
     /// Among these requests.
     InRequests(Episode, Vec<RequestId>),
-    InTime(Burst),
+    /// With the number of records that each of its events stands for.
+    InTime(Burst, f64),
 }
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
@@ -140,14 +144,26 @@ fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
     }
 }
 
-/// The figures of some records, scaled up if they are a source's sample.
-fn counted(records: Entries, usual: Option<f64>) -> Occurrences {
-    let weight = records.max_weight();
+/// The figures of a template's records in a period, as its source has them.
+fn counted(
+    evidence: &Evidence,
+    template: &Template,
+    period: TimeRange,
+    usual: Option<f64>,
+) -> Occurrences {
+    const SECOND: i64 = 1_000_000_000;
+    let index = evidence.index;
+    // A source counts by the second.
+    let start = |time: Nanos| time.0.saturating_sub(time.0.rem_euclid(SECOND));
+    let (from, to) = (start(period.from), start(period.to).saturating_add(SECOND - 1));
+    let seconds = TimeRange { from: Nanos(from), to: Nanos(to) };
+    let count = index.count(&[template], if index.is_partial() { seconds } else { period });
+    let extent = index.extent(template).and_then(|extent| extent.intersection(period));
     Occurrences::Count {
-        count: records.estimate().round() as u64,
-        seconds: records.timed().period().map_or(0.0, TimeRange::seconds),
-        baseline: usual.map(|usual| (usual * weight).ceil() as u64),
-        estimated: weight > 1.0,
+        count: count.rounded(),
+        seconds: extent.map_or(0.0, TimeRange::seconds),
+        baseline: usual.map(|usual| usual.ceil() as u64),
+        estimated: !count.is_exact,
     }
 }
 
@@ -168,14 +184,14 @@ struct Writer {
 
 impl Writer {
     fn add(&mut self, evidence: &Evidence, template: &Template, is_routine: bool) {
-        let range = evidence.index.entries(template.id).timed().period();
+        let range = evidence.index.extent(template);
         self.range = self.range.into_iter().chain(range).reduce(TimeRange::join);
         if is_routine {
             self.routine.push(template.id);
             self.work += if Topic::Probe.is_in(&template.text) {
                 0
             } else {
-                evidence.index.entries(template.id).estimate() as u64
+                evidence.index.count(&[template], TimeRange::ALL).rounded()
             };
         }
     }
@@ -211,10 +227,15 @@ impl Writer {
 }
 
 impl<'a> Candidate<'a> {
+    /// In the sources, of which the index may hold only exemplars.
+    fn count(&self, evidence: &Evidence) -> u64 {
+        evidence.index.count(&[self.template], TimeRange::ALL).rounded()
+    }
+
     /// Counts against the requests that could have written the line, so that more traffic, or an
     /// operation that the baseline never used, is no change. `None` if it is not a request's line.
     fn by_request(&self, evidence: &Evidence) -> Option<Option<(Change, f64)>> {
-        let (traffic, count) = (&evidence.traffic, self.template.count() as usize);
+        let (traffic, count) = (&evidence.traffic, self.count(evidence) as usize);
         let traced = self.carriers.iter().filter(|(id, _)| traffic.requests[*id].is_traced());
         if count <= FEW || ((traced.count() * traffic.stride) as f64) < NEARLY_ALL * count as f64 {
             return None;
@@ -237,14 +258,20 @@ impl<'a> Candidate<'a> {
 
     fn by_time(&self, evidence: &Evidence, writer: &Writer) -> Option<(Change, f64)> {
         let entries = evidence.index.entries(self.template.id).timed();
-        let times: Vec<_> = entries.clone().filter_map(Entry::time).collect();
+        let counted = evidence.index.counted_times(self.template, MOST_TESTED);
+        let is_counted = counted.is_some();
+        let Times { times, weight } = counted.unwrap_or_else(|| Times {
+            times: entries.clone().filter_map(Entry::time).collect(),
+            weight: entries.max_weight(),
+        });
         // Where two fetches sampled at different rates, the same work leaves more records in one.
         let work = |range| {
-            (writer.lines_within(evidence, range) / entries.within(range).max_weight()) as usize
+            let weight = if is_counted { weight } else { entries.within(range).max_weight() };
+            (writer.lines_within(evidence, range) / weight) as usize
         };
         let burst = detect::burst(&evidence.timeline, writer.observed_since(), &times, work)?;
         let size = burst.effect(&evidence.timeline);
-        Some((Change::InTime(burst), size))
+        Some((Change::InTime(burst, weight), size))
     }
 
     /// The records to read: from the change, if it has one that matters.
@@ -253,7 +280,7 @@ impl<'a> Candidate<'a> {
         let changed = self.change.as_ref().filter(|change| change.1 > NEGLIGIBLE).map(|change| {
             all.within(match &change.0 {
                 Change::InRequests(episode, _) => episode.interval.range,
-                Change::InTime(burst) => burst.interval.range,
+                Change::InTime(burst, _) => burst.interval.range,
             })
         });
         samples::spread(changed.filter(|records| records.len() > 0).unwrap_or(all))
@@ -281,17 +308,16 @@ impl<'a> Candidate<'a> {
                     });
                 Some(Observation { role: self.role(episode.hits.len(), error), ..found })
             }
-            Change::InTime(burst) => {
+            Change::InTime(burst, weight) => {
                 let count = burst.run.len();
                 // A first-ever error needs no count, if it is of a sort that would worry a reader.
                 // Errors that are spread over time are a rate, and a low one is absent from a short baseline too.
                 let is_sparse = burst.interval.range.seconds() > SAME_TIME
                     && !detect::is_significant(burst.significance);
+                let is_all = count as f64 * weight >= self.count(evidence) as f64;
                 let alone = match self.template.level {
                     _ if is_sparse => 0.0,
-                    _ if count as u64 != self.template.count() || count > FEW && !names_a_cause => {
-                        0.0
-                    }
+                    _ if !is_all || count > FEW && !names_a_cause => 0.0,
                     _ if is_grave(error) => STRONG,
                     Level::Error if names_a_cause => MODERATE,
                     _ if names_a_cause && count > FEW => {
@@ -308,8 +334,10 @@ impl<'a> Candidate<'a> {
                     if is_alone { (alone, CERTAIN) } else { (*size, burst.significance) };
                 let seconds = burst.interval.range.seconds();
                 let seen = counted(
-                    evidence.index.entries(self.template.id).within(burst.interval.range),
-                    Some(burst.usual),
+                    evidence,
+                    self.template,
+                    burst.interval.range,
+                    Some(burst.usual * weight),
                 );
                 let effect = gravity * size * evidence.timeline.timeliness(burst.interval);
                 let found = Observation::new(
@@ -337,8 +365,8 @@ impl<'a> Candidate<'a> {
         writer: &Writer,
         sample: &Sample,
     ) -> Observation<'a> {
-        let (count, error) = (self.template.count(), &sample.error);
-        let range = evidence.index.entries(self.template.id).timed().period();
+        let (count, error) = (self.count(evidence), &sample.error);
+        let range = evidence.index.extent(self.template);
         // Errors at a start that stopped while the work went on are over.
         let when = range.zip(writer.range).map(|(range, written)| {
             let patience = (4.0 * range.seconds() / count as f64).max(NEAR / 2.0);
@@ -374,7 +402,7 @@ impl<'a> Candidate<'a> {
 
         let problem = Problem::Errors {
             error: error.clone(),
-            seen: counted(evidence.index.entries(self.template.id), None),
+            seen: counted(evidence, self.template, TimeRange::ALL, None),
         };
         // Of several replicas, only one writes it.
         let is_one_replica = self.template.only_instance.is_some() && count > FEW as u64;

@@ -168,7 +168,7 @@ impl<'a> Observation<'a> {
 
 /// Figures from requests. Where traces were sampled, they are scaled up and marked as estimates.
 impl Evidence<'_> {
-    fn scaled(&self, Proportion { hits, trials }: Proportion) -> Proportion {
+    pub fn scaled(&self, Proportion { hits, trials }: Proportion) -> Proportion {
         let weight = self.traffic.stride as f64 * self.index.mean_span_weight();
         let scale = |count: usize| (count as f64 * weight).round() as usize;
         Proportion { hits: scale(hits), trials: scale(trials) }

@@ -16,6 +16,9 @@ use crate::evidence::traffic::Hop;
 use crate::evidence::{Evidence, vocabulary};
 use crate::thresholds::{MANY, WEAK};
 
+/// Of a template that its source counted, this many times are tested for a pause.
+const MOST_TESTED: usize = 10_000;
+
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let index = evidence.index;
     let mut written = BTreeMap::<ServiceId, Vec<&Template>>::new();
@@ -28,12 +31,10 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
         let is_routine = records.len() > MANY
             && records.get(0)?.trace().is_none()
             && !vocabulary::is_alarming(template);
-        is_routine
-            .then(|| silence(evidence, Some(evidence.wording(template.id)), records.collect()))?
+        is_routine.then(|| silence(evidence, Some(evidence.wording(template.id)), &[*template]))?
     };
     let found = written.into_iter().flat_map(|(service, templates)| {
-        let records = templates.iter().flat_map(|template| index.entries(template.id).timed());
-        let whole = silence(evidence, None, records.collect());
+        let whole = silence(evidence, None, &templates);
         match whole.filter(|found| {
             found.finding.when.is_some_and(|when| !is_idle(evidence, service, when.range))
         }) {
@@ -54,16 +55,23 @@ fn is_idle(evidence: &Evidence, service: ServiceId, range: TimeRange) -> bool {
 fn silence<'a>(
     evidence: &Evidence<'a>,
     line: Option<String>,
-    mut records: Vec<Entry<'a>>,
+    templates: &[&Template],
 ) -> Option<Observation<'a>> {
-    // A gap in a sample is no silence.
-    if records.iter().any(|entry| entry.weight() > 1.0) {
-        return None;
+    let (index, mut times) = (evidence.index, Vec::new());
+    for template in templates {
+        let records = index.entries(template.id);
+        match index.counted_times(template, MOST_TESTED) {
+            Some(counted) => times.extend(counted.times),
+            // A gap in a sample is no silence.
+            None if records.max_weight() > 1.0 => return None,
+            None => times.extend(records.filter_map(Entry::time)),
+        }
     }
-    records.sort_by_cached_key(|entry| entry.time());
-    let times: Vec<_> = records.iter().filter_map(|entry| entry.time()).collect();
+    times.sort_unstable();
     let pause = detect::pause(&evidence.timeline, &times)?;
-    let last = records[pause.after];
+    let before = TimeRange { to: pause.interval.range.from, ..TimeRange::ALL };
+    let lasts = templates.iter().filter_map(|it| index.entries(it.id).within(before).next_back());
+    let last = lasts.max_by_key(|entry| entry.time())?;
     if evidence.index.unread(last.service()).any(|unread| unread.contains(pause.interval.range.to))
     {
         return None;

@@ -99,8 +99,6 @@ pub fn spikes(timeline: &Timeline, times: &[Nanos]) -> Vec<TimeRange> {
 /// A time without any event, where events used to come regularly.
 #[derive(Debug, Clone, Copy)]
 pub struct Pause {
-    /// The position of the last event before it.
-    pub after: usize,
     pub interval: Interval,
     pub seconds: f64,
     pub longest_before: f64,
@@ -110,12 +108,12 @@ pub struct Pause {
 pub fn pause(timeline: &Timeline, times: &[Nanos]) -> Option<Pause> {
     let coverage = &timeline.coverage;
     let end = coverage.ranges().next_back()?.to;
-    let gaps = times.iter().zip(times.iter().skip(1).chain([&end])).enumerate();
-    let pauses = gaps.scan(0.0_f64, |longest, (after, (&from, &to))| {
+    let gaps = times.iter().zip(times.iter().skip(1).chain([&end]));
+    let pauses = gaps.scan(0.0_f64, |longest, (&from, &to)| {
         let seconds = coverage.elapsed(to) - coverage.elapsed(from);
         let longest_before = std::mem::replace(longest, longest.max(seconds));
         let interval = Interval { range: TimeRange { from, to }, ongoing: to == end };
-        Some(Pause { after, interval, seconds, longest_before })
+        Some(Pause { interval, seconds, longest_before })
     });
     pauses
         .skip(MANY)

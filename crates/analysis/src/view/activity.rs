@@ -6,7 +6,7 @@ use crate::detect::{self, Coverage, Timeline, is_significant};
 use crate::thresholds::{DISTINCT_FACTOR, FEW, LEAST_BASELINE, RESOLUTION};
 use cairn_core::text;
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_telemetry::index::{Entries, Template};
+use cairn_telemetry::index::{Entries, Index, Template};
 
 /// Of a template with more records, every nth is tested. Counts are still of all.
 const MOST_TESTED: usize = 50_000;
@@ -69,18 +69,28 @@ pub struct RateChange {
 
 impl Activity {
     /// Judges all of a template's records, and keeps what concerns `period`.
-    pub fn of(entries: &Entries<'_>, severe: bool, baseline: &Baseline, period: TimeRange) -> Self {
-        let (entries, timeline) = (entries.timed(), &baseline.timeline);
+    pub fn of(
+        index: &Index,
+        template: &Template,
+        severe: bool,
+        baseline: &Baseline,
+        period: TimeRange,
+    ) -> Self {
+        let (entries, timeline) = (index.entries(template.id).timed(), &baseline.timeline);
         let Some(extent) = entries.period() else { return Self::default() };
-        let times = evenly_sampled(&entries);
+        let (times, extent) = match index.counted_times(template, MOST_TESTED) {
+            Some(counted) => (counted.times, index.extent(template).unwrap_or(extent)),
+            None => (evenly_sampled(&entries), extent),
+        };
+        let count = |range| index.count(&[template], range).value as usize;
         let moment = |time: &Nanos| (time.0 as f64 / 1e9 / RESOLUTION) as i64;
         let moments = times.chunk_by(|a, b| moment(a) == moment(b)).count();
         let spikes = detect::spikes(timeline, &times).into_iter();
-        let mut bursts: Vec<_> = spikes.map(|range| (range, entries.within(range).len())).collect();
+        let mut bursts: Vec<_> = spikes.map(|range| (range, count(range))).collect();
         bursts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let recurring = matches!(bursts[..], [first, _, third, ..] if first.1 < FEW * third.1);
         let in_bursts: usize = bursts.iter().map(|burst| burst.1).sum();
-        let shift = (in_bursts * 4 < entries.len())
+        let shift = (in_bursts * 4 < count(extent))
             .then(|| {
                 rise(timeline, &times)
                     .or_else(|| fall(timeline, &times).filter(|_| baseline.cut.is_none()))

@@ -2,7 +2,7 @@
 
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
-use cairn_telemetry::index::Entries;
+use cairn_telemetry::index::{Index, Template};
 
 /// A sparkline costs about a token a bar.
 pub const BARS: usize = 8;
@@ -46,25 +46,20 @@ impl Axis {
         &self.starts
     }
 
-    /// How many of the records fall into each cell. Records that were sampled at different rates are
-    /// scaled to the sparsest one, `Entries::max_weight`.
-    pub fn counts(&self, entries: &Entries<'_>) -> Vec<f64> {
-        let sparsest = entries.max_weight();
-        let whole = self.stretches.iter().copied().reduce(TimeRange::join);
-        let entries = entries.timed().within(whole.unwrap_or(TimeRange::ALL));
-        let mut counts = vec![0.0; self.starts.len()];
-        if entries.len() <= counts.len() || sparsest > 1.0 {
-            entries
-                .filter_map(|entry| Some((entry.time()?, entry.weight())))
-                .for_each(|(time, weight)| counts[self.cell(time)] += weight / sparsest);
-            return counts;
-        }
-        let mut later = 0;
-        for (count, &from) in counts.iter_mut().zip(&self.starts).rev() {
-            let from_here = entries.since(from).len();
-            (*count, later) = ((from_here - later) as f64, from_here);
-        }
-        counts
+    /// How many of a template's records in the sources fall into each cell.
+    pub fn counts(&self, index: &Index, template: &Template) -> Vec<f64> {
+        let Some(whole) = self.stretches.iter().copied().reduce(TimeRange::join) else {
+            return vec![0.0; self.starts.len()];
+        };
+        // An axis of one instant has its records in the last cell.
+        let ends = self.starts.iter().skip(1).map(|next| Nanos(next.0 - 1)).chain([whole.to]);
+        let cells = self.starts.iter().zip(ends).map(|(&from, to)| TimeRange { from, to });
+        let entries = index.entries(template.id);
+        let count = |cell| match index.is_partial() {
+            true => index.count(&[template], cell).value,
+            false => entries.within(cell).len() as f64,
+        };
+        cells.map(count).collect()
     }
 
     /// The instant before which `share` of the recorded time lies.

@@ -177,12 +177,12 @@ impl Page<'_, '_> {
     }
 
     fn edge(&self, calls: &Calls) -> Edge {
-        let Evidence { index, traffic, .. } = self.evidence;
+        let (index, failed) = (self.evidence.index, self.evidence.scaled(calls.during.failed));
         Edge {
             caller: index.name(calls.edge.0).to_owned(),
             callee: index.name(calls.edge.1).to_owned(),
-            calls: (calls.during.failed.trials * traffic.stride) as u64,
-            errors: (calls.during.failed.hits * traffic.stride) as u64,
+            calls: failed.trials as u64,
+            errors: failed.hits as u64,
             median_ms: calls.during.median_millis,
             troubled: calls.is_troubled(),
         }

@@ -87,12 +87,11 @@ impl Measured<'_> {
     }
 
     fn line(&self, scope: &Scope<'_>) -> String {
-        let mut notes =
-            vec![words::estimate_of(self.outcomes.count, self.outcomes.weighted, "call")];
+        let mut notes = vec![words::count_of(self.outcomes.total, "call")];
         notes.extend(self.outcomes.failures());
         if self.unanswered > 0 && (self.answered > 0 || self.outcomes.failed == self.unanswered) {
             let weighted =
-                self.unanswered as f64 * (self.outcomes.weighted / self.outcomes.count as f64);
+                self.unanswered as f64 * (self.outcomes.total.value / self.outcomes.count as f64);
             notes.push(format!("{} unanswered", words::estimate(self.unanswered, weighted)));
         }
         notes.push(self.outcomes.latency());

@@ -43,7 +43,7 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
     let total = count(&patterns);
     let headline = format!(
         "{} → {}",
-        scope.all(total as u64, "record"),
+        scope.volume(signal, only.map(|_| &templates[..]), "record"),
         text::plural(groups.len() as u64, "template")
     );
     let style = Style {
@@ -60,7 +60,9 @@ pub fn log_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Template
         Some(_) => (drill(scope, &patterns[0], &style, writer.room()), 1),
         None => list(scope, &groups, &templates, grouping, &style, writer.room()),
     };
-    let raw = (only.is_none() && total <= RAW_RECORDS).then(|| raw_lines(scope, &patterns, &style));
+    let is_few =
+        total <= RAW_RECORDS && scope.count(templates.iter().copied()).value <= total as f64;
+    let raw = (only.is_none() && is_few).then(|| raw_lines(scope, &patterns, &style));
     // Where lines hardly repeat, templates save no room and lose the order of events.
     let hardly_repeats = templates.len() * 4 >= total * 3;
     let size = |lines: &[String]| lines.iter().map(|line| cost(line)).sum::<usize>();
@@ -113,16 +115,15 @@ fn group<'p, 'a>(patterns: &'p [Pattern<'a>], grouping: Grouping) -> Vec<Group<'
             _ => groups.push(vec![pattern]),
         }
     }
-    let mut counts: Vec<usize> = groups.iter().map(|group| count(group.iter().copied())).collect();
+    let size = |group: &Group<'_, '_>| {
+        group.iter().map(|pattern| pattern.entries.estimate() as u64).sum::<u64>()
+    };
+    let mut counts: Vec<u64> = groups.iter().map(size).collect();
     counts.sort_unstable();
     // Templates that tie with the next one down get no bonus.
     let common = counts.iter().rev().nth(COMMONEST).copied().unwrap_or(0);
     let score = |group: &Group<'_, '_>| {
-        group[0].score.max(if count(group.iter().copied()) > common {
-            COMMONEST_SCORE
-        } else {
-            0.0
-        })
+        group[0].score.max(if size(group) > common { COMMONEST_SCORE } else { 0.0 })
     };
     groups.sort_by(|a, b| score(b).total_cmp(&score(a)));
     groups
@@ -178,21 +179,19 @@ fn head(scope: &Scope<'_>, group: &Group<'_, '_>, style: &Style) -> String {
     for pattern in group {
         counts
             .iter_mut()
-            .zip(style.bars.counts(&pattern.entries))
+            .zip(style.bars.counts(scope.index, pattern.template))
             .for_each(|(sum, count)| *sum += count);
     }
     let members = group.iter().map(|pattern| {
         let Template { id, service, .. } = pattern.template;
-        format!("{}{id} ×{}", scope.label(*service, style.shared), words::total(&pattern.entries))
+        let count = words::count(scope.count([pattern.template]));
+        format!("{}{id} ×{count}", scope.label(*service, style.shared))
     });
     let mut lines = vec![format!(
         "{}+{} ×{} {} {}{} | in {}: {}",
         strongest.template.id,
         group.len() - 1,
-        words::estimate(
-            count(group.iter().copied()) as u64,
-            group.iter().map(|pattern| pattern.entries.estimate()).sum()
-        ),
+        words::count(scope.count(group.iter().map(|pattern| pattern.template))),
         sparkline(&counts),
         words::level(strongest.template.level),
         text::one_line(&strongest.template.family.text, style.width),
@@ -260,7 +259,7 @@ fn fold(scope: &Scope<'_>, writer: &mut Writer, folded: &[Group<'_, '_>], style:
     writer.line(&format!(
         "Folded: {} with {}, {severe} WARN or worse, {changed} new or up; {} opens the next",
         text::plural(folded.len() as u64, "template"),
-        text::plural(count(patterns()) as u64, "record"),
+        words::count_of(scope.count(patterns().map(|pattern| pattern.template)), "record"),
         scope.opener(TOOL, next[0].template, style.shared),
     ));
 }
@@ -276,7 +275,7 @@ fn curves<'p, 'a: 'p>(
         let Template { id, service, text, .. } = pattern.template;
         let times = axis.starts().iter().map(|start| start.0 as f64 / 1e9);
         let name = format!("{id} {}: {}", scope.index.name(*service), text::one_line(text, 60));
-        Curve { name, points: times.zip(axis.counts(&pattern.entries)).collect() }
+        Curve { name, points: times.zip(axis.counts(scope.index, pattern.template)).collect() }
     };
     (axis.seconds() > 0.0).then(|| Figure::Curves(patterns.take(MOST_CURVES).map(curve).collect()))
 }

@@ -6,7 +6,7 @@ use crate::detect::{self, CallStats, Timeline, is_significant};
 use crate::thresholds::{ALWAYS_FAILING, WEAK};
 use cairn_core::text;
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_telemetry::index::{Entry, Spread};
+use cairn_telemetry::index::{Count, Entry, Index, Latency, Spread, Template};
 
 /// Of more durations than this, every nth is tested for a slowdown.
 const MOST_TESTED: usize = 10_000;
@@ -19,9 +19,10 @@ pub type Trial<'a> = (Entry<'a>, bool);
 pub struct Outcomes<'a> {
     pub count: u64,
     pub failed: u64,
-    /// `count` and `failed`, each span counted with its sampling weight.
-    pub weighted: f64,
-    weighted_failed: f64,
+    /// `count` and `failed` in the sources, of which the spans may be a sample.
+    pub total: Count,
+    pub total_failed: Count,
+    is_latency_estimated: bool,
     pub median: f64,
     pub p99: f64,
     pub failing: Option<Worse<'a>>,
@@ -44,13 +45,14 @@ impl<'a> Outcomes<'a> {
         let (mut outcomes, mut millis) = (Self::default(), Spread::default());
         for &(span, failed) in trials.iter().filter(|(span, _)| span.is_in(period)) {
             millis.add(span.millis());
-            outcomes.weighted += span.weight();
+            let share = Count { value: span.weight(), is_exact: span.weight() == 1.0 };
+            outcomes.total = outcomes.total + share;
             if outcomes.slowest.is_none_or(|slowest| span.millis() > slowest.millis()) {
                 outcomes.slowest = Some(span);
             }
             if failed {
                 outcomes.failed += 1;
-                outcomes.weighted_failed += span.weight();
+                outcomes.total_failed = outcomes.total_failed + share;
                 outcomes.first_failed.get_or_insert(span);
             }
         }
@@ -58,6 +60,7 @@ impl<'a> Outcomes<'a> {
         let concerns = |worse: &Worse<'_>| concerns(worse.interval, period);
         Self {
             count: millis.count(),
+            is_latency_estimated: !outcomes.total.is_exact,
             median: millis.quantile(0.5),
             p99: millis.quantile(0.99),
             failing: (outcomes.failed > 0)
@@ -69,20 +72,35 @@ impl<'a> Outcomes<'a> {
         }
     }
 
+    /// With the figures that a source computed for all the spans of a template.
+    pub fn counted(mut self, index: &Index, template: &Template, period: TimeRange) -> Self {
+        if index.is_partial() {
+            self.total = index.count(&[template], period);
+            self.total_failed = index.failed_spans(template, period);
+        }
+        match index.latency(template, period) {
+            Some(Latency { median, p99 }) => {
+                Self { median, p99, is_latency_estimated: false, ..self }
+            }
+            None => self,
+        }
+    }
+
     /// Calls fail beyond the background rate.
     pub fn is_failing(&self) -> bool {
         self.failing.is_some() || self.failure_share() >= ALWAYS_FAILING
     }
 
     fn failure_share(&self) -> f64 {
-        self.weighted_failed / self.weighted.max(1.0)
+        self.total_failed.value / self.total.value.max(1.0)
     }
 
     /// Trouble first, then delay, then stray failures. Everything else scores 0.
     pub fn score(&self) -> f64 {
-        let failing = if self.is_failing() { 100.0 + (self.failed as f64).ln() } else { 0.0 };
+        let failing =
+            if self.is_failing() { 100.0 + (self.failed.max(1) as f64).ln() } else { 0.0 };
         let slow = self.slow.as_ref().map_or(0.0, |slow| 50.0 + (slow.level - slow.usual).ln());
-        failing + slow + if self.failed > 0 { 20.0 } else { 0.0 }
+        failing + slow + if self.total_failed.value > 0.0 { 20.0 } else { 0.0 }
     }
 
     /// The failed span that best shows what goes wrong.
@@ -92,16 +110,18 @@ impl<'a> Outcomes<'a> {
 
     /// `380 failed (38%)`
     pub fn failures(&self) -> Option<String> {
-        let failed = words::estimate(self.failed, self.weighted_failed);
-        (self.failed > 0)
+        let failed = words::count(self.total_failed);
+        (self.total_failed.value > 0.0)
             .then(|| format!("{failed} failed ({})", text::percent(self.failure_share())))
     }
 
     /// `median 12 ms, p99 3 s`
     pub fn latency(&self) -> String {
-        match self.count {
-            1 => text::millis(self.median),
-            _ => format!("median {}, p99 {}", text::millis(self.median), text::millis(self.p99)),
+        let about = if self.is_latency_estimated { "~" } else { "" };
+        let [median, p99] = [self.median, self.p99].map(text::millis);
+        match self.total.rounded() {
+            1 => median,
+            _ => format!("median {about}{median}, p99 {about}{p99}"),
         }
     }
 

@@ -11,7 +11,8 @@ use cairn_core::facts::{Curve, Facts, Figure, Gap, Inventory, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_kube::Cluster;
-use cairn_telemetry::index::{Index, ServiceId};
+use cairn_telemetry::index::{Count, Index, ServiceId};
+use cairn_telemetry::record::Level;
 
 const SIGNALS: [Signal; 4] = [Signal::Logs, Signal::Traces, Signal::Metrics, Signal::Events];
 /// The services past these are only named.
@@ -26,8 +27,8 @@ const SILENT_RECORDS: u64 = 200;
 struct Volume {
     count: u64,
     failed: u64,
-    /// What sampling left out of `count` and `failed`.
-    unread: (f64, f64),
+    /// `count` and `failed` in the sources, where they hold more than was read.
+    held: Option<(Count, Count)>,
     period: Option<TimeRange>,
 }
 
@@ -35,29 +36,28 @@ impl Volume {
     fn add(&mut self, other: Self) {
         self.count += other.count;
         self.failed += other.failed;
-        self.unread = (self.unread.0 + other.unread.0, self.unread.1 + other.unread.1);
         self.period = self.period.into_iter().chain(other.period).reduce(TimeRange::join);
     }
 
     /// `48,112 logs (412 errors)`
     fn describe(self, signal: Signal) -> String {
         let (all, failures) =
-            (self.count as f64 + self.unread.0, self.failed as f64 + self.unread.1);
+            self.held.unwrap_or((Count::exact(self.count), Count::exact(self.failed)));
         let (count, failed) = match signal {
-            Signal::Logs => (
-                words::estimate_of(self.count, all, "log"),
-                words::estimate_of(self.failed, failures, "error"),
-            ),
-            Signal::Traces => (
-                words::estimate_of(self.count, all, "span"),
-                format!("{} failed", words::estimate(self.failed, failures)),
-            ),
+            Signal::Logs => (words::count_of(all, "log"), words::count_of(failures, "error")),
+            Signal::Traces => {
+                (words::count_of(all, "span"), format!("{} failed", words::count(failures)))
+            }
             Signal::Metrics => (format!("{} series", text::count(self.count)), String::new()),
             Signal::Events => {
                 (text::plural(self.count, "event"), text::plural(self.failed, "error"))
             }
         };
-        if self.failed > 0 { format!("{count} ({failed})") } else { count }
+        if failures.value > 0.0 { format!("{count} ({failed})") } else { count }
+    }
+
+    fn is_present(self) -> bool {
+        self.count > 0 || self.held.is_some_and(|(all, _)| all.value > 0.0)
     }
 }
 
@@ -120,7 +120,9 @@ fn describe(scope: &Scope<'_>, detailed: usize) -> View {
     writer.line(&format!("overview: {headline}{}", when.unwrap_or_default()));
 
     let (services, totals) = volumes(index);
-    for (signal, volume) in SIGNALS.into_iter().zip(totals).filter(|(_, volume)| volume.count > 0) {
+    for (signal, volume) in
+        SIGNALS.into_iter().zip(totals).filter(|(_, volume)| volume.is_present())
+    {
         writer.line(&signal_line(scope, signal, volume));
     }
     if !scope.cluster.is_empty() {
@@ -192,18 +194,8 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
         services[service.position()][signal as usize].add(volume);
     };
     for template in index.templates() {
-        let entries = index.entries(template.id);
-        let sampled = entries.clone().take(if index.is_weighted() { usize::MAX } else { 0 });
-        let unread = sampled.fold((0.0, 0.0), |(all, failed), entry| {
-            let others = entry.weight() - 1.0;
-            (all + others, if entry.failed() { failed + others } else { failed })
-        });
-        let volume = Volume {
-            unread,
-            count: entries.len() as u64,
-            failed: template.failed,
-            period: entries.period(),
-        };
+        let (count, period) = (template.count(), index.extent(template));
+        let volume = Volume { count, failed: template.failed, held: None, period };
         add(template.service, template.signal, volume);
     }
     for metric in index.metrics() {
@@ -213,15 +205,21 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
             Volume { count: 1, period: metric.period(), ..Volume::default() },
         );
     }
+    let each = index.services().map(Some).zip(&mut services);
+    for (service, volumes) in each.chain([(None, &mut totals)]).filter(|_| index.is_partial()) {
+        for signal in [Signal::Logs, Signal::Traces] {
+            let from = |level| index.volume(signal, service, level, TimeRange::ALL);
+            volumes[signal as usize].held = Some((from(Level::Unknown), from(Level::Error)));
+        }
+    }
     (services, totals)
 }
 
 fn counts(scope: &Scope<'_>, signal: Signal, cells: usize) -> Vec<f64> {
     let (axis, mut sums) = (scope.axis(signal, cells), vec![0.0; cells]);
     for template in scope.index.templates_of(signal, None) {
-        let entries = scope.index.entries(template.id);
-        let (counts, weight) = (axis.counts(&entries), entries.max_weight());
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count * weight);
+        let counts = axis.counts(scope.index, template);
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
     sums
 }
@@ -277,7 +275,7 @@ fn list_services(scope: &Scope<'_>, writer: &mut Writer, volumes: &[[Volume; 4]]
     services.sort_by_key(|service| silent_after(service).is_none());
     let line = |service: &ServiceId| {
         let volumes = volumes[service.position()];
-        let present = SIGNALS.into_iter().zip(volumes).filter(|(_, volume)| volume.count > 0);
+        let present = SIGNALS.into_iter().zip(volumes).filter(|(_, volume)| volume.is_present());
         let mut parts: Vec<String> =
             present.map(|(signal, volume)| volume.describe(signal)).collect();
         let last = silent_after(service);

@@ -50,7 +50,7 @@ pub fn judge<'a>(
 ) -> Vec<Pattern<'a>> {
     let mut service_periods = HashMap::<ServiceId, TimeRange>::new();
     for template in scope.index.templates_of(signal, scope.service) {
-        if let Some(period) = scope.index.entries(template.id).period() {
+        if let Some(period) = scope.index.extent(template) {
             service_periods
                 .entry(template.service)
                 .and_modify(|extent| *extent = extent.join(period))
@@ -76,7 +76,7 @@ impl<'a> Pattern<'a> {
     ) -> Self {
         let all = scope.index.entries(template.id);
         let severity = severity(template, all.len());
-        let activity = Activity::of(&all, severity > 0.0, baseline, scope.period);
+        let activity = Activity::of(scope.index, template, severity > 0.0, baseline, scope.period);
         let mut standouts =
             values.standouts(baseline, activity.new.is_some(), scope.clock(template.signal));
         standouts.truncate(MOST_STANDOUTS);
@@ -183,13 +183,13 @@ impl<'a> Pattern<'a> {
         let Self { template, entries, .. } = self;
         let when = match entries.period() {
             Some(period) if entries.len() == 1 => format!("{} ", style.clock.milli(period.from)),
-            Some(_) => format!("{} ", sparkline(&style.bars.counts(entries))),
+            Some(_) => format!("{} ", sparkline(&style.bars.counts(scope.index, template))),
             None => String::new(),
         };
         let head = format!(
             "{} ×{} {when}{}{}{} | {}",
             template.id,
-            words::total(entries),
+            words::count(scope.count([*template])),
             words::level(template.level),
             scope.label(template.service, style.shared),
             text::one_line(template.shown_text(), style.width),
@@ -217,7 +217,7 @@ impl<'a> Pattern<'a> {
         });
         let severe = severity(self.template, self.entries.len()) > 0.0;
         let own = (severe && (self.activity.grew() || !self.grown.is_empty())).then(|| {
-            let count = words::total(&self.entries);
+            let count = words::count(scope.count([self.template]));
             let (key, what) = match self.grown.first() {
                 Some(&name) => (name.to_owned(), name.to_owned()),
                 None => (

@@ -12,7 +12,7 @@ use cairn_core::facts::{Examined, Highlight, Matches, Signal};
 use cairn_core::text;
 use cairn_core::time::TimeRange;
 use cairn_telemetry::index::{
-    Entry, Gone, Original, Pointer, ServiceId, Template, TemplateId, Trace,
+    Count, Entry, Gone, Original, Pointer, ServiceId, Template, TemplateId, Trace,
 };
 use cairn_telemetry::record::Level;
 
@@ -69,12 +69,21 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
 
     let end = page.offset.saturating_add(page.limit.min(scope.tokens / 10));
     let (mut total, mut first, mut last) = (0, Vec::new(), None);
-    let mut counts = BTreeMap::<_, u64>::new();
+    let mut counts = BTreeMap::<_, Count>::new();
     for template in &templates {
         let entries = scope.entries(template);
         let count = if filtered { entries.clone().filter(wanted).count() } else { entries.len() };
         total += count;
-        *counts.entry((template.service, template.signal)).or_default() += count as u64;
+        let held = match index.is_partial() {
+            // Any record that was not read may match, or not.
+            true => Count {
+                value: entries.clone().filter(wanted).map(Entry::weight).sum(),
+                is_exact: scope.count([*template]) == Count::exact(entries.len() as u64),
+            },
+            false => Count::exact(count as u64),
+        };
+        let sum = counts.entry((template.service, template.signal)).or_default();
+        *sum = *sum + held;
         last = last.max(entries.timed().rfind(wanted).and_then(|entry| entry.time()));
         first.extend(entries.filter(wanted).take(end));
         if first.len() > end.saturating_mul(4).max(4096) {
@@ -127,7 +136,19 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
             "Folded: {later}; add \"offset\":{next} for the next, or narrow with from"
         ));
     }
-    let counts = counts.into_iter().filter(|&(_, count)| count > 0);
+    if index.is_partial() && searches.is_empty() && selection.trace.is_none() {
+        for (&(service, signal), count) in &mut counts {
+            let least = selection.level.unwrap_or_default();
+            *count = match selection.template.map(|id| index.template(id)) {
+                Some(_) if signal == Signal::Traces && least >= Level::Warn => *count,
+                Some(template) => scope.count([template]),
+                None => index.volume(signal, Some(service), least, scope.period),
+            };
+        }
+    }
+    let estimated = counts.values().any(|count| !count.is_exact);
+    let counts = counts.into_iter().map(|(key, count)| (key, count.rounded()));
+    let counts = counts.filter(|&(_, count)| count > 0);
     let mut largest: Vec<_> =
         counts.map(|((id, signal), count)| (index.name(id).to_owned(), signal, count)).collect();
     largest.sort_by_key(|&(.., count)| Reverse(count));
@@ -136,7 +157,7 @@ pub fn records(scope: &Scope<'_>, tool: &str, selection: Selection<'_>, page: Pa
     largest.truncate(LARGEST_COUNTS);
     let earliest = first.iter().find_map(|entry| entry.time());
     let range = earliest.zip(last).map(|(from, to)| TimeRange { from, to });
-    facts.matches = Some(Matches { counts, range, largest });
+    facts.matches = Some(Matches { counts, range, largest, estimated });
     facts.highlights = blocks.iter().take(1).map(|block| Highlight::new(block, false)).collect();
     for signal in shown.iter().map(|entry| entry.template().signal) {
         let look = Examined { signal, service: scope.service.map(|id| index.name(id).to_owned()) };

@@ -11,7 +11,8 @@ use cairn_core::facts::{Examined, Facts, Gap, Signal};
 use cairn_core::text;
 use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_kube::Cluster;
-use cairn_telemetry::index::{Entries, Entry, Index, ServiceId, Template, TemplateId};
+use cairn_telemetry::index::{Count, Entries, Entry, Index, ServiceId, Template, TemplateId};
+use cairn_telemetry::record::Level;
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -53,6 +54,20 @@ impl<'a> Scope<'a> {
 
     pub(super) fn entries(&self, template: &Template) -> Entries<'a> {
         self.index.entries(template.id).within(self.period)
+    }
+
+    /// How many records of these templates the sources hold in the scope's period.
+    pub(super) fn count<'t>(&self, templates: impl IntoIterator<Item = &'t Template>) -> Count {
+        self.index.count(&Vec::from_iter(templates), self.period)
+    }
+
+    /// `all 48,112 records`: those in the scope, or of `only` these templates.
+    pub(super) fn volume(&self, signal: Signal, only: Option<&[&Template]>, noun: &str) -> String {
+        let count = match only {
+            Some(templates) => self.index.count(templates, self.period),
+            None => self.index.volume(signal, self.service, Level::Unknown, self.period),
+        };
+        format!("{}{}", self.all_of(), words::count_of(count, noun))
     }
 
     /// The templates that have records in the scope.

@@ -43,9 +43,14 @@ impl<'a> Operation<'a> {
         }
         let trials: Vec<_> =
             scope.index.entries(template.id).map(|span| (span, span.failed())).collect();
+        let outcomes = Outcomes::of(&trials, timeline, scope.period);
         let (outcomes, self_median) =
-            (Outcomes::of(&trials, timeline, scope.period), own.quantile(0.5));
+            (outcomes.counted(scope.index, template, scope.period), own.quantile(0.5));
         Self { template, outcomes, self_median, self_total, roots, failed_roots, enters_service }
+    }
+
+    fn is_sampled(&self) -> bool {
+        self.outcomes.total.value > self.outcomes.count as f64
     }
 
     /// Where nothing went wrong, what takes the most time matters most.
@@ -66,14 +71,14 @@ impl<'a> Operation<'a> {
         let Self { template, outcomes, .. } = self;
         let mut latency = outcomes.latency();
         if self.self_median < 0.9 * outcomes.median {
-            latency += &format!(", self {}", text::millis(self.self_median));
+            let about = if self.is_sampled() { "~" } else { "" };
+            latency += &format!(", self {about}{}", text::millis(self.self_median));
         }
         let mut notes: Vec<String> = outcomes.failures().into_iter().chain([latency]).collect();
         let example = outcomes.failure().filter(|_| outcomes.is_failing()).or(outcomes.slowest);
         notes.extend(example.and_then(|span| scope.unanswered(span)));
         notes.extend(outcomes.findings(self.error_type(), scope.clock(Signal::Traces)));
-        let (count, name) =
-            (words::estimate(outcomes.count, outcomes.weighted), self.name(scope, shared));
+        let (count, name) = (words::count(outcomes.total), self.name(scope, shared));
         format!("{} ×{count} {name} | {}", template.id, notes.join("; "))
     }
 
@@ -113,10 +118,9 @@ pub fn span_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Templat
     if operations.is_empty() {
         return scope.nothing("span_patterns", Signal::Traces, "spans");
     }
-    let spans = operations.iter().map(|operation| operation.outcomes.count).sum();
     let headline = format!(
         "{} → {}",
-        scope.all(spans, "span"),
+        scope.volume(Signal::Traces, only.map(|_| &templates[..]), "span"),
         text::plural(operations.len() as u64, "template")
     );
     let shared = scope.shared(templates.iter().map(|template| template.service));
@@ -164,8 +168,10 @@ fn rollup(operations: &[Operation<'_>]) -> Option<String> {
     let failed: u64 = operations.iter().map(|operation| operation.failed_roots).sum();
     let starts = operations.iter().filter(|operation| operation.roots > 0).count() as u64;
     let (starts, failed) = (text::plural(starts, "template"), text::count(failed));
-    (traces > 0)
-        .then(|| format!("Traces: {} start in {starts}; {failed} failed", text::count(traces)))
+    let which = if operations.iter().any(Operation::is_sampled) { " read" } else { "" };
+    (traces > 0).then(|| {
+        format!("Traces{which}: {} start in {starts}; {failed} failed", text::count(traces))
+    })
 }
 
 fn outliers(
@@ -245,8 +251,8 @@ fn fold(
     writer.line(&format!(
         "Folded: {} with {}, {} failed; {} opens the next",
         text::plural(folded.len() as u64, "template"),
-        text::plural(folded.iter().map(|operation| operation.outcomes.count).sum(), "span"),
-        text::count(folded.iter().map(|operation| operation.outcomes.failed).sum()),
+        words::count_of(folded.iter().map(|operation| operation.outcomes.total).sum(), "span"),
+        words::count(folded.iter().map(|operation| operation.outcomes.total_failed).sum()),
         scope.opener("span_patterns", next.template, shared),
     ));
 }

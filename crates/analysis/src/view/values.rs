@@ -1,14 +1,15 @@
 //! What the values in a template's records say: their distributions, and the few that stand out.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::activity::Baseline;
 use super::words::{self, Clock};
 use super::{Scope, Writer};
 use cairn_core::error_words::is_alarming;
 use cairn_core::text;
-use cairn_core::time::TimeRange;
-use cairn_telemetry::index::{Accuracy, Slot, Tally, Template};
+use cairn_core::time::{Nanos, TimeRange};
+use cairn_telemetry::index::{Accuracy, Count, Entries, Occurrences, Slot, Tally, Template};
 use cairn_telemetry::mine::ValueKind;
 
 /// A value is rare in at most one record of this many,
@@ -53,9 +54,11 @@ pub struct Values<'a> {
     overall: Cow<'a, [Slot]>,
     /// In the scope's period, if that leaves out some records.
     narrowed: Option<Vec<Slot>>,
-    /// The records that were read in the period, and how many each stands for.
+    /// The records in the period that were read, and those that the sources hold.
     records: u64,
-    weight: f64,
+    total: Count,
+    /// The times of the records that were read whole, amid a sample, because they are unusual.
+    unusual: BTreeSet<Nanos>,
 }
 
 /// A rare, new or extreme value, which is shown even under a routine template.
@@ -77,6 +80,14 @@ pub enum Reason {
     Largest,
 }
 
+fn read_whole(entries: &Entries<'_>) -> BTreeSet<Nanos> {
+    let sampled = entries.clone().filter(|entry| entry.weight() > 1.0);
+    let sampled = sampled.filter_map(|entry| entry.time().map(TimeRange::at));
+    let amid = (entries.max_weight() > 1.0).then(|| sampled.reduce(TimeRange::join)).flatten();
+    let whole = amid.into_iter().flat_map(|amid| entries.within(amid));
+    whole.filter(|entry| entry.weight() == 1.0).filter_map(|entry| entry.time()).collect()
+}
+
 impl<'a> Values<'a> {
     /// The values of each template. A lone one is counted again if it had more than the index keeps.
     pub fn of(scope: &Scope<'a>, templates: &[&'a Template]) -> Vec<Self> {
@@ -94,8 +105,8 @@ impl<'a> Values<'a> {
             let entries = scope.entries(template);
             let (records, narrowed) =
                 (entries.len() as u64, is_cut(template).then(|| narrowed.next()));
-            let weight = entries.estimate() / records as f64;
-            Self { template, overall, narrowed: narrowed.flatten(), records, weight }
+            let (total, unusual) = (scope.count([template]), read_whole(&entries));
+            Self { template, overall, narrowed: narrowed.flatten(), records, total, unusual }
         };
         templates.iter().map(values).collect()
     }
@@ -105,9 +116,14 @@ impl<'a> Values<'a> {
     }
 
     /// `412`, or `~412` for an estimate.
-    fn count(&self, slot: &Slot, count: u64) -> String {
+    fn count(&self, slot: &Slot, seen: &Occurrences) -> String {
+        let (count, is_whole) = (seen.count, |time: Nanos| self.unusual.contains(&time));
+        let weight = self.total.value / self.records as f64;
+        let is_unusual = count <= self.unusual.len() as u64
+            && seen.period().is_some_and(|seen| is_whole(seen.from) && is_whole(seen.to));
         match slot.accuracy {
-            _ if self.weight > 1.0 => words::estimate(count, count as f64 * self.weight),
+            _ if is_unusual => format!("~{}", text::count(count)),
+            _ if weight > 1.0 => words::estimate(count, count as f64 * weight),
             Accuracy::Exact => text::count(count),
             Accuracy::Approximate | Accuracy::Scaled => format!("~{}", text::count(count)),
         }
@@ -206,8 +222,8 @@ impl<'a> Values<'a> {
         alarming: bool,
         clock: Clock,
     ) -> Standout {
-        let (pair, count) = (pair(slot, tally, CONSTANT_WIDTH), self.count(slot, tally.seen.count));
-        let of = words::estimate(self.records, self.records as f64 * self.weight);
+        let (pair, count) = (pair(slot, tally, CONSTANT_WIDTH), self.count(slot, &tally.seen));
+        let of = words::count(self.total);
         let first = tally.seen.period().map(|period| clock.second(period.from));
         let (word, note) = match (reason, first) {
             (Reason::Largest, _) => ("largest", format!("p99 is {}", measured(slot, 0.99))),
@@ -300,7 +316,7 @@ impl<'a> Values<'a> {
             ));
         }
         let counted = |Tally { value, seen, .. }: &Tally| {
-            format!("{} ({})", text::one_line(value, VALUE_WIDTH), self.count(slot, seen.count))
+            format!("{} ({})", text::one_line(value, VALUE_WIDTH), self.count(slot, seen))
         };
         let mut parts: Vec<String> = slot.tallies.iter().take(most).map(counted).collect();
         match slot.tallies.len().saturating_sub(most) {

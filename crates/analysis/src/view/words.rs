@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use cairn_core::text;
 pub use cairn_core::text::some;
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_telemetry::index::Entries;
+use cairn_telemetry::index::Count;
 use cairn_telemetry::record::Level;
 
 /// Writes times in UTC, and with their date only where the data spans several days.
@@ -74,25 +74,24 @@ pub fn level(level: Level) -> &'static str {
     }
 }
 
-/// The count that was `read`, or for a sample its `weighted` sum to three digits: `~12,300`.
+/// `12,345`, or an estimate to three digits: `~12,300`.
+pub fn count(count: Count) -> String {
+    if count.is_exact {
+        return text::count(count.rounded());
+    }
+    let unit = 10_f64.powf((count.value.log10().floor() - 2.0).max(0.0));
+    format!("~{}", text::count(((count.value / unit).round() * unit) as u64))
+}
+
+/// As [`count`], with a noun: `1 call`, `~12,300 calls`.
+pub fn count_of(number: Count, noun: &str) -> String {
+    match number.is_exact {
+        true => text::plural(number.rounded(), noun),
+        false => format!("{} {noun}s", count(number)),
+    }
+}
+
+/// The count that was `read`, or for a sample its `weighted` sum.
 pub fn estimate(read: u64, weighted: f64) -> String {
-    if weighted <= read as f64 {
-        return text::count(read);
-    }
-    let unit = 10_f64.powf((weighted.log10().floor() - 2.0).max(0.0));
-    format!("~{}", text::count(((weighted / unit).round() * unit) as u64))
-}
-
-/// As [`estimate`], with a noun: `1 call`, `~12,300 calls`.
-pub fn estimate_of(read: u64, weighted: f64, noun: &str) -> String {
-    if weighted <= read as f64 {
-        text::plural(read, noun)
-    } else {
-        format!("{} {noun}s", estimate(read, weighted))
-    }
-}
-
-/// How many records these are, or stand for.
-pub fn total(entries: &Entries<'_>) -> String {
-    estimate(entries.len() as u64, entries.estimate())
+    count(Count { value: weighted.max(read as f64), is_exact: weighted <= read as f64 })
 }

@@ -88,6 +88,9 @@ pub struct Matches {
     pub range: Option<TimeRange>,
     /// The largest counts by service and signal, the largest first.
     pub largest: Vec<(String, Signal, u64)>,
+    /// The counts were scaled up from a sample.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
 }
 
 /// What the sources hold, known to the host before the model asks anything.

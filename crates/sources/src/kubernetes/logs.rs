@@ -166,26 +166,29 @@ impl Run {
         let lines: Vec<_> = timed.filter(|(time, _)| range.has_second(time.as_second())).collect();
         let is_cut = log.len() >= MAX_LOG_BYTES && time < range.end();
         if lines.len() <= room && !is_cut {
-            return self.write_lines(&lines, result).map(|()| true);
+            result.records += lines.len() as u64;
+            result.write_lines("logs", &self.records(&lines))?;
+            return Ok(true);
         }
         for (kept, weight) in sample(lines, room) {
             let sampling = Sampling::one_in(weight);
-            result.begin_stratum(if is_cut { sampling.cut() } else { sampling });
-            self.write_lines(&kept, result)?;
+            let sampling = if is_cut { sampling.cut() } else { sampling };
+            if !kept.is_empty() {
+                result.records += kept.len() as u64;
+                result.write_sample("logs", &self.records(&kept), sampling)?;
+            }
         }
-        result.begin_stratum(Sampling::WHOLE);
         Ok(false)
     }
 
     /// In the form that Fluent Bit gives them.
-    fn write_lines(&self, lines: &[Line<'_>], result: &mut FetchResult) -> Result<(), Failure> {
+    fn records(&self, lines: &[Line<'_>]) -> String {
         let origin = json!({"namespace_name": self.namespace, "pod_name": self.pod, "container_name": self.container});
         let record = |(time, line): &Line<'_>| {
             json!({"time": time, "log": format!("{line}\n"), "kubernetes": origin}).to_string()
                 + "\n"
         };
-        result.records += lines.len() as u64;
-        Ok(result.write_lines("logs", &lines.iter().map(record).collect::<String>())?)
+        lines.iter().map(record).collect()
     }
 }
 

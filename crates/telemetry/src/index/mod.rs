@@ -7,6 +7,7 @@
 mod assemble;
 mod build;
 mod calls;
+mod census;
 mod columns;
 mod document;
 mod entry;
@@ -42,6 +43,7 @@ use foldhash::HashMap;
 pub use build::file_gap;
 use cairn_core::time::TimeRange;
 pub use calls::Call;
+pub use census::{Census, Count, Grain, Histogram, Latency, Operation, Stratum, Times};
 pub use document::{DOCUMENT_BYTES, Document};
 pub use entry::{Entries, Entry, Trace};
 pub use fingerprint::number_files;
@@ -57,7 +59,7 @@ pub use services::ServiceId;
 pub use spread::Spread;
 pub use template::{Template, TemplateId};
 use values::Found;
-pub use values::{Accuracy, Slot, Tally};
+pub use values::{Accuracy, Occurrences, Slot, Tally};
 
 use super::record::TraceId;
 use cairn_core::facts::{Gap, Signal};
@@ -95,6 +97,7 @@ pub struct Index {
     coverage: Option<String>,
     /// The sampling weight of each file; empty if all are 1.
     weights: Vec<f64>,
+    counted: census::Counted,
 }
 
 impl Index {
