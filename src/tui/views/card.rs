@@ -12,34 +12,26 @@ const WHOLE: usize = usize::MAX;
 const SYMPTOM_ROWS: usize = 6;
 
 /// What gives way where the screen is small. The cause, the fix and the next steps never do.
-struct Fit {
-    blank_rows: bool,
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Fit {
+    Roomy,
+    NoBlankRows,
     /// A chain ends in the symptom, and so can stand for it.
-    symptom: bool,
-    link_rows: usize,
+    NoSymptom,
+    /// The chain loses so many rows, from its end. Each link keeps one.
+    Cut(usize),
 }
-
-const FITS: [Fit; 5] = [
-    Fit { blank_rows: true, symptom: true, link_rows: WHOLE },
-    Fit { blank_rows: false, symptom: true, link_rows: WHOLE },
-    Fit { blank_rows: false, symptom: false, link_rows: WHOLE },
-    Fit { blank_rows: false, symptom: false, link_rows: 2 },
-    Fit { blank_rows: false, symptom: false, link_rows: 1 },
-];
 
 /// The fullest form that has at most `height` rows, or else the shortest.
 pub fn card(verdict: &Verdict, width: usize, height: usize, theme: &Theme) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for fit in &FITS {
-        rows = lay_out(verdict, width.saturating_sub(2), fit, theme);
-        if rows.len() <= height {
-            break;
-        }
-    }
+    let lay_out = |fit| lay_out(verdict, width.saturating_sub(2), fit, theme);
+    let mut whole = [Fit::Roomy, Fit::NoBlankRows, Fit::NoSymptom].into_iter().map(lay_out);
+    let rows = whole.find(|rows| rows.len() <= height);
+    let rows = rows.unwrap_or_else(|| lay_out(Fit::Cut(lay_out(Fit::NoSymptom).len() - height)));
     ruled(rows, theme)
 }
 
-fn lay_out(verdict: &Verdict, width: usize, fit: &Fit, theme: &Theme) -> Vec<Row> {
+fn lay_out(verdict: &Verdict, width: usize, fit: Fit, theme: &Theme) -> Vec<Row> {
     let suspect = verdict.suspects.first().map_or("no suspect".to_owned(), ToString::to_string);
     let sure = if verdict.confidence == Confidence::Undetermined { theme.warn } else { theme.good };
     let title = row([span("Verdict  ", theme.accent), span(suspect, theme.title)]);
@@ -47,24 +39,28 @@ fn lay_out(verdict: &Verdict, width: usize, fit: &Fit, theme: &Theme) -> Vec<Row
         hung(span(mark, theme.accent).into(), lines(text, style), width, most)
     };
     let mut cause = part("", &verdict.cause, theme.title, WHOLE);
-    if fit.symptom || verdict.chain.is_empty() {
+    if fit < Fit::NoSymptom || verdict.chain.is_empty() {
         cause.extend(part("", &format!("Symptom: {}", verdict.symptom), theme.dim, SYMPTOM_ROWS));
     }
-    let links = (1..).zip(links(verdict));
-    let chain =
-        links.flat_map(|(n, link)| part(&format!("{n}. "), &link, Style::new(), fit.link_rows));
+    let mut excess = if let Fit::Cut(rows) = fit { rows } else { 0 };
+    let mut chain = Vec::new();
+    for (index, link) in links(verdict).collect::<Vec<_>>().iter().enumerate().rev() {
+        let rows = |most| part(&format!("{}. ", index + 1), link, Style::new(), most);
+        let whole = rows(WHOLE).len();
+        let cut = excess.min(whole.saturating_sub(1));
+        excess -= cut;
+        chain.splice(0..0, rows(whole - cut));
+    }
     let fix = verdict.fix.iter().map(|fix| ("Fix   ", fix));
     let advice = fix.chain(verdict.next.iter().map(|step| ("Next  ", step)));
     let advice = advice.flat_map(|(mark, text)| part(mark, text, Style::new(), WHOLE));
 
     let mut rows = vec![spread(title, span(verdict.confidence.to_string(), sure).into(), width)];
-    for passage in
-        [cause, chain.collect(), advice.collect()].into_iter().filter(|rows| !rows.is_empty())
-    {
-        rows.extend(fit.blank_rows.then(Row::default));
+    for passage in [cause, chain, advice.collect()].into_iter().filter(|rows| !rows.is_empty()) {
+        rows.extend((fit == Fit::Roomy).then(Row::default));
         rows.extend(passage);
     }
-    rows.extend(fit.blank_rows.then(Row::default));
+    rows.extend((fit == Fit::Roomy).then(Row::default));
     rows
 }
 

@@ -88,9 +88,9 @@ impl Cache {
             self.all = merge(index);
         }
         let texts: Vec<_> = filter.only.iter().chain(&filter.hidden).chain(search).collect();
-        self.found.retain(|text, _| texts.contains(&text));
-        for text in texts {
+        for &text in &texts {
             if !self.found.contains_key(text) {
+                self.found.retain(|text, _| texts.contains(&text));
                 self.found.insert(text.clone(), scan(index, &self.all, text)?);
             }
         }
