@@ -125,7 +125,9 @@ async fn check_source(host: &Host, source: Source) -> Finding {
 async fn check_server(host: &Host, settings: &Settings, server: Servers) -> Finding {
     let name = format!("mcp {}", server.keys().next().map_or("", String::as_str));
     let keys = host.keys(&server);
-    let started = Mcp::start(server, &host.key_variables(), keys, settings.view_tokens()).await;
+    let started =
+        Mcp::start(server, &host.key_variables(), keys, &host.sign_ins, settings.view_tokens())
+            .await;
     let outcome = match started.inventory().gaps.pop() {
         Some(gap) => {
             Err(format!("{}; check its `command` or `url`, and its variables", gap.reason))

@@ -1,5 +1,6 @@
 //! The context in which a command runs: this machine's configuration and sessions, and the flags.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use super::config::{Config, Home};
@@ -7,6 +8,7 @@ use super::console::say;
 use super::kube_args::KubeArgs;
 use super::options::RunOptions;
 use cairn_session::{BUILTIN, Settings, Store};
+use cairn_tools::mcp::SignIns;
 
 #[derive(Debug, Clone)]
 pub struct Host {
@@ -18,11 +20,21 @@ pub struct Host {
     pub granted: Vec<PathBuf>,
     /// The cluster that `resume --kube` reads again.
     pub cluster: KubeArgs,
+    pub sign_ins: SignIns,
 }
 
 /// The session store alone, for commands that must work even with a broken configuration.
 pub fn store() -> anyhow::Result<Store> {
     Ok(Store::new(Home::locate()?.sessions))
+}
+
+/// Somebody can sign in to an MCP server where there is a terminal, or a browser is named.
+fn sign_ins() -> SignIns {
+    let has_browser = std::env::var_os("BROWSER").is_some_and(|browser| !browser.is_empty());
+    match has_browser || std::io::stderr().is_terminal() {
+        true => SignIns::default().announced(|request| say(&request)),
+        false => SignIns::default(),
+    }
 }
 
 impl Host {
@@ -31,7 +43,7 @@ impl Host {
         let config = Config::load(&home.config_file())?;
         let (granted, cluster) = Default::default();
         let store = Store::new(&home.sessions);
-        let host = Self { store, home, config, options, granted, cluster };
+        let host = Self { store, home, config, options, granted, cluster, sign_ins: sign_ins() };
         cairn_tools::commands::withhold(&host.key_variables());
         Ok(host)
     }

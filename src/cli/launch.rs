@@ -124,8 +124,14 @@ impl Host {
             let advice = "The built-in investigator calls no MCP tools: name a model with --model";
             log.append(Event::Notice(advice.to_owned()))?;
         }
-        let external =
-            Mcp::start(servers, &self.key_variables(), keys, settings.view_tokens()).await;
+        let external = Mcp::start(
+            servers,
+            &self.key_variables(),
+            keys,
+            &self.sign_ins,
+            settings.view_tokens(),
+        )
+        .await;
         let skills = Skills::load(&prompts::RUNBOOKS, &self.skill_folders(), external.catalogue());
         toolbox.add(Arc::new(external));
         for problem in skills.problems() {

@@ -21,6 +21,7 @@ mod options;
 mod outcome;
 mod patterns;
 mod privacy;
+mod recheck;
 mod replay;
 mod report;
 mod resume;
@@ -70,6 +71,8 @@ enum Command {
     Patterns(patterns::Args),
     /// Go on with a stored session
     Resume(resume::Args),
+    /// Did the fix work? Check a verdict's findings against fresh data
+    Recheck(recheck::Args),
     /// Play a stored session, or follow one that runs elsewhere
     Replay(replay::Args),
     /// Print what one telemetry tool gives, as a model would see it
@@ -137,6 +140,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Run(args)) => block_on(run::run(args)),
         Some(Command::Resume(args)) => block_on(resume::run(args)),
+        Some(Command::Recheck(args)) => block_on(interruptible(recheck::run(args))),
         Some(Command::Tool(args)) => block_on(interruptible(tool::run(args))),
         Some(Command::Sessions(args)) => sessions::run(&args),
         Some(Command::Show(args)) => show::run(&args),

@@ -21,6 +21,7 @@ pub fn outline(session: &str, entries: &[Entry]) -> Document {
         ("Verdict", conclusion(&state, &verdict)),
         ("From cause to symptom", chain(&verdict)),
         ("Proposed fix", fix(&verdict)),
+        ("Did the fix work?", rechecks(&state)),
         ("Timeline", timeline(&state, &verdict)),
         ("Evidence", evidence(&state, &verdict, &cited)),
         ("What to check next", list(&verdict.next)),
@@ -89,6 +90,18 @@ fn chain(verdict: &Verdict) -> Vec<Block> {
 fn fix(verdict: &Verdict) -> Vec<Block> {
     let command = |fix: &String| vec![Text("cairn has not run this:".into()), Code(fix.clone())];
     verdict.fix.iter().map(command).map(Block::Paragraph).collect()
+}
+
+/// Each recheck's outcome, and the findings of the last.
+fn rechecks(state: &State) -> Vec<Block> {
+    let Some((_, last)) = state.rechecks().next_back() else { return Vec::new() };
+    let outcomes =
+        state.rechecks().map(|(result, one)| vec![Pointer(result.id), Strong(one.headline())]);
+    let rows = last.findings.iter().map(|one| {
+        [&*one.entity, &*one.finding, one.status.words(), &*one.reason].map(plain).into()
+    });
+    let findings = table(&["Where", "What", "Now", "Why"], rows);
+    [Block::List(outcomes.collect())].into_iter().chain(findings).collect()
 }
 
 /// The verdict's own timeline, or else the moments that the results found.

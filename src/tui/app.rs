@@ -313,6 +313,7 @@ impl App {
                 }
             }
             Action::Pause => self.send(Command::Pause),
+            Action::Recheck => self.send(Command::Recheck),
             Action::Resume => self.send(Command::Resume),
             Action::Step => self.send(Command::Step),
             Action::Interrupt => self.send(Command::Interrupt),

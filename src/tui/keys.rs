@@ -55,6 +55,7 @@ pub enum Action {
     Show(Topic),
     Objects,
     Pause,
+    Recheck,
     Resume,
     Step,
     Interrupt,
@@ -197,6 +198,7 @@ pub const TABLE: &[Section] = {
         Section { scope: Scope::Steering, title: "With a selection", bindings: &[
             key("a", Begin(":note "), "add note", "Write a note; it cites the selected result"),
             key("c", Begin(":clearing "), "clearing", "Change the clearing; its threshold and its policy"),
+            key("R", Recheck, "recheck", "Recheck the verdict; did the fix work?"),
         ]},
         Section { scope: Scope::Cluster, title: "With a selection, or in a replay", bindings: &[
             key("o", Objects, "objects", "Kubernetes objects; enter opens one with its related ones, esc goes back"),
@@ -353,8 +355,9 @@ pub fn action(scopes: &[Scope], key: KeyEvent) -> Option<Action> {
 
 /// The key for a view, or for quitting, that was typed into the line as a lone letter.
 pub fn lone_letter(line: &str) -> Option<&'static Binding> {
-    let mut views = bindings(&[Scope::Cluster, Scope::Views]).filter(|binding| {
-        matches!(binding.action, Action::Show(_) | Action::Logs | Action::Objects | Action::Quit)
+    let mut views = bindings(&[Scope::Cluster, Scope::Views, Scope::Steering]).filter(|binding| {
+        use Action::{Logs, Objects, Quit, Recheck, Show};
+        matches!(binding.action, Show(_) | Logs | Objects | Recheck | Quit)
     });
     views.find(|binding| line.len() == 1 && binding.keys.split(' ').any(|key| key == line))
 }

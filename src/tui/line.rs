@@ -48,6 +48,7 @@ pub const COMMANDS: &[LineCommand] = &[
     command("objects", "[KIND/NAME]", "Kubernetes objects, broken ones first", |name, watch| Ok(objects(name, watch))),
     command("timeline", "", "The incident's timeline", |_, _| show(Topic::Timeline)),
     command("verdict", "", "The verdict, the checklist and the plan", |_, _| show(Topic::Verdict)),
+    command("recheck", "", "Did the fix work? Check the verdict against fresh data", |_, _| Ok(Effect::Act(Action::Recheck))),
     command("note", "TEXT", "Write a note; it cites the results that it names", note),
     command("pin", "POINTER", "Pin or unpin a result", |id, watch| Ok(pin(result(id, watch)?, watch))),
     command("clear", "POINTER", "Clear a result now; it needs a note", |id, watch| Ok(Effect::Send(Command::Clear(result(id, watch)?)))),

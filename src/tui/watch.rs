@@ -185,6 +185,7 @@ fn describe(command: &Command) -> Option<String> {
         Command::Pin { result, pinned: false } => format!("unpin {result}"),
         Command::Clear(result) => format!("clear {result}"),
         Command::Restore(result) => format!("put {result} back"),
+        Command::Recheck => "recheck the verdict".to_owned(),
         Command::Clearing { .. } => "change the clearing".to_owned(),
         Command::Pause
         | Command::Resume

@@ -17,7 +17,7 @@ fn pod(name: &str) -> Value {
 }
 
 /// A healthy workload, and a Service in front of it whose selector has a typing error.
-fn objects() -> Vec<Value> {
+pub fn objects() -> Vec<Value> {
     let (labels, metadata) =
         (json!({"app": "cart"}), json!({"name": "cart", "namespace": "shop", "uid": "s"}));
     let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata,

@@ -24,7 +24,7 @@ use crate::support::{Sandbox, within};
 
 /// Serves `tools`. Each answers `text`, or fails or hangs where its name says so.
 #[derive(Clone, Default)]
-struct Backend {
+pub struct Backend {
     tools: Vec<Tool>,
     text: String,
     /// The name, the arguments and the `dd-api-key` header of each call.
@@ -74,7 +74,7 @@ impl ServerHandler for Backend {
 }
 
 impl Backend {
-    fn new(tools: impl IntoIterator<Item = Tool>, text: &str) -> Self {
+    pub fn new(tools: impl IntoIterator<Item = Tool>, text: &str) -> Self {
         Self { tools: tools.into_iter().collect(), text: text.to_owned(), ..Self::default() }
     }
 
@@ -127,11 +127,11 @@ fn tool(name: &str, read_only: Option<bool>, properties: Value) -> Tool {
     serde_json::from_value(tool).unwrap()
 }
 
-fn reading(name: &str) -> Tool {
+pub fn reading(name: &str) -> Tool {
     tool(name, Some(true), json!({}))
 }
 
-fn call(name: &str) -> Reply {
+pub fn call(name: &str) -> Reply {
     Reply::call("call_tool", json!({"name": name}))
 }
 

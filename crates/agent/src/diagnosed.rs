@@ -89,6 +89,16 @@ impl<'a> Diagnosed<'a> {
         }
     }
 
+    /// The findings of its chain, and the symptom where the chain stops short of it.
+    pub fn findings_to_symptom(&self) -> Vec<Finding> {
+        let mut findings = match &self.diagnosis.chain[..] {
+            chain @ [_, ..] if self.is_first => chain.to_vec(),
+            _ => self.root().cloned().into_iter().collect(),
+        };
+        findings.extend(self.diagnosis.symptom.clone().filter(|last| !findings.contains(last)));
+        findings
+    }
+
     pub fn reaches_symptom(&self) -> bool {
         let Diagnosis { chain, symptom, confidence, .. } = self.diagnosis;
         let is_end = |last| *confidence == Confidence::Confirmed || symptom.as_ref() == Some(last);

@@ -15,6 +15,7 @@ mod opening;
 mod operator;
 mod precedents;
 mod probe;
+mod recheck;
 mod repeats;
 mod request;
 mod verdict;
@@ -33,6 +34,7 @@ use next::Next;
 use operator::Operator;
 pub use precedents::Precedents;
 pub use probe::Probe;
+pub use recheck::recheck;
 
 #[derive(Debug, Clone)]
 pub struct Prompts {

@@ -84,6 +84,8 @@ impl Agent {
         while let Some(command) = self.operator.waiting.pop_front() {
             if let Command::Provide(exhibit) = command {
                 self.provide(*exhibit).await?;
+            } else if command == Command::Recheck {
+                self.recheck().await?;
             } else if let Some(event) = event_for(self.state(), command) {
                 self.record(event)?;
             }
@@ -189,6 +191,7 @@ fn event_for(state: &State, command: Command) -> Option<Event> {
         | Command::Resume
         | Command::Step
         | Command::Interrupt
+        | Command::Recheck
         | Command::Approve(_) => return None,
     };
     Some(event.unwrap_or_else(|why| Event::Notice(text::one_line(&why, 200))))

@@ -13,7 +13,9 @@ mod detect;
 mod evidence;
 mod quantile;
 mod rank;
+mod recheck;
 mod thresholds;
 pub mod view;
 
 pub use evidence::hosts::{Address, address};
+pub use recheck::recheck;

@@ -7,5 +7,6 @@ pub mod error_words;
 pub mod facts;
 pub mod finding;
 pub mod graph;
+pub mod recheck;
 pub mod text;
 pub mod time;

@@ -46,6 +46,11 @@ impl Cluster {
         self.store.find(self.relations.controllers.get(entity).unwrap_or(entity))
     }
 
+    /// Whether every object of a kind was captured, so that one that is absent does not exist.
+    pub fn is_listed(&self, kind: &str, namespace: Option<&str>) -> bool {
+        self.store.is_listed(kind, namespace)
+    }
+
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.store.objects.iter().flat_map(|object| &object.events).chain(&self.store.other_events)
     }

@@ -179,7 +179,7 @@ impl Object {
     }
 
     /// Whether the fields that `describe` prints are known.
-    pub(crate) fn is_detailed(&self) -> bool {
+    pub fn is_detailed(&self) -> bool {
         self.detail != Detail::Row || self.manifest.is_some()
     }
 
@@ -188,7 +188,7 @@ impl Object {
         matches!(self.detail, Detail::Full | Detail::Manifest) || self.manifest.is_some()
     }
 
-    pub(crate) fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         self.detail != Detail::Manifest
     }
 

@@ -34,6 +34,8 @@ pub enum Command {
         bytes: usize,
         policy: ClearPolicy,
     },
+    /// Check the verdict's findings against fresh data.
+    Recheck,
     /// The answer to `Activity::Asking`.
     Approve(bool),
 }

@@ -10,6 +10,7 @@ use super::{
 };
 use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Edge, Gap, Inventory};
+use cairn_core::recheck::Recheck;
 use cairn_core::text;
 
 /// The state of a session after a list of events.
@@ -246,6 +247,12 @@ impl State {
 
     pub fn next_result(&self) -> ResultId {
         ResultId(self.results.last().map_or(1, |last| last.result.id.0 + 1))
+    }
+
+    /// The checks of a verdict against fresh data, the oldest first.
+    pub fn rechecks(&self) -> impl DoubleEndedIterator<Item = (&ToolResult, &Recheck)> {
+        let results = self.results.iter().map(|tracked| &*tracked.result);
+        results.filter_map(|result| Some((result, result.facts.recheck.as_ref()?)))
     }
 
     pub fn next_note(&self) -> NoteId {

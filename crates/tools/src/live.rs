@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use super::telemetry::{Options, Query, Request, SharedCatalog, Telemetry, TelemetryTools};
 use super::{Output, ToolError, Toolset};
 use cairn_core::facts::Inventory;
+use cairn_core::recheck::Claims;
 use cairn_core::time::TimeRange;
 use cairn_session::ToolSpec;
 use cairn_sources::{Fetched, WholeSeconds, WindowConfig};
@@ -143,6 +144,16 @@ impl TelemetryTools for Live {
 
     async fn opening(&self, tokens: usize) -> Result<Output, ToolError> {
         self.tools().opening(tokens).await
+    }
+
+    async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError> {
+        let files = {
+            let fetched = &mut self.progress.lock().await.fetched;
+            let covered = fetched.cover(self.window.around(None, Timestamp::now())).await;
+            covered.map_err(|error| ToolError(format!("cannot keep what was fetched: {error}")))?;
+            fetched.files(&self.paths)
+        };
+        super::telemetry::recheck(files, newer, self.tools().options, claims).await
     }
 }
 

@@ -50,6 +50,7 @@ impl Toolbox {
         for part in self.toolsets.iter().map(|(toolset, _)| toolset.inventory()) {
             whole.records += part.records;
             whole.range = whole.range.or(part.range);
+            whole.cluster_digest = whole.cluster_digest.or(part.cluster_digest);
             whole.services.extend(part.services);
             whole.objects.extend(part.objects);
             whole.edges.extend(part.edges);

@@ -169,6 +169,15 @@ async fn work(
     outbox.send(Update::Activity(Activity::Opening))?;
     // A look at the records waits for this index, and builds no second one.
     let mut open = telemetry.lock().await;
+    // The address is good for one sign-in, so it is shown and not stored.
+    let notices = outbox.downgrade();
+    let sign_ins = host.sign_ins.clone().announced(move |request| {
+        let entry = Entry { at: Timestamp::now(), event: Event::Notice(request) };
+        if let Some(notices) = notices.upgrade() {
+            drop(notices.send(Update::Recorded(entry)));
+        }
+    });
+    let host = Host { sign_ins, ..host };
     // Commands are relayed here so that an interrupt also works while the sources are still opening.
     let (forward, commands) = unbounded_channel();
     let mut opening = Box::pin(host.agent_with(log, |model| match &pace {

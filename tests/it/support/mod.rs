@@ -66,6 +66,7 @@ impl Sandbox {
                 command.env_remove(name);
             }
         }
+        command.env_remove("BROWSER");
         command.env("KUBECONFIG", self.path().join("kubeconfig"));
         command.env("CAIRN_HOME", self.home()).env("TZ", "UTC").env("NO_PROXY", "*");
         command

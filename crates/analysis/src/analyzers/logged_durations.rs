@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 
 use cairn_core::facts::Signal;
 use cairn_core::finding::{Problem, Slowdown};
-use cairn_telemetry::index::{Entry, Original, Slot, Template};
+use cairn_core::time::Nanos;
+use cairn_telemetry::index::{Entry, Index, Original, Slot, Template};
 use cairn_telemetry::mine::ValueKind;
 use cairn_telemetry::record::Record;
 
@@ -50,6 +51,17 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
         timed.judge(evidence, values.collect())
     });
     found.collect()
+}
+
+/// The durations in a template's lines: the first ones from a time on, and the newest.
+pub fn logged_millis(index: &Index, template: &Template, from: Nanos) -> Option<Vec<(Nanos, f64)>> {
+    /// Enough to span the quiet time that a recovery needs, in a busy service too.
+    const NEWEST_RECORDS: usize = 50 * MOST_RECORDS;
+    let (timed, entries) = (Timed::of(template)?, index.entries(template.id).since(from));
+    let skipped = MOST_RECORDS.max(entries.len().saturating_sub(NEWEST_RECORDS));
+    let entries: Vec<_> = entries.clone().take(MOST_RECORDS).chain(entries.skip(skipped)).collect();
+    let read = entries.iter().zip(index.read(&entries));
+    Some(read.filter_map(|(entry, read)| entry.time().zip(timed.millis(&read.ok()?))).collect())
 }
 
 impl<'a> Timed<'a> {

@@ -116,6 +116,11 @@ fn is_logged(evidence: &Evidence, logged: &Coverage, request: &Request) -> bool 
         && !evidence.index.unread(request.service).any(|unread| unread.contains(end))
 }
 
+/// Whether a request takes the step that a finding describes.
+pub fn takes_step(evidence: &Evidence, request: &Request, step: &finding::Step) -> bool {
+    steps(request).any(|own| describe(evidence, own) == *step)
+}
+
 fn steps(request: &Request) -> impl Iterator<Item = Step> {
     let (spans, mut lines): (Vec<Entry>, Vec<_>) =
         request.records.iter().partition(|entry| entry.is_span());

@@ -17,7 +17,9 @@ mod shared_node;
 mod silence;
 mod state;
 
-pub use metrics::measures_harm;
+pub use logged_durations::logged_millis;
+pub use metrics::{Series, classify, measures_harm};
+pub use missing_steps::takes_step;
 pub use observation::{Claim, Observation, Role};
 
 use crate::evidence::Evidence;

@@ -78,6 +78,7 @@ pub fn inventory(index: &Index, cluster: &Cluster) -> Inventory {
         edges: edges::all(index),
         gaps: gaps(index, cluster),
         failed: Vec::new(),
+        cluster_digest: crate::recheck::digest(cluster),
     }
 }
 

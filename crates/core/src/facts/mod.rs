@@ -16,6 +16,7 @@ pub use figure::{Bar, Curve, Figure, Moment, ObjectLine};
 pub use observation::Observation;
 
 use crate::diagnosis::Diagnosis;
+use crate::recheck::Recheck;
 use crate::text;
 use crate::time::TimeRange;
 
@@ -59,6 +60,8 @@ pub struct Facts {
     /// What the evidence shows, where the operator added it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observation: Option<Box<Observation>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recheck: Option<Recheck>,
 }
 
 /// A notable line of a view.
@@ -109,6 +112,9 @@ pub struct Inventory {
     /// The live sources whose gaps a repeated call may close.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
+    /// A hash of the cluster's state, by which a recheck knows a newer capture.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_digest: Option<String>,
 }
 
 impl Inventory {

@@ -25,11 +25,44 @@ pub struct ServerConfig {
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
+    pub oauth: OAuthConfig,
     /// Tools that may run unasked though not marked read-only. A last `*` matches any ending.
     pub allow: Vec<String>,
     /// For the start, and for each call.
     pub timeout_seconds: Option<u64>,
     pub disabled: bool,
+}
+
+/// For a server that does not register its clients. Most servers need none of it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OAuthConfig {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    /// In place of those that the server asks for.
+    pub scopes: Vec<String>,
+    /// For a client that is registered with one port.
+    pub callback_port: Option<u16>,
+}
+
+impl OAuthConfig {
+    /// From the `oauth` of another client's file, in which anything else is ignored.
+    fn from_json(oauth: &Value) -> Self {
+        let field = |names: [&str; 2]| names.into_iter().find_map(|name| oauth.get(name));
+        let text = |names| field(names).and_then(Value::as_str).map(str::to_owned);
+        let scopes = match field(["scopes", "scope"]) {
+            Some(Value::Array(scopes)) => scopes.iter().filter_map(Value::as_str).collect(),
+            Some(Value::String(scopes)) => scopes.split_whitespace().collect(),
+            _ => Vec::new(),
+        };
+        let port = field(["callbackPort", "callback_port"]).and_then(Value::as_u64);
+        Self {
+            client_id: text(["clientId", "client_id"]),
+            client_secret: text(["clientSecret", "client_secret"]),
+            scopes: scopes.into_iter().map(str::to_owned).collect(),
+            callback_port: port.and_then(|port| port.try_into().ok()),
+        }
+    }
 }
 
 /// The fields that are read from a JSON file. Other clients' own fields are ignored.
@@ -58,7 +91,6 @@ impl ServerConfig {
     /// The secrets that the server is given, to hide in its output: the values of variables and
     /// headers that are named like credentials, and of such `${VARIABLE}`s in any field.
     pub fn keys(&self) -> Vec<String> {
-        let is_key = |name: &str| names_a_credential(name) || name.to_lowercase().ends_with("key");
         let named = self.env.iter().chain(&self.headers);
         let mut keys: Vec<_> = named
             .clone()
@@ -71,8 +103,18 @@ impl ServerConfig {
                 Some(String::new())
             });
         }
+        keys.extend(self.oauth.client_secret.iter().filter_map(|secret| expand(secret).ok()));
         keys
     }
+
+    /// Such a server is never signed in to: a refusal means that the key is wrong.
+    pub fn has_key_header(&self) -> bool {
+        self.headers.keys().any(|name| is_key(name))
+    }
+}
+
+fn is_key(name: &str) -> bool {
+    names_a_credential(name) || name.to_lowercase().ends_with("key")
 }
 
 pub fn read_json(path: &Path) -> anyhow::Result<Servers> {
@@ -93,10 +135,11 @@ fn parse_json(text: &str) -> anyhow::Result<Servers> {
         )
     })?;
     let server = |(name, mut fields): (String, Map<String, Value>)| {
+        let oauth = fields.get("oauth").map(OAuthConfig::from_json).unwrap_or_default();
         fields.retain(|field, _| JSON_FIELDS.contains(&field.as_str()));
         let config =
             serde_json::from_value(fields.into()).with_context(|| format!("the server {name}"))?;
-        Ok((name, config))
+        Ok((name, ServerConfig { oauth, ..config }))
     };
     document.mcp_servers.into_iter().map(server).collect()
 }
@@ -132,9 +175,10 @@ mod tests {
 
     #[test]
     fn another_client_s_file_is_read_as_it_is() {
-        let text = r#"{"servers": {"a": {"type": "http", "url": "u", "autoApprove": ["x"]}}, "inputs": []}"#;
+        let text = r#"{"servers": {"a": {"type": "http", "url": "u", "autoApprove": ["x"], "oauth": {"clientId": "c", "enabled": true}}}, "inputs": []}"#;
         let servers = parse_json(text).unwrap();
         assert_eq!((servers["a"].url.as_deref(), servers["a"].allows("x")), (Some("u"), false));
+        assert_eq!(servers["a"].oauth.client_id.as_deref(), Some("c"));
         assert!(parse_json("{}").unwrap_err().to_string().contains("Write it like"));
     }
 

@@ -1,6 +1,6 @@
 //! One MCP server: starting it, calling it, starting it again when it has died, and closing it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -24,7 +24,9 @@ use tokio::time::timeout;
 
 use super::child::{Child, StderrTail};
 use super::config::{ServerConfig, expand};
+use super::oauth::{self, Authorized, SignIns};
 use cairn_platform::http::{client, retry_after, secret_header};
+use cairn_redact::Keys;
 
 /// Enough for `npx` or `uvx` to fetch a server, and for a wide query.
 const TIMEOUT_SECONDS: u64 = 60;
@@ -52,6 +54,11 @@ struct ClientState {
     client: Option<Client>,
     starts: u32,
     stderr_tail: Option<StderrTail>,
+    authorized: Option<Authorized>,
+    /// The `WWW-Authenticate` with which the server last refused to start.
+    challenge: Option<String>,
+    /// Every OAuth token that the server was sent.
+    tokens: BTreeSet<String>,
 }
 
 /// A 429. The server has not run the request, so it is safe to send again.
@@ -72,10 +79,36 @@ impl Connection {
         Self { name, config, withheld, state: Mutex::default() }
     }
 
-    /// Starts the server and lists its tools, or says why not.
-    pub async fn tools(&self) -> Result<Vec<Tool>, String> {
-        self.with_timeout(|| async { self.peer().await?.list_all_tools().await.map_err(explain) })
-            .await
+    /// Starts the server and lists its tools, or says why not. The user signs in if the server asks.
+    pub async fn tools(&self, sign_ins: &SignIns) -> Result<Vec<Tool>, String> {
+        let list = || async { self.peer().await?.list_all_tools().await.map_err(explain) };
+        let url = self.config.url.as_deref().and_then(|url| expand(url).ok());
+        let Some(url) = url.filter(|_| !self.config.has_key_header()) else {
+            return self.with_timeout(list).await;
+        };
+        self.state.lock().await.authorized = sign_ins.get(&url).await;
+        let mut listed = self.with_timeout(list).await;
+        let challenge = self.state.lock().await.challenge.take();
+        if let Some(challenge) = challenge {
+            let sign_in = async {
+                let server = (self.name.as_str(), &self.config);
+                sign_ins.sign_in(server, &challenge, http_client(&url)?, &self.withheld).await
+            };
+            let authorized = sign_in.await.map_err(|error| format!("{error:#}"))?;
+            self.state.lock().await.authorized = Some(authorized);
+            listed = self.with_timeout(list).await;
+        }
+        let tokens = self.note_tokens().await;
+        listed.map_err(|reason| tokens.hide(&reason).into_owned())
+    }
+
+    /// Remembers the present OAuth tokens, and gives all so far, to hide in what the server says.
+    pub async fn note_tokens(&self) -> Keys {
+        let state = &mut *self.state.lock().await;
+        if let Some(authorized) = &state.authorized {
+            state.tokens.extend(oauth::tokens(authorized).await);
+        }
+        Keys::new(&state.tokens)
     }
 
     pub async fn call(
@@ -135,6 +168,8 @@ impl Connection {
             }
             started => started,
         };
+        state.challenge =
+            started.as_ref().err().and_then(|error| Some(error.auth_challenge()?.into()));
         Ok(state.client.insert(started.map_err(explain_start)?).peer().clone())
     }
 
@@ -153,7 +188,21 @@ impl Connection {
                 state.stderr_tail = stderr_tail;
                 us.serve_with_lifecycle(child, lifecycle).await
             }
-            (None, Some(url)) => us.serve_with_lifecycle(self.http(url)?, lifecycle).await,
+            (None, Some(url)) => {
+                let url = expand(url)?;
+                let config = self.http_config(&url)?;
+                match state.authorized.clone() {
+                    Some(client) => {
+                        let transport = StreamableHttpClientTransport::with_client(client, config);
+                        us.serve_with_lifecycle(transport, lifecycle).await
+                    }
+                    None => {
+                        let transport =
+                            StreamableHttpClientTransport::with_client(http_client(&url)?, config);
+                        us.serve_with_lifecycle(transport, lifecycle).await
+                    }
+                }
+            }
             _ => bail!("it needs either a command or a url"),
         })
     }
@@ -175,24 +224,25 @@ impl Connection {
         Ok(command)
     }
 
-    fn http(&self, url: &str) -> anyhow::Result<StreamableHttpClientTransport<reqwest::Client>> {
+    fn http_config(&self, url: &str) -> anyhow::Result<StreamableHttpClientTransportConfig> {
         let header = |(name, value): (&String, &String)| {
             secret_header(name, &expand(value)?)
                 .with_context(|| format!("the header {name} holds a character that is not allowed"))
         };
         let headers: HashMap<_, _> =
             self.config.headers.iter().map(header).collect::<anyhow::Result<_>>()?;
-        let url = expand(url)?;
-        // As in the library's own client: reusing a connection whose stream was not drained stalls.
-        let client = client(&url).pool_max_idle_per_host(0).redirect(same_origin_redirects());
-        let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers);
-        Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
+        Ok(StreamableHttpClientTransportConfig::with_uri(url).custom_headers(headers))
     }
 
     async fn stderr_tail(&self) -> Option<String> {
         let stderr_tail = self.state.try_lock().ok()?.stderr_tail.clone()?;
         Some(format!(". Its last words: {}", stderr_tail.line().await?))
     }
+}
+
+fn http_client(url: &str) -> reqwest::Result<reqwest::Client> {
+    // As in the library's own client: reusing a connection whose stream was not drained stalls.
+    client(url).pool_max_idle_per_host(0).redirect(same_origin_redirects()).build()
 }
 
 /// Follows only the redirects that keep a POST's body and send its headers to no other server.
@@ -247,6 +297,11 @@ fn explain_start(error: ClientInitializeError) -> anyhow::Error {
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
     let error = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
         Some(StreamableHttpError::Client(inner)) => inner,
+        Some(StreamableHttpError::AuthRequired(_)) => {
+            return anyhow!(
+                "it no longer takes the key or the sign-in. Start cairn again to renew it"
+            );
+        }
         Some(StreamableHttpError::HttpStatus(refusal)) if refusal.status == 429 => {
             let asked = refusal.retry_after.iter().filter_map(|text| text.parse().ok());
             let headers: HeaderMap = asked.map(|value| (RETRY_AFTER, value)).collect();

@@ -6,6 +6,8 @@
 mod child;
 mod config;
 mod connection;
+mod oauth;
+mod redirect;
 pub(crate) mod result;
 
 use async_trait::async_trait;
@@ -18,6 +20,7 @@ use tokio::task::spawn_blocking;
 
 pub use self::config::{Servers, read_json};
 use self::connection::{Connection, Failure};
+pub use self::oauth::SignIns;
 use super::{Effect, Output, ToolError, Toolset, schema};
 use cairn_core::facts::{Gap, Inventory};
 use cairn_core::text;
@@ -55,13 +58,14 @@ impl Mcp {
         servers: Servers,
         withheld: &[&str],
         keys: Keys,
+        sign_ins: &SignIns,
         view_tokens: usize,
     ) -> Self {
         let withheld: Vec<_> = withheld.iter().map(ToString::to_string).collect();
         let enabled = servers.into_iter().filter(|(_, config)| !config.disabled);
         let starts = enabled.map(|(name, config)| {
             let connection = Connection::new(name, config, withheld.clone());
-            async { Server { tools: connection.tools().await, connection } }
+            async { Server { tools: connection.tools(sign_ins).await, connection } }
         });
         Self { servers: join_all(starts).await, keys, view_tokens }
     }
@@ -146,20 +150,23 @@ impl Toolset for Mcp {
     async fn call(&self, _name: &str, arguments: &str) -> Result<Output, ToolError> {
         let CallArgs { name, arguments } = schema::parse(arguments)?;
         let (server, tool) = self.find(name.trim())?;
-        let failed = |reason: &str| result::failure(&server.name, &tool.name, &self.quote(reason));
+        server.note_tokens().await;
         let answer = server.call(&tool.name, arguments).await;
+        let tokens = server.note_tokens().await;
+        let quote = |reason: &str| self.quote(&tokens.hide(reason));
+        let failed = |reason: &str| result::failure(&server.name, &tool.name, &quote(reason));
         match answer.and_then(result::body) {
             Ok(body) => {
+                let body = self.keys.hide(&tokens.hide(&body)).into_owned();
                 let (server, tool, tokens) =
                     (server.name.clone(), tool.name.clone(), self.view_tokens);
-                let body = self.keys.hide(&body).into_owned();
                 let mining = spawn_blocking(move || result::output(&server, &tool, body, tokens));
                 Ok(mining.await.unwrap_or_else(|crash| failed(&crash.to_string())))
             }
             Err(Failure::Down(reason)) => Ok(failed(&reason)),
             Err(Failure::Rejected(reason)) => Err(ToolError(format!(
                 "{}. discover_skills(name={name:?}) shows what the tool takes",
-                self.quote(&reason)
+                quote(&reason)
             ))),
         }
     }

@@ -7,11 +7,13 @@ mod credentials;
 pub(crate) mod observe;
 mod query;
 mod raw;
+mod recheck;
 mod resolve;
 mod sql;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -23,12 +25,14 @@ pub use args::{
     RecordsArgs, SqlArgs, TraceArgs,
 };
 pub use query::{Query, Request, Tool};
+pub(crate) use recheck::recheck;
 use resolve::given;
 
 use super::{Output, ToolError, Toolset};
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
 use cairn_core::catalog::Catalog;
 use cairn_core::facts::{Examined, Inventory, Signal};
+use cairn_core::recheck::Claims;
 use cairn_core::text;
 use cairn_kube::Cluster;
 use cairn_redact::{Keys, Masker, SourceSecrets};
@@ -97,6 +101,9 @@ pub trait TelemetryTools: Toolset {
 
     /// The tools over the newest index. A later call may give a larger one.
     fn current(&self) -> Telemetry;
+
+    /// Checks a verdict's findings against the sources as they are now, and the `newer` files.
+    async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError>;
 }
 
 /// The tools over one index. A clone shares the index, and may answer with other options.
@@ -106,6 +113,8 @@ pub struct Telemetry {
     cluster: Arc<Cluster>,
     inventory: Arc<Inventory>,
     secrets: Arc<SourceSecrets>,
+    /// What the index was built from.
+    files: Arc<Files>,
     pub options: Options,
 }
 
@@ -113,6 +122,7 @@ impl Telemetry {
     /// Reads and indexes the files.
     pub async fn open(files: Files, options: Options) -> anyhow::Result<Self> {
         let mut catalog = options.catalog.lock().clone();
+        let kept = Arc::new(files.clone());
         let build = move || {
             let (inputs, _) = read::inputs(&files.paths);
             files.index(&mut catalog).map(|index| (Self::new(index, &inputs, options), catalog))
@@ -120,13 +130,14 @@ impl Telemetry {
         let (tools, catalog) = tokio::task::spawn_blocking(build).await??;
         // Not inside the build: an abandoned one runs on, and could overwrite a newer catalog.
         *tools.options.catalog.lock() = catalog;
-        Ok(tools)
+        Ok(Self { files: kept, ..tools })
     }
 
     fn new((mut index, cluster): (Index, Cluster), inputs: &[Input], options: Options) -> Self {
         let secrets = credentials::mask_index(&mut index, inputs).into();
         let inventory = view::inventory(&index, &cluster).into();
-        Self { index: index.into(), cluster: cluster.into(), inventory, secrets, options }
+        let files = Arc::default();
+        Self { index: index.into(), cluster: cluster.into(), inventory, secrets, files, options }
     }
 
     /// The instant that a time in a call names.
@@ -194,6 +205,10 @@ impl TelemetryTools for Telemetry {
 
     async fn opening(&self, tokens: usize) -> Result<Output, ToolError> {
         self.output(move |tools| Ok(view::opening(&Scope { tokens, ..tools.whole() }))).await
+    }
+
+    async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError> {
+        recheck(Files::clone(&self.files), newer, self.options.clone(), claims).await
     }
 }
 

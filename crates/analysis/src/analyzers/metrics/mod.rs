@@ -12,7 +12,7 @@ use cairn_core::finding::{Basis, Measure, MetricShift, Problem};
 use cairn_core::text;
 use cairn_core::time::{Interval, TimeRange};
 use cairn_telemetry::index::{Index, ServiceId};
-use series::Series;
+pub use series::{Series, classify};
 
 use super::{Observation, Role};
 use crate::detect::{self, Point, Shift, values};

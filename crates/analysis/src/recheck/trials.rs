@@ -1,0 +1,202 @@
+//! A finding as a series of records, requests or samples, each of which shows it or does not.
+
+use std::collections::BTreeSet;
+
+use cairn_core::entity::Entity;
+use cairn_core::finding::{Finding, Measure, MetricShift, Problem, Slowdown};
+use cairn_core::time::Nanos;
+use cairn_telemetry::index::{Index, ServiceId, Template};
+
+use crate::analyzers::{Series, classify, logged_millis, takes_step};
+use crate::evidence::Evidence;
+use crate::evidence::traffic::{Hop, Request};
+use crate::evidence::vocabulary::{self, Topic};
+
+/// The share of healthy durations and samples that may lie past any threshold.
+const OUTLIERS: f64 = 0.01;
+/// Without a usual level, a metric has recovered once it is this much better.
+const RELIEF: f64 = 0.1;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Trial {
+    pub time: Nanos,
+    pub is_bad: bool,
+}
+
+pub struct Trials {
+    pub noun: &'static str,
+    /// In time order.
+    pub all: Vec<Trial>,
+    /// The least share of bad trials to expect of a healthy system.
+    pub noise: f64,
+}
+
+impl Trials {
+    fn new(noun: &'static str, trials: impl IntoIterator<Item = (Nanos, bool)>) -> Self {
+        let mut all: Vec<_> =
+            trials.into_iter().map(|(time, is_bad)| Trial { time, is_bad }).collect();
+        all.sort_by_key(|trial| (trial.time, trial.is_bad));
+        Self { noun, all, noise: 0.0 }
+    }
+
+    /// Slow is past the geometric mean of the usual duration and the incident's.
+    fn slow(noun: &'static str, of: &Slowdown, millis: impl Iterator<Item = (Nanos, f64)>) -> Self {
+        let usual = of.usual_millis.unwrap_or(of.millis / 4.0).max(of.millis / 100.0);
+        let limit = (usual * of.millis).sqrt();
+        Self { noise: OUTLIERS, ..Self::new(noun, millis.map(|(time, own)| (time, own > limit))) }
+    }
+
+    /// The time of the last bad trial.
+    pub fn recovered_at(&self) -> Nanos {
+        self.all.iter().rfind(|trial| trial.is_bad).map_or(Nanos(i64::MIN), |trial| trial.time)
+    }
+}
+
+pub fn of(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
+    let (entity, requests) = (&finding.entity, requests(evidence, finding));
+    let each = |is_bad: &dyn Fn(&Request<'_>) -> bool| {
+        Trials::new("request", requests.iter().map(|request| (request.time, is_bad(request))))
+    };
+    let trials = match &finding.problem {
+        Problem::Errors { .. }
+        | Problem::NamedInErrors { .. }
+        | Problem::NewLine { .. }
+        | Problem::Stopped { .. } => records(evidence, finding)?,
+        Problem::FailedRequests { .. } => {
+            each(&|request| request.records.iter().any(|one| one.is_span() && one.failed()))
+        }
+        Problem::MissingStep { step, .. } => each(&|request| !takes_step(evidence, request, step)),
+        Problem::Retries { callee, usual_calls, .. } => each(&|request| {
+            let calls = request.callees().filter(|&id| evidence.entities.get(id) == callee);
+            calls.count() as u64 >= 2 * usual_calls
+        }),
+        Problem::SelfTime { slowdown, .. } => {
+            Trials::slow("request", slowdown, requests.iter().map(|r| (r.time, r.own_millis())))
+        }
+        Problem::SlowRequests { slowdown, .. } => {
+            Trials::slow("request", slowdown, requests.iter().map(|r| (r.time, r.first().millis())))
+        }
+        Problem::FailedCalls { caller, .. } => {
+            Trials::new("call", hops(evidence, caller, entity).map(|hop| (hop.time, hop.failed)))
+        }
+        Problem::Delay { caller, callee, slowdown, .. } => {
+            let hops = hops(evidence, caller, callee);
+            Trials::slow("call", slowdown, hops.filter_map(|hop| Some((hop.time, hop.gap_millis?))))
+        }
+        Problem::LoggedDuration { slowdown, .. } => {
+            let from = finding.since()?;
+            let millis = logged_millis(evidence.index, template(evidence.index, finding)?, from)?;
+            Trials::slow("line", slowdown, millis.into_iter())
+        }
+        Problem::Metric(shift) => samples(evidence, finding, shift),
+        Problem::Silence { .. }
+        | Problem::Changed { .. }
+        | Problem::SharedNode { .. }
+        | Problem::Violation(_) => return None,
+    };
+    Some(trials).filter(|trials| !trials.all.is_empty())
+}
+
+/// The template of a finding's example. Its id stays while records are added, unless it is merged.
+pub fn template<'a>(index: &'a Index, finding: &Finding) -> Option<&'a Template> {
+    let by_record =
+        || Some(index.find(finding.pointers.record.as_ref()?.parse().ok()?)?.template());
+    let by_id = || {
+        let number = finding.pointers.template.as_ref()?.strip_prefix('t')?.parse().ok()?;
+        index.template_numbered(number).ok()
+    };
+    by_id().or_else(by_record)
+}
+
+/// The services whose records show a finding: for a callee that is named in errors, the caller's.
+pub fn writers<'e>(evidence: &'e Evidence<'_>, finding: &Finding) -> &'e [ServiceId] {
+    let writer = template(evidence.index, finding).map(|own| evidence.entities.get(own.service));
+    evidence.entities.services(writer.unwrap_or(&finding.entity))
+}
+
+/// The finding's own records among those that show work. Probes go on when no request comes, and
+/// other errors are no sign of health.
+fn records(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
+    let (index, services) = (evidence.index, writers(evidence, finding));
+    let own = template(index, finding)?;
+    let is_work = |template: &Template| {
+        services.contains(&template.service)
+            && !Topic::Probe.is_in(&template.text)
+            && !vocabulary::is_alarming(template)
+    };
+    let templates = index.templates().iter().filter(|one| one.id == own.id || is_work(one));
+    let trials = templates.flat_map(|one| index.entries(one.id)).filter_map(|entry| {
+        let is_bad = entry.template().id == own.id && (!entry.is_span() || entry.failed());
+        Some((entry.time()?, is_bad))
+    });
+    Some(Trials::new("record", trials))
+}
+
+/// The entity's requests: those of the finding's operation, if it has one.
+fn requests<'e, 'a>(evidence: &'e Evidence<'a>, finding: &Finding) -> Vec<&'e Request<'a>> {
+    let (traffic, services) = (&evidence.traffic, evidence.entities.services(&finding.entity));
+    let endpoints = traffic.endpoints.iter().filter(|&(&endpoint, _)| {
+        services.contains(&evidence.index.template(endpoint).service)
+            && finding.operation().is_none_or(|operation| evidence.wording(endpoint) == operation)
+    });
+    let ids: BTreeSet<_> = endpoints.flat_map(|(_, ids)| ids).collect();
+    ids.into_iter().map(|&id| &traffic.requests[id]).collect()
+}
+
+fn hops<'e, 'a>(
+    evidence: &'e Evidence<'a>,
+    caller: &'e Entity,
+    callee: &'e Entity,
+) -> impl Iterator<Item = &'e Hop<'a>> {
+    let edges = evidence.traffic.hops.iter().filter(move |(edge, _)| {
+        evidence.entities.get(edge.0) == caller && evidence.entities.get(edge.1) == callee
+    });
+    edges.flat_map(|(_, hops)| hops)
+}
+
+fn series_of<'a>(evidence: &Evidence<'a>, entity: &Entity) -> Vec<Series<'a>> {
+    let mut all = classify(evidence.index.metrics());
+    all.retain(|series| evidence.entities.get(series.metric.service) == entity);
+    all
+}
+
+/// The samples of the series that showed the shift, and of their replicas, since a fix often
+/// replaces the pods.
+fn samples(evidence: &Evidence<'_>, finding: &Finding, shift: &MetricShift) -> Trials {
+    let mut all = series_of(evidence, &finding.entity);
+    all.retain(|series| series.name == shift.name);
+    let is_bad = |series: &Series<'_>, value: f64| match shift.usual {
+        Some(usual) => (value - f64::midpoint(usual, shift.level)) * (shift.level - usual) > 0.0,
+        None => {
+            let level = series.to_badness(shift.level);
+            series.to_badness(value) >= level - RELIEF * level.abs()
+        }
+    };
+    let is_during = |time| finding.when.is_none_or(|when| when.range.contains(time));
+    let showed_it = |series: &&Series<'_>| {
+        let bad = || series.points.iter().filter(|&&(_, value)| is_bad(series, value));
+        let is_its_usual = shift.usual.is_some() && bad().count() == series.points.len();
+        bad().any(|&(time, _)| is_during(time)) && (!is_its_usual || shift.member.is_some())
+    };
+    let like = |series: &Series<'_>| match series.member() {
+        Some((_, others)) => others.into_iter().cloned().collect(),
+        None => series.metric.labels.clone(),
+    };
+    let kinds: Vec<Vec<_>> = all.iter().filter(showed_it).map(like).collect();
+    let related = all.iter().filter(|series| kinds.contains(&like(series)));
+    let points = related.flat_map(|series| {
+        series.points.iter().map(move |&(time, value)| (time, is_bad(series, value)))
+    });
+    Trials { noise: OUTLIERS, ..Trials::new("sample", points) }
+}
+
+/// Whether the entity counts its requests, and has had none after `time`. Its error rate, latency
+/// and load then fall by themselves.
+pub fn is_idle(evidence: &Evidence<'_>, finding: &Finding, time: Nanos) -> bool {
+    let Some(shift) = finding.metric() else { return false };
+    let all = series_of(evidence, &finding.entity);
+    let counters = all.iter().filter(|series| series.counts_requests());
+    let mut later =
+        counters.flat_map(|one| one.points.iter()).filter(|point| point.0 > time).peekable();
+    shift.measure != Measure::Traffic && later.peek().is_some() && later.all(|point| point.1 == 0.0)
+}
