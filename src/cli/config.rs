@@ -20,19 +20,26 @@ pub struct Home {
     /// Holds `config.toml`, `prompts/`, `skills/` and `themes/`.
     pub config: PathBuf,
     pub sessions: PathBuf,
+    /// Holds nothing but the cache's entries.
+    pub cache: PathBuf,
 }
 
 impl Home {
     pub fn locate() -> anyhow::Result<Self> {
         if let Some(home) = std::env::var_os("CAIRN_HOME").filter(|home| !home.is_empty()) {
             let home = std::path::absolute(home)?;
-            return Ok(Self { sessions: home.join("sessions"), config: home });
+            return Ok(Self {
+                sessions: home.join("sessions"),
+                cache: home.join("cache/index"),
+                config: home,
+            });
         }
         let platform =
             etcetera::choose_base_strategy().context("there is no home folder. Set CAIRN_HOME")?;
         Ok(Self {
             config: platform.config_dir().join("cairn"),
             sessions: platform.data_dir().join("cairn/sessions"),
+            cache: platform.cache_dir().join("cairn/index"),
         })
     }
 
@@ -64,6 +71,21 @@ pub struct Config {
     pub screen: ScreenArgs,
     pub mcp: Servers,
     pub traces: Traces,
+    pub cache: CacheConfig,
+}
+
+/// The `[cache]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CacheConfig {
+    /// 0 turns the cache off, and empties it.
+    pub max_mib: u64,
+}
+
+impl Default for CacheConfig {
+    fn default() -> Self {
+        Self { max_mib: 4096 }
+    }
 }
 
 /// The `[traces]` table.

@@ -8,6 +8,7 @@ use super::console::say;
 use super::kube_args::KubeArgs;
 use super::options::RunOptions;
 use cairn_session::{BUILTIN, Settings, Store};
+use cairn_telemetry::cache::Cache;
 use cairn_tools::mcp::SignIns;
 
 #[derive(Debug, Clone)]
@@ -21,6 +22,8 @@ pub struct Host {
     /// The cluster that `resume --kube` reads again.
     pub cluster: KubeArgs,
     pub sign_ins: SignIns,
+    /// `--follow` was given.
+    pub follows: bool,
 }
 
 /// The session store alone, for commands that must work even with a broken configuration.
@@ -41,11 +44,16 @@ impl Host {
     pub fn load(options: RunOptions) -> anyhow::Result<Self> {
         let home = Home::locate()?;
         let config = Config::load(&home.config_file())?;
-        let (granted, cluster) = Default::default();
+        let (granted, cluster, follows) = Default::default();
         let store = Store::new(&home.sessions);
-        let host = Self { store, home, config, options, granted, cluster, sign_ins: sign_ins() };
+        let host =
+            Self { store, home, config, options, granted, cluster, follows, sign_ins: sign_ins() };
         cairn_tools::commands::withhold(&host.key_variables());
         Ok(host)
+    }
+
+    pub fn cache(&self) -> Cache {
+        Cache::new(self.home.cache.clone(), self.config.cache.max_mib.saturating_mul(1 << 20))
     }
 
     pub fn settings(&self) -> anyhow::Result<Settings> {

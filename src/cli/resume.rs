@@ -27,6 +27,9 @@ pub struct Args {
     /// Go on without a screen, and print one JSON object
     #[arg(long)]
     json: bool,
+    /// Keep reading the files while the screen is open
+    #[arg(long, conflicts_with = "json")]
+    follow: bool,
     #[command(flatten)]
     disclosure: Disclosure,
     #[command(flatten)]
@@ -43,6 +46,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = Host {
         granted: absolute_paths(&args.from)?,
         cluster: args.cluster,
+        follows: args.follow,
         ..Host::load(args.options)?
     };
     let mut log = host.reopen(host.store.find(&args.id)?)?;

@@ -16,6 +16,7 @@ use cairn_core::text;
 use cairn_session::{Folder, State, Task};
 use cairn_sources::files::Files;
 use cairn_sources::{Alert, Fetched, Source, firing_alerts};
+use cairn_telemetry::cache::Cache;
 use cairn_telemetry::read::is_stdin;
 use cairn_tools::live::Live;
 use cairn_tools::telemetry::{Options, SharedCatalog, Telemetry, TelemetryTools};
@@ -136,17 +137,18 @@ impl Host {
         let kube = self.cluster.target(task.kube.as_ref())?.or_else(|| task.kube.clone());
         let cluster = kube.map(|kube| Source::kubernetes(kube.context, kube.namespaces));
         let sources: Vec<_> = task.sources.iter().filter_map(source).chain(cluster).collect();
-        let is_live = !sources.is_empty();
-        let fetched = Fetched::open(folder.map(Folder::data_path), sources)
+        let (is_live, follows) = (!sources.is_empty(), self.follows);
+        let options = Options { cache: self.cache(), follows, ..options };
+        let mut fetched = Fetched::open(folder.map(Folder::data_path), sources)
             .context("cannot open what was fetched")?;
         let paths = if folder.is_some() { task.paths.clone() } else { Vec::new() };
-        let keep = move || fetched.keep_standard_input(&paths).map(|()| fetched);
+        let keep = move || fetched.keep_standard_input(&paths, follows).map(|()| fetched);
         let mut fetched =
             tokio::task::spawn_blocking(keep).await?.context("cannot keep standard input")?;
         if self.cluster.is_given() && fetched.window().is_some() {
             fetched.cover(self.config.window.around(None, Timestamp::now())).await?;
         }
-        if is_live {
+        if is_live || follows && !task.paths.is_empty() {
             return Ok(Some(Arc::new(
                 Live::open(task.paths.clone(), fetched, self.config.window, options).await?,
             )));
@@ -159,10 +161,12 @@ impl Host {
 pub async fn stored_toolset(
     state: &State,
     folder: &Folder,
+    cache: Cache,
 ) -> anyhow::Result<Option<Arc<dyn TelemetryTools>>> {
     let files = Fetched::open(Some(folder.data_path()), Vec::new())?.files(&state.task.paths);
     let catalog = SharedCatalog::new(state.catalog_to_resume());
-    over_files(files, Options { catalog, ..Options::new(&state.task, &state.settings) }).await
+    over_files(files, Options { catalog, cache, ..Options::new(&state.task, &state.settings) })
+        .await
 }
 
 async fn over_files(

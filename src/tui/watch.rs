@@ -25,6 +25,8 @@ pub struct Watch {
     pub pausing: bool,
     /// The operator's commands that take effect when the current step ends.
     pub queued: Vec<String>,
+    /// As [`Update::Followed`].
+    pub followed: Option<Result<u64, String>>,
     pub drive: Drive,
     pub compared: Option<ComparedRun>,
 }
@@ -86,6 +88,7 @@ impl Watch {
                     }
                     entries.push(Arc::new(entry));
                 }
+                Update::Followed(records) => self.followed = Some(records),
                 Update::Text(more) => self.draft += &more,
                 Update::Activity(activity) => {
                     self.draft.clear();

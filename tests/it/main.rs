@@ -5,6 +5,7 @@ mod ab;
 mod alerts;
 mod backends;
 mod bills;
+mod cache;
 mod captures;
 mod causes;
 mod causes_in_logs;

@@ -1,5 +1,6 @@
 //! The screen in a real terminal. `cargo test --test it -- --ignored screen` runs the tests that need tmux.
 
+use std::io::Write;
 use std::time::Duration;
 
 use serde_json::json;
@@ -315,4 +316,29 @@ fn a_model_gets_the_evidence_redacted_and_is_held_to_a_new_verdict() {
 #[track_caller]
 fn wait_until(is_so: impl Fn() -> bool) {
     assert!(within(30, is_so), "it never came to that");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn following_takes_in_a_pipe_and_files_that_grow_appear_and_rotate() {
+    let sandbox = Sandbox::new();
+    let lines = |text: &str, count| format!("2025-03-04T14:00:00Z {text}\n").repeat(count);
+    let (log, feed) =
+        (sandbox.write("logs/cart.log", lines("INFO paid", 10)), sandbox.path().join("feed"));
+    assert!(std::process::Command::new("mkfifo").arg(&feed).status().unwrap().success());
+    let pane = pane(&sandbox, "$CAIRN 'Why?' --from logs --from - --follow < feed");
+    let append = |path: &std::path::Path| std::fs::File::options().append(true).open(path).unwrap();
+    let mut pipe = append(&feed);
+    pipe.write_all(lines("INFO started", 1).as_bytes()).unwrap();
+    pane.wait_for("following 11 records");
+    pane.wait_for(ENDED);
+    append(&log).write_all(lines("ERROR refused", 20).as_bytes()).unwrap();
+    pane.wait_for("following 31 records");
+    std::fs::rename(&log, log.with_extension("log.1")).unwrap();
+    sandbox.write("logs/cart.log", lines("ERROR refused", 3));
+    pipe.write_all(lines("ERROR refused", 4).as_bytes()).unwrap();
+    pane.wait_for("following 38 records");
+    pane.keys(&["how many errors?", "Enter"]);
+    let screen = pane.wait_for("27 ");
+    assert!(!screen.contains("changed during the session"), "{screen}");
 }

@@ -14,16 +14,28 @@ pub fn each(
     file: impl Read,
     mut visit: impl FnMut(&str, usize) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (mut file, mut block) = (BufReader::new(file), String::new());
+    each_after(String::new(), file, |block, repeated, _| visit(block, repeated))
+}
+
+/// As [`each`], for the rest of a file whose next block would start with `block`. `visit` is also
+/// told how many bytes of the file the block adds.
+pub fn each_after(
+    mut block: String,
+    file: impl Read,
+    mut visit: impl FnMut(&str, usize, usize) -> io::Result<()>,
+) -> io::Result<()> {
+    let (mut file, mut bytes) = (BufReader::new(file), Vec::new());
     loop {
-        let mut bytes = Vec::new();
+        bytes.clear();
         let read = file.by_ref().take(BLOCK_BYTES).read_to_end(&mut bytes);
         let read =
             read.and_then(|_| file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes));
         let repeated = block.len();
-        block += &String::from_utf8_lossy(&bytes);
+        // The strict check is many times faster, and nearly always passes.
+        block +=
+            &str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
         if !bytes.is_empty() {
-            visit(&block, repeated)?;
+            visit(&block, repeated, bytes.len())?;
         }
         match read {
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),

@@ -43,8 +43,12 @@ impl Known {
     }
 
     pub fn add_structural(&mut self, text: &str, secret: &Secret) {
-        let value = &text[secret.value.clone()];
-        let Some(key) = secret.key.clone().map(|key| &text[key]) else {
+        self.add_marked(&text[secret.value.clone()], secret.key.clone().map(|key| &text[key]));
+    }
+
+    /// A value that the structure around it marks, and the key on its own line.
+    pub fn add_marked(&mut self, value: &str, key: Option<&str>) {
+        let Some(key) = key else {
             if value.ends_with('=') || (value.len() >= MIN_CUT_BYTES && !value.ends_with(':')) {
                 self.add(value, Kind::Secret);
             }

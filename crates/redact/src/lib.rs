@@ -31,7 +31,7 @@ pub use self::keys::Keys;
 use self::known::Known;
 pub use self::masker::Masker;
 pub use self::names::{mentions_a_credential, names_a_credential};
-pub use self::source::{MASK, RecordSecrets, SourceSecrets};
+pub use self::source::{MASK, RecordSecrets, Scan, SourceSecrets};
 use cairn_core::text;
 
 /// No credential is longer, a private key included.

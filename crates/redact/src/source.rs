@@ -3,28 +3,63 @@
 //! A view picks, reorders and templates lines, which parts a value from the name that marks it.
 //! No later redaction of the view's text could tell such a value from any other.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::known::Known;
 use crate::values::is_distinctive;
-use crate::{Kind, blocks, merge, names, on_one_line, structure, tokens, walk};
+use crate::{Kind, MAX_VALUES, blocks, merge, names, on_one_line, structure, tokens, walk};
 
 /// What a view shows in place of a credential.
 pub const MASK: &str = "<redacted>";
 /// A shorter run of letters and digits says nothing about a credential, and occurs by chance.
 const MIN_PIECE_BYTES: usize = 4;
 
+/// The search of one file for [`SourceSecrets`]. It can go on once the file has grown.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Scan {
+    /// The values, each with its key, before the last block that was read, and in it.
+    earlier: BTreeSet<(String, Option<String>)>,
+    last: Vec<(String, Option<String>)>,
+    /// Where that block starts, and the earlier text that it repeats.
+    offset: u64,
+    repeated: String,
+}
+
+impl Scan {
+    /// Where in the file [`Self::read`] goes on.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub fn read(&mut self, rest: impl Read) -> io::Result<()> {
+        let mut next = self.offset;
+        self.last.clear();
+        blocks::each_after(self.repeated.clone(), rest, |block, repeated, added| {
+            let room = MAX_VALUES.saturating_sub(self.earlier.len());
+            self.earlier.extend(self.last.drain(..).take(room));
+            let text = |at: Range<usize>| block[at].to_owned();
+            let found = structure::find(block).into_iter();
+            self.last.extend(found.map(|secret| (text(secret.value), secret.key.map(text))));
+            block[..repeated].clone_into(&mut self.repeated);
+            (self.offset, next) = (next, next + added as u64);
+            Ok(())
+        })
+    }
+}
+
 /// The credentials in some files that are marked by another line than their own.
 #[derive(Clone, Default)]
 pub struct SourceSecrets(pub(crate) Known);
 
 impl SourceSecrets {
-    pub fn scan(&mut self, file: impl Read) -> io::Result<()> {
-        blocks::each(file, |block, _| {
-            structure::find(block).iter().for_each(|secret| self.0.add_structural(block, secret));
-            Ok(())
-        })
+    pub fn add(&mut self, scan: &Scan) {
+        for (value, key) in scan.earlier.iter().chain(&scan.last) {
+            self.0.add_marked(value, key.as_deref());
+        }
     }
 
     /// Keeps a service's name readable even if it is also a password.

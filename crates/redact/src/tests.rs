@@ -103,7 +103,9 @@ fn every_harmless_text_stays_however_it_was_logged() {
 fn a_secret_s_host_name_stays_readable_outside_the_secret() {
     let mut secrets = SourceSecrets::default();
     let object = "kind: Secret\nstringData:\n  host: orders-db\n  pin: swordfish\n  a: x7k2p9q\n";
-    secrets.scan(object.as_bytes()).unwrap();
+    let mut scan = Scan::default();
+    scan.read(object.as_bytes()).unwrap();
+    secrets.add(&scan);
     assert_eq!(
         secrets.mask("orders-db refused x7k2p9q; pin=swordfish; a swordfish"),
         "orders-db refused <redacted>; pin=<redacted>; a swordfish"
@@ -295,4 +297,16 @@ proptest! {
         prop_assert!(!redacted.contains(&secret), "{}", redacted);
         prop_assert_eq!(redactor.restore(&redacted, Reader::Local), text);
     }
+}
+
+#[test]
+fn a_scan_goes_on_in_a_file_that_had_broken_off_inside_a_secret() {
+    let object = |value| format!("kind: Secret\nstringData:\n  a: {value}\n");
+    let file = object("x7k2p9q") + &"nothing to see here\n".repeat(60_000) + &object("m4n8r2tw5");
+    let (mut scan, mut secrets) = (Scan::default(), SourceSecrets::default());
+    scan.read(&file.as_bytes()[..file.len() - 3]).unwrap();
+    assert!(scan.offset() > 1 << 20);
+    scan.read(&file.as_bytes()[scan.offset() as usize..]).unwrap();
+    secrets.add(&scan);
+    assert_eq!(secrets.mask("x7k2p9q m4n8r2tw5 m4n8r2t"), "<redacted> <redacted> m4n8r2t");
 }

@@ -60,6 +60,8 @@ pub enum Update {
     /// More of the reply that is being written. A new `Activity` or a `Replied` event ends it.
     Text(String),
     Activity(Activity),
+    /// The files are followed: the records that they now hold, or why they could not be read again.
+    Followed(Result<u64, String>),
 }
 
 /// What the loop is doing now.

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use super::config::{Kind, SourceConfig};
 use super::fetch_result::{FetchResult, exemplar_file};
 use super::files::Files;
+use super::piped::Piped;
 use super::prometheus::Prometheus;
 use super::seconds::WholeSeconds;
 use super::source::Source;
@@ -83,6 +84,7 @@ pub struct Fetched {
     scratch: Option<TempDir>,
     sources: Vec<Source>,
     manifest: Manifest,
+    piped: Piped,
 }
 
 impl Fetched {
@@ -103,7 +105,7 @@ impl Fetched {
                 cluster.logs.get_or_insert(!has_logs);
             }
         }
-        Ok(Self { folder, scratch, sources, manifest })
+        Ok(Self { folder, scratch, sources, manifest, piped: Piped::default() })
     }
 
     /// The range that was fetched first.
@@ -120,7 +122,7 @@ impl Fetched {
         Files {
             samples: samples.map(|(name, &sampling)| (self.folder.join(name), sampling)).collect(),
             paths: own.iter().filter(|path| !self.has_kept(path)).chain(kept).cloned().collect(),
-            gaps: failures.chain(&self.manifest.gaps).cloned().collect(),
+            gaps: failures.chain(&self.manifest.gaps).cloned().chain(self.piped.gap()).collect(),
             coverage: Some(self.manifest.coverage.join(", ")).filter(|text| !text.is_empty()),
             census: self.manifest.census.clone(),
             may_be_empty: self.window().is_some(),
@@ -133,13 +135,18 @@ impl Fetched {
         path.exists().then(|| Files { paths: vec![path], ..Files::default() })
     }
 
-    /// Standard input can be read only once, so a session that is given it keeps a copy.
-    pub fn keep_standard_input(&self, own: &[PathBuf]) -> std::io::Result<()> {
+    /// Standard input can be read only once, so a session that is given it keeps a copy. If
+    /// it `follows`, the copy goes on growing.
+    pub fn keep_standard_input(&mut self, own: &[PathBuf], follows: bool) -> std::io::Result<()> {
         if own.iter().any(|path| is_stdin(path) && !self.has_kept(path)) {
             std::fs::create_dir_all(&self.folder)?;
             let mut copy = tempfile::NamedTempFile::new_in(&self.folder)?;
-            std::io::copy(&mut std::io::stdin(), &mut copy)?;
-            copy.persist(self.folder.join(STANDARD_INPUT))?.sync_all()?;
+            if follows {
+                self.piped = Piped::start(copy.persist(self.folder.join(STANDARD_INPUT))?)?;
+            } else {
+                std::io::copy(&mut std::io::stdin(), &mut copy)?;
+                copy.persist(self.folder.join(STANDARD_INPUT))?.sync_all()?;
+            }
             self.sync_names()?;
         }
         Ok(())
@@ -157,6 +164,10 @@ impl Fetched {
     /// The sources that [`Self::retry`] would ask.
     pub fn failed_sources(&self) -> Vec<String> {
         self.manifest.failures.iter().map(|failed| failed.source.clone()).collect()
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !self.sources.is_empty()
     }
 
     pub fn takes_promql(&self) -> bool {

@@ -10,8 +10,9 @@ use cairn_core::catalog::Catalog;
 use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_kube::Cluster;
+use cairn_telemetry::cache::Cache;
 use cairn_telemetry::index::{Census, Index, Sampling, number_files};
-use cairn_telemetry::read::{self, Cause};
+use cairn_telemetry::read::{self, Cause, Input};
 
 /// What to index. Files are numbered in the order of the paths, and within a folder by name.
 #[derive(Debug, Clone, Default)]
@@ -34,6 +35,16 @@ impl Files {
     /// is a gap. On the first read a missing path is an error, and so is finding nothing at all;
     /// later, the catalog records what has gone.
     pub fn index(mut self, catalog: &mut Catalog) -> anyhow::Result<(Index, Cluster)> {
+        let (inputs, cache) = self.inputs(catalog, &Cache::default())?;
+        self.read(inputs, catalog, &cache)
+    }
+
+    /// The first half of [`Self::index`]: the files as they are now, and the cache to use for them.
+    pub fn inputs(
+        &mut self,
+        catalog: &mut Catalog,
+        cache: &Cache,
+    ) -> anyhow::Result<(Vec<Input>, Cache)> {
         let is_first_read = catalog.is_empty();
         self.may_be_empty |= !is_first_read;
         let (mut inputs, errors) = read::inputs(&self.paths);
@@ -45,9 +56,21 @@ impl Files {
                 _ => self.gaps.push(Gap::from(&error)),
             }
         }
+        let cache = cache.for_inputs(&inputs);
+        read::pin(&mut inputs, &cache);
         number_files(&mut inputs, &self.paths, &mut catalog.files);
+        Ok((inputs, cache))
+    }
+
+    /// The second half.
+    pub fn read(
+        mut self,
+        mut inputs: Vec<Input>,
+        catalog: &mut Catalog,
+        cache: &Cache,
+    ) -> anyhow::Result<(Index, Cluster)> {
         let cluster = captures::extract(&mut inputs, &mut self.gaps);
-        let mut index = Index::build(inputs, self.gaps, self.coverage);
+        let mut index = Index::open(inputs, self.gaps, self.coverage, cache, &self.paths);
         index.set_sampling(|path| self.samples.get(path).copied());
         index.number_templates(catalog);
         index.set_census(self.census);

@@ -18,6 +18,7 @@ mod logs;
 mod loki;
 mod matchers;
 mod opensearch;
+mod piped;
 mod prometheus;
 mod seconds;
 mod series;

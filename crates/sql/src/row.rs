@@ -9,7 +9,7 @@ use crate::{Database, Table};
 use cairn_core::facts::Signal;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_kube::{Event, Object};
-use cairn_telemetry::index::{Entry, Index, Metric};
+use cairn_telemetry::index::{Entry, EntryId, Index, Metric};
 
 #[derive(Clone, Copy)]
 pub enum Row<'a> {
@@ -17,6 +17,35 @@ pub enum Row<'a> {
     Point(&'a Metric, &'a (Nanos, f64)),
     ClusterEvent(&'a Event),
     Object(&'a Object),
+}
+
+/// A row in a quarter of the room, for where millions are kept.
+#[derive(Clone, Copy)]
+pub enum Kept<'a> {
+    Record(EntryId),
+    Point(&'a Metric, &'a (Nanos, f64)),
+    ClusterEvent(&'a Event),
+    Object(&'a Object),
+}
+
+impl<'a> Kept<'a> {
+    pub fn new(row: Row<'a>) -> Self {
+        match row {
+            Row::Record(entry) => Self::Record(entry.id()),
+            Row::Point(metric, point) => Self::Point(metric, point),
+            Row::ClusterEvent(event) => Self::ClusterEvent(event),
+            Row::Object(object) => Self::Object(object),
+        }
+    }
+
+    pub fn row(self, index: &'a Index) -> Row<'a> {
+        match self {
+            Self::Record(id) => Row::Record(index.entry(id)),
+            Self::Point(metric, point) => Row::Point(metric, point),
+            Self::ClusterEvent(event) => Row::ClusterEvent(event),
+            Self::Object(object) => Row::Object(object),
+        }
+    }
 }
 
 pub type Rows<'a> = Box<dyn Iterator<Item = Row<'a>> + 'a>;

@@ -14,13 +14,12 @@ use rusqlite::types::Value;
 use rusqlite::{Error, Result};
 
 use crate::plan::{Plan, Step};
-use crate::row::{Row, Rows, group_heads};
+use crate::row::{Kept, Row, Rows, group_heads};
 use crate::schema::{Column, Table};
 use crate::text::MAX_BATCH;
 use crate::{Run, lock, time};
 use cairn_core::facts::Examined;
 use cairn_core::time::TimeRange;
-use cairn_telemetry::index::Trace;
 use cairn_telemetry::record::TraceId;
 
 /// An index for a join takes 32 bytes for each row.
@@ -29,7 +28,7 @@ const MAX_JOINED_ROWS: usize = 4_000_000;
 const LEAST_SEARCHED_ROWS: usize = 5_000;
 
 /// Rows by the hash of some of their columns, sorted by it.
-type HashIndex<'a> = Vec<(u64, Row<'a>)>;
+type HashIndex<'a> = Vec<(u64, Kept<'a>)>;
 type Filter<'a> = Rc<dyn Fn(&Row<'a>) -> bool + 'a>;
 
 pub struct Scanner<'a> {
@@ -37,7 +36,6 @@ pub struct Scanner<'a> {
     table: Table,
     groups: HashMap<Vec<Column>, HashIndex<'a>>,
     joins: HashMap<Vec<Column>, HashIndex<'a>>,
-    traces: Option<HashMap<TraceId, Trace<'a>>>,
     searches: HashMap<String, Filter<'a>>,
 }
 
@@ -48,7 +46,7 @@ struct Equalities<'v>(Vec<Column>, Vec<&'v Value>);
 impl<'a> Scanner<'a> {
     pub fn new(run: &'a Run, table: Table) -> Self {
         let (groups, joins, searches) = Default::default();
-        Self { run, table, groups, joins, traces: None, searches }
+        Self { run, table, groups, joins, searches }
     }
 
     pub fn scan(&mut self, plan: &Plan, arguments: &[Value]) -> Result<Rows<'a>> {
@@ -96,12 +94,10 @@ impl<'a> Scanner<'a> {
         Ok(period)
     }
 
-    fn of_trace(&mut self, id: &Value) -> Vec<Row<'a>> {
+    fn of_trace(&self, id: &Value) -> Vec<Row<'a>> {
         let (index, signal) = (&self.run.database.index, self.table.signal());
-        let traces =
-            self.traces.get_or_insert_with(|| index.traces().map(|one| (one.id(), one)).collect());
         let Value::Text(id) = id else { return Vec::new() };
-        let trace = TraceId::from_hex(id).and_then(|id| traces.get(&id));
+        let trace = TraceId::from_hex(id).and_then(|id| index.trace(id));
         let entries = trace.into_iter().flat_map(|trace| trace.entries());
         entries.filter(|entry| Some(entry.template().signal) == signal).map(Row::Record).collect()
     }
@@ -113,7 +109,7 @@ impl<'a> Scanner<'a> {
             let rows = heads.flat_map(|head| head.group(&run.database.index, TimeRange::ALL));
             self.joins.insert(columns.clone(), hash_index(run, rows, columns)?);
         }
-        Ok(wanted.find_in(&self.joins[columns]))
+        Ok(wanted.find_in(run, &self.joins[columns]))
     }
 
     fn of_groups(
@@ -128,7 +124,7 @@ impl<'a> Scanner<'a> {
             let heads = group_heads(&run.database, self.table);
             self.groups.insert(columns.clone(), hash_index(run, heads, columns)?);
         }
-        let mut heads = wanted.find_in(&self.groups[columns]);
+        let mut heads = wanted.find_in(run, &self.groups[columns]);
         heads.retain(|head| head.group(index, period).next().is_some());
         let services = heads.iter().filter(|_| plan.is_aimed).filter_map(|&head| run.service(head));
         let services: HashSet<_> = services.collect();
@@ -180,10 +176,13 @@ impl<'v> Equalities<'v> {
         self.1.push(value);
     }
 
-    fn find_in<'a>(&self, index: &HashIndex<'a>) -> Vec<Row<'a>> {
+    fn find_in<'a>(&self, run: &'a Run, index: &HashIndex<'a>) -> Vec<Row<'a>> {
         let wanted = self.1.iter().fold(0, |hash, value| extend_hash(hash, value));
         let rest = &index[index.partition_point(|(hash, _)| *hash < wanted)..];
-        rest.iter().take_while(|(hash, _)| *hash == wanted).map(|(_, row)| *row).collect()
+        rest.iter()
+            .take_while(|(hash, _)| *hash == wanted)
+            .map(|(_, kept)| kept.row(&run.database.index))
+            .collect()
     }
 }
 
@@ -208,7 +207,7 @@ fn hash_index<'a>(
         index.extend(batch.iter().enumerate().map(|(position, &row)| {
             let text = texts.get(position).and_then(Option::as_ref);
             let cells = columns.iter().map(|&column| run.cell(row, column, text));
-            (cells.fold(0, |hash, cell| extend_hash(hash, &cell)), row)
+            (cells.fold(0, |hash, cell| extend_hash(hash, &cell)), Kept::new(row))
         }));
     }
 }

@@ -1,7 +1,9 @@
-//! Bytes to records to index: the readers, the template miner and the index.
+//! Bytes to records to index: the readers, the template miner, the index and its cache.
 
+pub mod cache;
 pub mod index;
 pub mod mine;
+mod order;
 pub mod read;
 pub mod record;
 mod scan;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use cairn_core::time::Nanos;
 
 use super::read::lookalikes::to_ascii;
@@ -50,7 +52,7 @@ pub struct Record<'a> {
 }
 
 /// What tells two services of one name apart. The name is empty where nothing says.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Namespace<S> {
     pub name: S,
     /// It is OpenTelemetry's `service.namespace`, which often differs from the Kubernetes one.
@@ -68,7 +70,7 @@ impl<S> Namespace<S> {
 }
 
 /// A service as one source names it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ServiceName {
     pub name: String,
     pub namespace: Namespace<String>,
@@ -126,7 +128,7 @@ pub struct Span<'a> {
     pub peer: &'a str,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
     #[default]
     Unknown,
@@ -137,7 +139,9 @@ pub enum Role {
     Consumer,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Level {
     #[default]
     Unknown,
@@ -244,7 +248,7 @@ impl SpanId {
 }
 
 /// What the source of a series says that it is. Most sources say nothing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Declared {
     #[default]
     Nothing,
@@ -254,7 +258,7 @@ pub enum Declared {
 }
 
 /// What a series is about, as far as the series itself says.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subject {
     #[default]
     Unknown,
@@ -270,15 +274,40 @@ pub enum Subject {
 }
 
 /// Samples of one metric with one set of labels. A series may arrive in several parts.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     /// Empty where the source gives none, as for the result of a query.
     pub name: String,
     pub subject: Subject,
     /// The unit to which values such as `1.2 GiB` were converted, or empty.
-    pub unit: &'static str,
+    #[serde(deserialize_with = "base_unit")]
+    pub unit: BaseUnit,
     /// Sorted by name.
     pub labels: Vec<(String, String)>,
     pub declared: Declared,
+    #[serde(with = "points")]
     pub points: Vec<(Nanos, f64)>,
+}
+
+pub type BaseUnit = &'static str;
+
+fn base_unit<'de, D: Deserializer<'de>>(from: D) -> Result<BaseUnit, D::Error> {
+    const ALL: [BaseUnit; 7] =
+        ["", "percent", "seconds", "bits", "bytes", "bits_per_second", "bytes_per_second"];
+    let name = String::deserialize(from)?;
+    ALL.into_iter().find(|unit| *unit == name).ok_or_else(|| serde::de::Error::custom(name))
+}
+
+/// Stores the times of points as numbers, which is many times faster than as text.
+pub(crate) mod points {
+    use super::{Deserialize, Deserializer, Nanos};
+
+    pub fn serialize<S: serde::Serializer>(all: &[(Nanos, f64)], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(all.iter().map(|&(time, value)| (time.0, value)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(Nanos, f64)>, D::Error> {
+        let all = Vec::<(i64, f64)>::deserialize(from)?;
+        Ok(all.into_iter().map(|(time, value)| (Nanos(time), value)).collect())
+    }
 }

@@ -2,10 +2,11 @@
 //!
 //! What the sources give is kept as files and indexed with the operator's own, so every tool works
 //! on it unchanged. This adds only the fetching: a window at the start, and later whatever a call
-//! reaches for that is not there yet.
+//! reaches for that is not there yet. Files that are followed are indexed again in the same way.
 
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock};
+use std::time::SystemTime;
 
 use anyhow::bail;
 use async_trait::async_trait;
@@ -14,11 +15,12 @@ use tokio::sync::Mutex;
 
 use super::telemetry::{Options, Query, Request, SharedCatalog, Telemetry, TelemetryTools};
 use super::{Output, ToolError, Toolset};
-use cairn_core::facts::Inventory;
+use cairn_core::facts::{Gap, Inventory};
 use cairn_core::recheck::Claims;
 use cairn_core::time::TimeRange;
 use cairn_session::ToolSpec;
 use cairn_sources::{Fetched, WholeSeconds, WindowConfig};
+use cairn_telemetry::read;
 
 /// A call that reaches no further than this outside the fetched range has only rounded its times.
 const ROUNDING_SECONDS: i64 = 60;
@@ -27,6 +29,7 @@ pub struct Live {
     /// The operator's own files.
     paths: Vec<PathBuf>,
     window: WindowConfig,
+    fetches: bool,
     takes_promql: bool,
     /// It is held while fetching, so that calls made side by side ask for nothing twice.
     progress: Mutex<Progress>,
@@ -47,6 +50,16 @@ struct Progress {
     /// Each call so far. A failed source is asked again only when a call is repeated, since one
     /// that hangs would otherwise hold up every call.
     calls: Vec<Request>,
+    /// The files as they were before they were last indexed, if they are followed.
+    seen: Listing,
+}
+
+/// Each file with its size and time, and the sources that gave none.
+type Listing = (Vec<(PathBuf, u64, SystemTime)>, Vec<Gap>);
+
+async fn listing(fetched: &Fetched, paths: &[PathBuf]) -> anyhow::Result<Listing> {
+    let files = fetched.files(paths);
+    Ok(tokio::task::spawn_blocking(move || (read::listing(&files.paths), files.gaps)).await?)
 }
 
 impl Live {
@@ -57,24 +70,37 @@ impl Live {
         window: WindowConfig,
         options: Options,
     ) -> anyhow::Result<Self> {
-        if fetched.window().is_none() {
+        let fetches = fetched.has_sources();
+        if fetches && fetched.window().is_none() {
             fetched.cover(window.around(options.at, Timestamp::now())).await?;
         } else {
             fetched.retry().await?;
         }
+        let seen =
+            if options.follows { listing(&fetched, &paths).await? } else { Listing::default() };
         let tools = Telemetry::open(fetched.files(&paths), options).await?;
         let current = Indexed { tools, failed: fetched.failed_sources() }.into();
         let takes_promql = fetched.takes_promql();
-        let progress = Progress { indexed: fetched.revision(), fetched, calls: Vec::new() };
-        Ok(Self { paths, window, takes_promql, progress: progress.into(), current })
+        let progress = Progress { indexed: fetched.revision(), fetched, calls: Vec::new(), seen };
+        Ok(Self { paths, window, fetches, takes_promql, progress: progress.into(), current })
     }
 
     fn tools(&self) -> Telemetry {
         self.current.read().unwrap_or_else(PoisonError::into_inner).tools.clone()
     }
 
+    async fn index(&self, fetched: &Fetched) -> anyhow::Result<()> {
+        let tools = Telemetry::open(fetched.files(&self.paths), self.tools().options).await?;
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) =
+            Indexed { tools, failed: fetched.failed_sources() };
+        Ok(())
+    }
+
     async fn fetch_for(&self, request: &Request) -> anyhow::Result<()> {
-        let Progress { fetched, indexed, calls } = &mut *self.progress.lock().await;
+        if !self.fetches {
+            return Ok(());
+        }
+        let Progress { fetched, indexed, calls, .. } = &mut *self.progress.lock().await;
         let Some(first) = fetched.window() else { return Ok(()) };
         let tools = self.tools();
         if calls.contains(request) {
@@ -103,9 +129,7 @@ impl Live {
         }
         // The revision also differs after a call that was cancelled between fetching and indexing.
         if *indexed != fetched.revision() {
-            let tools = Telemetry::open(fetched.files(&self.paths), tools.options).await?;
-            *self.current.write().unwrap_or_else(PoisonError::into_inner) =
-                Indexed { tools, failed: fetched.failed_sources() };
+            self.index(fetched).await?;
             *indexed = fetched.revision();
         }
         // The view would take the query for words, and show series that are not its result.
@@ -149,11 +173,24 @@ impl TelemetryTools for Live {
     async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError> {
         let files = {
             let fetched = &mut self.progress.lock().await.fetched;
-            let covered = fetched.cover(self.window.around(None, Timestamp::now())).await;
-            covered.map_err(|error| ToolError(format!("cannot keep what was fetched: {error}")))?;
+            if self.fetches {
+                let covered = fetched.cover(self.window.around(None, Timestamp::now())).await;
+                covered
+                    .map_err(|error| ToolError(format!("cannot keep what was fetched: {error}")))?;
+            }
             fetched.files(&self.paths)
         };
         super::telemetry::recheck(files, newer, self.tools().options, claims).await
+    }
+
+    async fn catch_up(&self) -> anyhow::Result<()> {
+        let Progress { fetched, seen, .. } = &mut *self.progress.lock().await;
+        let now = listing(fetched, &self.paths).await?;
+        if self.tools().options.follows && now != *seen {
+            self.index(fetched).await?;
+            *seen = now;
+        }
+        Ok(())
     }
 }
 
@@ -163,7 +200,7 @@ impl Toolset for Live {
         let mut specs = self.tools().specs();
         for spec in &mut specs {
             match &*spec.name {
-                "overview" => {
+                "overview" if self.fetches => {
                     spec.description +=
                         " Any tool fetches more for a from or to outside the time span."
                 }

@@ -85,7 +85,7 @@ impl ScreenHost {
         }
         let folder = self.host.store.find(session)?;
         let state = State::fold(&block_in_place(|| folder.entries())?);
-        let tools = stored_toolset(&state, &folder).await?;
+        let tools = stored_toolset(&state, &folder, self.host.cache()).await?;
         let tools = tools.context("this session has no telemetry of its own")?;
         *open = Some((session.to_owned(), Arc::clone(&tools)));
         Ok(tools)
@@ -199,6 +199,10 @@ async fn work(
     tell(&agent.log().entries()[told..]);
     *open = agent.toolbox().telemetry().map(|tools| (session, Arc::clone(tools)));
     drop(open);
+    let followed = agent.toolbox().telemetry().filter(|_| host.follows).cloned();
+    // It is stopped when this is dropped.
+    let mut following = JoinSet::new();
+    following.spawn(super::follow::keep_up(followed, outbox.clone()));
     Ok(agent.watched(outbox.clone()).steered(commands).serve().await?)
 }
 

@@ -1,6 +1,7 @@
 //! Bare `cairn`, and what every command that opens the screen shares.
 
 pub mod demo;
+mod follow;
 mod host;
 mod pace;
 
@@ -27,6 +28,9 @@ pub struct Args {
     question: Option<String>,
     #[command(flatten)]
     subject: Subject,
+    /// Keep reading the files and standard input while the screen is open
+    #[arg(long, requires = "from")]
+    follow: bool,
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
@@ -40,7 +44,7 @@ pub async fn run(args: Args, cli: &clap::Command) -> anyhow::Result<()> {
             "--from - reads a pipe, as in: kubectl logs POD | cairn --from -".to_owned()
         ));
     }
-    let host = Host::load(args.options)?;
+    let host = Host { follows: args.follow, ..Host::load(args.options)? };
     // Report a wrong path or flag now, rather than after a question has been typed.
     let subject = host.settle(args.subject).await?;
     subject.task(String::new(), host.settings()?)?;

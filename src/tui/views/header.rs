@@ -45,7 +45,13 @@ fn title(width: usize, Scene { watch, theme }: Scene) -> Row {
     let state = &watch.story.state;
     let question = span(text::one_line(&state.task.question, width), theme.title);
     let mut right = row([status(watch, theme)]);
-    if let Some(range) = state.inventory.range.filter(|_| width >= 110) {
+    if let Some(followed) = &watch.followed {
+        let (words, style) = match followed {
+            Ok(records) => (format!("following {}", text::plural(*records, "record")), theme.dim),
+            Err(why) => (format!("not following: {}", text::one_line(why, width / 2)), theme.warn),
+        };
+        right.spans.insert(0, span(words + "   ", style));
+    } else if let Some(range) = state.inventory.range.filter(|_| width >= 110) {
         let days = range.seconds() >= 24.0 * 3600.0;
         let [from, to] = [range.from, range.to].map(|at| {
             jiff::Timestamp::from(at).strftime(if days { "%m-%d %H:%M" } else { "%H:%M" })

@@ -197,24 +197,21 @@ fn of_a_record_past_16_mib_the_start_is_shown() {
     assert!(view.len() < 20 * KIB && !view.contains("gone"), "{view}");
 }
 
-/// Limit: Records in traces that `changes` cuts into requests
+/// Limit: Requests that `changes` compares
 #[test]
-#[ignore = "slow: a million records"]
-fn past_a_million_records_in_traces_counts_are_scaled_up_and_called_estimates() {
-    let trace = |n: usize| {
-        let id = |span: usize| format!("{:016x}", 10 * n + span + 1);
-        let span = |span: usize| {
-            let tags = if n >= 70_000 && span == 0 { json!({"error": "full"}) } else { json!({}) };
-            json!({"traceId": id(0), "id": id(span), "parentId": (span > 0).then(|| id(0)),
-                   "name": if span == 0 { "pay" } else { "step" }, "duration": 9, "tags": tags,
-                   "timestamp": 1_714_978_800_000_000 + 5_000 * n + span,
-                   "localEndpoint": {"serviceName": "till"}})
-        };
-        Value::from_iter((0..10).map(span)).to_string()
+#[ignore = "slow: six million requests"]
+fn past_six_million_requests_counts_are_scaled_up_and_called_estimates() {
+    let request = |n: usize| {
+        let (micros, error) = (1_714_978_800_000_000 + 100 * n, n >= 4_200_000);
+        format!("{micros},{:016x},01,till,pay,9,{error}", n + 1)
     };
-    let changes = |traces: usize| holding(lines((0..traces).map(trace))).view("changes", json!({}));
-    assert_has(&changes(100_000), &["- 30,000 of 30,000 requests fail"]);
-    assert_has(&changes(100_002), &["1 trace in 2", "- an estimated 30,002 of 30,002 requests"]);
+    let changes = |requests: usize| {
+        let header = "start_time,trace_id,span_id,service,name,duration_ms,error\n".to_owned();
+        let sandbox = holding(header + &lines((0..requests).map(request)));
+        sandbox.capped(2 << 30).view("changes", json!({}))
+    };
+    assert_has(&changes(6_000_000), &["- 1,800,000 of 1,800,000 requests fail"]);
+    assert_has(&changes(6_000_002), &["1 trace in 2", "- an estimated 1,800,002 of 1,800,002"]);
 }
 
 /// Limit: Findings of one analyzer that `changes` weighs against each other

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::finding::{Finding, Measure, Problem, ProblemKind};
 use cairn_telemetry::index::ServiceId;
+use rayon::prelude::*;
 
 use super::Observation;
 use super::request_time::qualify;
@@ -27,7 +28,7 @@ struct SlowEdge<'a> {
 }
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<Observation<'a>> {
-    let edges = evidence.traffic.hops.iter();
+    let edges = evidence.traffic.hops.par_iter();
     let mut open: Vec<_> =
         edges.filter_map(|(&edge, hops)| slow_edge(evidence, edge, hops)).collect();
     open.sort_by(|a, b| b.found.severity().total_cmp(&a.found.severity()));
@@ -48,15 +49,15 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<
     settled
 }
 
-fn slow_edge<'a>(evidence: &Evidence<'a>, edge: Edge, hops: &[Hop<'a>]) -> Option<SlowEdge<'a>> {
+fn slow_edge<'a>(evidence: &Evidence<'a>, edge: Edge, hops: &[Hop]) -> Option<SlowEdge<'a>> {
     // The wait for a callee without spans includes its work, which differs by operation.
     let mut alike = BTreeMap::<_, Vec<&Hop>>::new();
-    for hop in hops.iter().filter(|hop| hop.gap_millis.is_some()) {
-        alike.entry(hop.to.is_none().then(|| hop.span.template().id)).or_default().push(hop);
+    for hop in hops.iter().filter(|hop| hop.gap_millis().is_some()) {
+        alike.entry(hop.unanswered_operation()).or_default().push(hop);
     }
     let slow = alike.into_iter().filter_map(|(untraced, hops)| {
         let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
-        let gaps: Vec<_> = hops.iter().filter_map(|hop| hop.gap_millis).collect();
+        let gaps: Vec<_> = hops.iter().filter_map(|hop| hop.gap_millis()).collect();
         let slow = detect::slowdown(&evidence.timeline, &times, &gaps)?;
         let problem = Problem::Delay {
             caller: evidence.entity(edge.0),
@@ -64,16 +65,21 @@ fn slow_edge<'a>(evidence: &Evidence<'a>, edge: Edge, hops: &[Hop<'a>]) -> Optio
             traced: untraced.is_none(),
             slowdown: evidence.slowdown(&slow),
         };
-        let answer = |n: usize| hops[n].to.unwrap_or(hops[n].from);
+        let answer = |n: usize| hops[n].answer().unwrap_or(hops[n].caller());
         let found =
             Observation::of_slowdown(evidence, (evidence.entity(edge.1), problem), &slow, answer);
         let hits = &slow.episode.hits;
         let found = qualify(
             evidence,
             &slow,
-            found.showing(hits.get(hits.len() / 2).map(|&n| hops[n].span)),
+            found.showing(hits.get(hits.len() / 2).map(|&n| evidence.index.entry(hops[n].span))),
         );
-        Some(SlowEdge { edge, found, callers: hits.iter().map(|&n| hops[n].from).collect(), slow })
+        Some(SlowEdge {
+            edge,
+            found,
+            callers: hits.iter().map(|&n| hops[n].caller()).collect(),
+            slow,
+        })
     });
     slow.max_by(|a, b| a.found.severity().total_cmp(&b.found.severity()))
 }
@@ -123,7 +129,7 @@ fn likeness(slow: &SlowEpisode, hops: &[Hop]) -> Option<f64> {
     let range = slow.episode.interval.range;
     let later = &hops[hops.partition_point(|hop| hop.time < range.from)..];
     let during = later.iter().take_while(|hop| hop.time <= range.to);
-    let gaps: Vec<_> = during.filter_map(|hop| hop.gap_millis).collect();
+    let gaps: Vec<_> = during.filter_map(|hop| hop.gap_millis()).collect();
     let expected = gaps.len() as f64 * slow.episode.during.rate();
     let as_slow = gaps.iter().filter(|&&gap| gap > CONTRIBUTION * slow.slow).count();
     (expected >= 2.0).then(|| ALIKE.of(as_slow as f64 / expected))

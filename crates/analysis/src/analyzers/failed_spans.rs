@@ -4,6 +4,7 @@ use cairn_core::entity::Entity;
 use cairn_core::finding::{Basis, ErrorText, Problem, Proportion};
 use cairn_core::time::Nanos;
 use cairn_telemetry::index::{Entry, TemplateId};
+use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect::{self, Episode};
@@ -80,24 +81,22 @@ fn judge(
 
 fn requests<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
     let traffic = &evidence.traffic;
-    let failure = |id: RequestId| {
-        traffic.requests[id].records.iter().copied().find(|entry| entry.is_span() && entry.failed())
-    };
+    let fails = |id: RequestId| traffic.route(id).has_failed_span;
     let mut totals = vec![Proportion::default(); evidence.index.services().len()];
-    for (id, request) in traffic.requests.iter().enumerate() {
-        let total = &mut totals[request.service.position()];
-        (total.hits, total.trials) =
-            (total.hits + usize::from(failure(id).is_some()), total.trials + 1);
+    for id in 0..traffic.requests.len() {
+        let total = &mut totals[traffic.route(id).service.position()];
+        (total.hits, total.trials) = (total.hits + usize::from(fails(id)), total.trials + 1);
     }
-    let found = traffic.endpoints.iter().filter_map(|(&endpoint, ids)| {
-        let hits: Vec<_> = (0..ids.len()).filter(|&n| failure(ids[n]).is_some()).collect();
+    let found = traffic.endpoints.par_iter().filter_map(|(&endpoint, ids)| {
+        let hits: Vec<_> = (0..ids.len()).filter(|&n| fails(ids[n])).collect();
+        hits.first()?;
         let total = totals[evidence.index.template(endpoint).service.position()];
         let peers = Proportion {
             hits: total.hits.saturating_sub(hits.len()),
             trials: total.trials.saturating_sub(ids.len()),
         };
         let (episode, basis) = judge(evidence, &traffic.times(ids), &hits, peers)?;
-        let example = failure(ids[*episode.hits.first()?])?;
+        let example = traffic.failed_span(ids[*episode.hits.first()?])?;
         Some(Failures {
             of: Subject::Requests(endpoint),
             episode,
@@ -116,18 +115,18 @@ fn unanswered_calls<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
     let calls = || traffic.hops.values().flatten();
     let total =
         Proportion { hits: calls().filter(|hop| hop.failed).count(), trials: calls().count() };
-    let found = traffic.hops.iter().filter_map(|(&(caller, callee), hops)| {
+    let found = traffic.hops.par_iter().filter_map(|(&(caller, callee), hops)| {
         let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
-        let is_relayed =
-            |n: usize| hops[n].to.is_some_and(|id| traffic.requests[id].first().failed());
+        let is_relayed = |n: usize| hops[n].answer().is_some_and(|id| traffic.route(id).failed);
         let hits: Vec<_> = (0..hops.len()).filter(|&n| hops[n].failed && !is_relayed(n)).collect();
         let failed = hops.iter().filter(|hop| hop.failed).count();
         let peers = Proportion { hits: total.hits - failed, trials: total.trials - hops.len() };
         let (episode, basis) = judge(evidence, &times, &hits, peers)?;
         let of =
             Subject::Calls { caller: evidence.entity(caller), callee: evidence.entity(callee) };
-        let requests = hops.iter().map(|hop| hop.to.unwrap_or(hop.from)).collect();
-        Some(Failures { of, example: hops[*episode.hits.first()?].span, episode, basis, requests })
+        let requests = hops.iter().map(|hop| hop.answer().unwrap_or(hop.caller())).collect();
+        let example = evidence.index.entry(hops[*episode.hits.first()?].span);
+        Some(Failures { of, example, episode, basis, requests })
     });
     found.collect()
 }

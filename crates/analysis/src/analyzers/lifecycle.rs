@@ -6,7 +6,7 @@
 use cairn_core::facts::Signal;
 use cairn_core::finding::{Basis, Problem};
 use cairn_core::text;
-use cairn_core::time::{Interval, TimeRange};
+use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::{Entry, Template};
 
 use super::{Observation, Role};
@@ -101,11 +101,19 @@ fn classify(evidence: &Evidence, template: &Template) -> Option<Sort> {
 
 fn timeliest_group<'a>(evidence: &Evidence<'a>, template: &Template) -> Option<Group<'a>> {
     let sort = classify(evidence, template)?;
-    let entries: Vec<_> = evidence.index.entries(template.id).collect();
-    let are_close = |a: &Entry, b: &Entry| {
-        a.time().zip(b.time()).is_none_or(|(a, b)| a.seconds_until(b) <= RELATED)
-    };
-    let groups: Vec<_> = entries.chunk_by(are_close).collect();
+    let entries = evidence.index.entries(template.id);
+    // Each group as the position of its first record, their number, and its last time. Records
+    // without a time come first, and are close to any.
+    let untimed = entries.len() - entries.timed().len();
+    let mut groups = Vec::from_iter((untimed > 0).then_some((0, untimed, None)));
+    for (time, position) in entries.times().zip(untimed..) {
+        let is_close =
+            |last: Option<Nanos>| last.is_none_or(|at| at.seconds_until(time) <= RELATED);
+        match groups.last_mut() {
+            Some((_, count, last)) if is_close(*last) => (*count, *last) = (*count + 1, Some(time)),
+            _ => groups.push((position, 1, Some(time))),
+        }
+    }
     let weight = match sort {
         Sort::Change => FAINT,
         Sort::Stop | Sort::Warning => WEAK,
@@ -113,15 +121,14 @@ fn timeliest_group<'a>(evidence: &Evidence<'a>, template: &Template) -> Option<G
         Sort::Kill if groups.len() > FEW => SUGGESTIVE,
         Sort::Kill => STRONG,
     };
-    let group = |records: &&[Entry<'a>]| {
-        let (first, last) = (*records.first()?, records.last()?);
-        let range = first.time().zip(last.time()).map(|(from, to)| TimeRange { from, to });
+    let group = |&(position, count, last): &(usize, usize, Option<Nanos>)| {
+        let first = entries.get(position)?;
+        let range = first.time().zip(last).map(|(from, to)| TimeRange { from, to });
         let when = range.map(|range| Interval { range, ongoing: false });
         let effect = weight * when.map_or(1.0, |when| evidence.timeline.timeliness(when));
         // A line that is written again and again is routine, whatever its words.
-        let is_routine =
-            template.signal == Signal::Logs && sort != Sort::Kill && records.len() > 2 * FEW;
-        (!is_routine).then_some(Group { sort, first, count: records.len(), when, effect })
+        let is_routine = template.signal == Signal::Logs && sort != Sort::Kill && count > 2 * FEW;
+        (!is_routine).then_some(Group { sort, first, count, when, effect })
     };
     groups.iter().filter_map(group).max_by(|a, b| a.effect.total_cmp(&b.effect))
 }

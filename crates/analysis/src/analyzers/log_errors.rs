@@ -4,26 +4,25 @@
 //! anything that the same statement did before. Without a baseline, it is an error that makes up
 //! much of what a service writes, or whose words no healthy system uses.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use cairn_core::entity::Entity;
 use cairn_core::facts::Signal;
 use cairn_core::finding::{Basis, Condition, ErrorText, Occurrences, Problem};
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_core::{error_words, text};
 use cairn_telemetry::index::{Entry, Template, TemplateId, Times};
-use cairn_telemetry::mine::ValueKind;
 use cairn_telemetry::record::Level;
+use foldhash::HashSet;
+use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect::{self, Burst, Episode};
-use crate::evidence::Evidence;
-use crate::evidence::datastores::Datastore;
 use crate::evidence::samples::{self, Sample};
 use crate::evidence::traffic::RequestId;
-use crate::evidence::vocabulary::{self, Topic};
-use crate::thresholds::{CERTAIN, CONCLUSIVE, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
+use crate::evidence::vocabulary::Topic;
+use crate::evidence::{Evidence, gravity};
+use crate::thresholds::{CERTAIN, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
 use crate::thresholds::{
     DISTINCT_FACTOR, NEARLY_ALL, PROMINENT, SAME_TIME, STRONG, SUGGESTIVE, UNSEEN_FOR, WEAK,
 };
@@ -37,12 +36,12 @@ const MOST_TIMED: usize = 500;
 const MOST_TESTED: usize = 50_000;
 
 /// A template of warnings or errors, and how it changed.
-struct Candidate<'a> {
+struct Candidate<'e, 'a> {
     template: &'a Template,
     /// From 0 to 1: how much its level says.
     gravity: f64,
-    /// Its records that lie in requests.
-    carriers: Vec<(RequestId, Entry<'a>)>,
+    /// The request and the time of each of its records that lies in one.
+    carriers: &'e [(RequestId, Nanos)],
     change: Option<(Change, f64)>,
 }
 
@@ -57,24 +56,20 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
     let mut writers = BTreeMap::<&Entity, Writer>::new();
     let mut candidates = BTreeMap::new();
     for template in evidence.index.templates_of(Signal::Logs, None) {
-        let gravity = gravity(evidence, template);
+        let gravity = gravity(evidence.index, template);
         let writer = writers.entry(evidence.entities.get(template.service)).or_default();
         writer.add(evidence, template, gravity.is_none());
-        let candidate = |gravity| Candidate { template, gravity, carriers: vec![], change: None };
+        let carriers = evidence.traffic.lines.get(&template.id).map_or(&[][..], Vec::as_slice);
+        let candidate = |gravity| Candidate { template, gravity, carriers, change: None };
         candidates.extend(gravity.map(|gravity| (template.id, candidate(gravity))));
-    }
-    for (id, request) in evidence.traffic.requests.iter().enumerate() {
-        for &entry in request.records.iter().filter(|entry| !entry.is_span()) {
-            candidates.entry(entry.template().id).and_modify(|one| one.carriers.push((id, entry)));
-        }
     }
     let writer = |template: &Template| &writers[evidence.entities.get(template.service)];
 
     let mut candidates: Vec<_> = candidates.into_values().collect();
-    for one in &mut candidates {
+    candidates.par_iter_mut().for_each(|one| {
         one.change =
             one.by_request(evidence).unwrap_or_else(|| one.by_time(evidence, writer(one.template)));
-    }
+    });
     let priority = |one: &Candidate| {
         let size = one.change.as_ref().map_or(0.0, |change| change.1);
         one.gravity * (size + FAINT * (one.template.count() as f64).ln_1p())
@@ -92,14 +87,10 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
             let found = changed
                 .filter(|changed| changed.severity() >= standing.severity() / 2.0)
                 .unwrap_or(standing);
-            let during = |entry: &Entry| {
-                entry
-                    .time()
-                    .zip(found.finding.when)
-                    .is_some_and(|(time, when)| when.range.contains(time))
-            };
+            let during =
+                |time: Nanos| found.finding.when.is_some_and(|when| when.range.contains(time));
             let requests =
-                one.carriers.iter().filter(|(_, entry)| during(entry)).map(|&(id, _)| id).collect();
+                one.carriers.iter().filter(|line| during(line.1)).map(|line| line.0).collect();
             // An error about a call to nobody known is still more likely an effect than a cause.
             let specificity =
                 if sample.is_about_a_call() && !is_grave(&sample.error) { STRONG } else { 1.0 };
@@ -107,41 +98,6 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
             Some(Observation { requests, specificity, sample: Some(sample), ..found })
         });
     observations.collect()
-}
-
-/// `None` for a routine line.
-fn gravity(evidence: &Evidence, template: &Template) -> Option<f64> {
-    let has_slot = |kind| template.slots.iter().filter(move |slot| slot.kind == kind);
-    match template.level {
-        _ if vocabulary::reports_an_exit(evidence.index.name(template.service), &template.text) => {
-            None
-        }
-        Level::Error | Level::Fatal => Some(CONCLUSIVE),
-        // A flood of 404s is more often a scanner than a lost route.
-        Level::Warn if vocabulary::is_access_line(&template.text) => {
-            let mut commonest = has_slot(ValueKind::Status).filter_map(|slot| slot.tallies.first());
-            Some(if commonest.any(|status| &*status.value == "404") { WEAK } else { MODERATE })
-        }
-        // A warning is by its author's word not yet a failure.
-        Level::Warn => Some(MODERATE),
-        _ if vocabulary::is_alarming(template) => Some(STRONG),
-        // The lines of a traced request are judged as its steps.
-        _ if template.count() <= FEW as u64
-            || evidence.index.has(template.service, Signal::Traces) =>
-        {
-            None
-        }
-        // Servers file failed handshakes, waits for locks and slow queries as information.
-        _ => {
-            let is_slow_log = text::mentions(&template.text, "slow")
-                || Datastore::of(evidence.index.name(template.service)).is_some()
-                    && template
-                        .slots
-                        .iter()
-                        .any(|slot| slot.kind == ValueKind::Duration || &*slot.name == "duration");
-            (is_slow_log || error_words::is_alarming(&template.text)).then_some(SUGGESTIVE)
-        }
-    }
 }
 
 /// The figures of a template's records in a period, as its source has them.
@@ -179,7 +135,7 @@ struct Writer {
     /// Its routine lines, apart from probes.
     work: u64,
     /// The number of its routine lines up to each of some times.
-    running_totals: OnceCell<Vec<(Nanos, f64)>>,
+    running_totals: OnceLock<Vec<(Nanos, f64)>>,
 }
 
 impl Writer {
@@ -209,8 +165,9 @@ impl Writer {
                 let lines = evidence.index.entries(id).timed();
                 let step = lines.len().div_ceil(MOST_TIMED).max(1);
                 lines
+                    .weighted_times()
                     .step_by(step)
-                    .filter_map(move |line| Some((line.time()?, line.weight() * step as f64)))
+                    .map(move |(time, one)| (time, one * step as f64))
             });
             let mut totals: Vec<_> = thinned.collect();
             totals.sort_by_key(|line| line.0);
@@ -226,7 +183,7 @@ impl Writer {
     }
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> Candidate<'_, 'a> {
     /// In the sources, of which the index may hold only exemplars.
     fn count(&self, evidence: &Evidence) -> u64 {
         evidence.index.count(&[self.template], TimeRange::ALL).rounded()
@@ -236,20 +193,22 @@ impl<'a> Candidate<'a> {
     /// operation that the baseline never used, is no change. `None` if it is not a request's line.
     fn by_request(&self, evidence: &Evidence) -> Option<Option<(Change, f64)>> {
         let (traffic, count) = (&evidence.traffic, self.count(evidence) as usize);
-        let traced = self.carriers.iter().filter(|(id, _)| traffic.requests[*id].is_traced());
+        let traced = self.carriers.iter().filter(|(id, _)| traffic.route(*id).is_traced);
         if count <= FEW || ((traced.count() * traffic.stride) as f64) < NEARLY_ALL * count as f64 {
             return None;
         }
-        let writers: BTreeSet<_> = self.carriers.iter().map(|&(id, _)| id).collect();
+        let writers: HashSet<_> = self.carriers.iter().map(|&(id, _)| id).collect();
         let endpoints: BTreeSet<_> =
-            writers.iter().map(|&id| traffic.requests[id].first().template().id).collect();
+            writers.iter().map(|&id| traffic.route(id).operation).collect();
         let mut ids: Vec<_> = endpoints
             .iter()
             .filter_map(|id| traffic.endpoints.get(id))
             .flatten()
             .copied()
             .collect();
-        ids.sort_by_key(|&id| traffic.requests[id].time);
+        if endpoints.len() > 1 {
+            traffic.sort(&mut ids);
+        }
         Some(traffic.episode(&evidence.timeline, &ids, |id| writers.contains(&id)).map(|episode| {
             let size = episode.effect_of_errors(&evidence.timeline);
             (Change::InRequests(episode, ids), size)
@@ -261,7 +220,7 @@ impl<'a> Candidate<'a> {
         let counted = evidence.index.counted_times(self.template, MOST_TESTED);
         let is_counted = counted.is_some();
         let Times { times, weight } = counted.unwrap_or_else(|| Times {
-            times: entries.clone().filter_map(Entry::time).collect(),
+            times: entries.times().collect(),
             weight: entries.max_weight(),
         });
         // Where two fetches sampled at different rates, the same work leaves more records in one.

@@ -83,7 +83,7 @@ impl<'a> Observation<'a> {
         let requests: Vec<_> = episode.hits.iter().map(|&trial| request_at(trial)).collect();
         let most = PER_TRACE * evidence.traffic.traces(&requests) as f64;
         let effect = size * evidence.timeline.timeliness(episode.interval);
-        let example = requests.first().map(|&id| evidence.traffic.requests[id].first());
+        let example = requests.first().map(|&id| evidence.traffic.first(id));
         let plain = Self::new(entity, problem, Some(episode.interval), Role::Symptom, effect);
         Self { significance: episode.significance.min(most), requests, ..plain }.showing(example)
     }

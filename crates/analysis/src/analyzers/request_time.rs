@@ -5,6 +5,7 @@
 
 use cairn_core::finding::{Basis, Problem};
 use cairn_telemetry::index::TemplateId;
+use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect::{self, SlowEpisode};
@@ -14,23 +15,17 @@ use crate::thresholds::SUGGESTIVE;
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let traffic = &evidence.traffic;
-    let found = traffic.endpoints.iter().flat_map(|(&endpoint, ids)| {
+    let found = traffic.endpoints.par_iter().flat_map_iter(|(&endpoint, ids)| {
         let operation = || evidence.wording(endpoint);
         let own = slow(evidence, (endpoint, ids), Request::own_millis, |slow| Problem::SelfTime {
             operation: operation(),
             slowdown: evidence.slowdown(slow),
         });
         let entering: Vec<_> =
-            ids.iter().copied().filter(|&id| traffic.requests[id].parent.is_none()).collect();
-        let whole = slow(
-            evidence,
-            (endpoint, &entering),
-            |request| request.first().millis(),
-            |slow| Problem::SlowRequests {
-                operation: operation(),
-                slowdown: evidence.slowdown(slow),
-            },
-        );
+            ids.iter().copied().filter(|&id| traffic.requests[id].parent().is_none()).collect();
+        let whole = slow(evidence, (endpoint, &entering), Request::millis, |slow| {
+            Problem::SlowRequests { operation: operation(), slowdown: evidence.slowdown(slow) }
+        });
         own.into_iter().chain(whole.map(|whole| Observation { specificity: 0.0, ..whole }))
     });
     found.collect()
@@ -39,7 +34,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 fn slow<'a>(
     evidence: &Evidence<'a>,
     (endpoint, ids): (TemplateId, &[RequestId]),
-    measure: impl Fn(&Request<'a>) -> f64,
+    measure: impl Fn(&Request) -> f64,
     problem: impl Fn(&SlowEpisode) -> Problem,
 ) -> Option<Observation<'a>> {
     let millis: Vec<_> = ids.iter().map(|&id| measure(&evidence.traffic.requests[id])).collect();

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use cairn_core::finding::Problem;
 use cairn_telemetry::index::ServiceId;
+use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::evidence::Evidence;
@@ -15,39 +16,42 @@ use crate::quantile::median;
 use crate::thresholds::SUGGESTIVE;
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
-    let mut found = Vec::new();
-    for ids in evidence.traffic.endpoints.values() {
-        let mut calls = BTreeMap::<ServiceId, BTreeMap<RequestId, u64>>::new();
-        for &id in ids {
-            for callee in evidence.traffic.requests[id].callees() {
-                *calls.entry(callee).or_default().entry(id).or_default() += 1;
-            }
+    let traffic = &evidence.traffic;
+    let found = traffic.endpoints.par_iter().flat_map_iter(|(_, ids)| {
+        let mut most_calls = BTreeMap::<ServiceId, usize>::new();
+        for calls in
+            traffic.routes(ids).flat_map(|(route, _)| route.callees.chunk_by(PartialEq::eq))
+        {
+            let most = most_calls.entry(calls[0]).or_default();
+            *most = calls.len().max(*most);
         }
-        found.extend(calls.iter().filter_map(|(&callee, calls)| repeated(evidence, callee, calls)));
-    }
-    found
+        let called_again = most_calls.into_iter().filter(|&(_, most)| most > 1);
+        called_again.filter_map(move |(callee, _)| repeated(evidence, callee, ids))
+    });
+    found.collect()
 }
 
 fn repeated<'a>(
     evidence: &Evidence<'a>,
     callee: ServiceId,
-    calls: &BTreeMap<RequestId, u64>,
+    ids: &[RequestId],
 ) -> Option<Observation<'a>> {
     let (traffic, timeline) = (&evidence.traffic, &evidence.timeline);
-    let mut ids: Vec<_> = calls.keys().copied().collect();
-    ids.sort_by_key(|&id| traffic.requests[id].time);
+    let calls = |id| traffic.route(id).callees.iter().filter(|&&one| one == callee).count() as u64;
+    let ids: Vec<_> = ids.iter().copied().filter(|&id| calls(id) > 0).collect();
     // The earliest requests are the likeliest to be healthy.
-    let usual_calls = median(ids[..ids.len().div_ceil(4)].iter().map(|id| calls[id] as f64)) as u64;
-    let episode = traffic.episode(timeline, &ids, |id| calls[&id] >= 2 * usual_calls)?;
+    let usual_calls =
+        median(ids[..ids.len().div_ceil(4)].iter().map(|&id| calls(id) as f64)) as u64;
+    let episode = traffic.episode(timeline, &ids, |id| calls(id) >= 2 * usual_calls)?;
     let problem = Problem::Retries {
         callee: evidence.entity(callee),
-        calls: median(episode.hits.iter().map(|&n| calls[&ids[n]] as f64)) as u64,
+        calls: median(episode.hits.iter().map(|&n| calls(ids[n]) as f64)) as u64,
         usual_calls,
         seen: evidence.occurrences(&episode),
     };
     // A loop over a list also varies its calls, but it always did.
     let size = SUGGESTIVE * episode.novelty().powi(2) * timeline.persistence(episode.interval);
-    let caller = evidence.entity(traffic.requests[*ids.first()?].service);
+    let caller = evidence.entity(traffic.route(*ids.first()?).service);
     let found = Observation::of_episode(evidence, (caller, problem), (&episode, size), |n| ids[n]);
     Some(Observation { role: Role::Fault, ..found })
 }

@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 
 use cairn_core::facts::Signal;
 use cairn_core::finding::Problem;
-use cairn_core::time::TimeRange;
-use cairn_telemetry::index::{Entry, ServiceId, Template};
+use cairn_core::time::{Nanos, TimeRange};
+use cairn_telemetry::index::{Entries, ServiceId, Template};
+use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect;
@@ -18,6 +20,9 @@ use crate::thresholds::{MANY, WEAK};
 
 /// Of a template that its source counted, this many times are tested for a pause.
 const MOST_TESTED: usize = 10_000;
+/// Of more records than this, only the first and the last of each second are looked at.
+const MOST_TIMES: usize = 200_000;
+const SECOND: i64 = 1_000_000_000;
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let index = evidence.index;
@@ -33,7 +38,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
             && !vocabulary::is_alarming(template);
         is_routine.then(|| silence(evidence, Some(evidence.wording(template.id)), &[*template]))?
     };
-    let found = written.into_iter().flat_map(|(service, templates)| {
+    let found = written.into_par_iter().flat_map_iter(|(service, templates)| {
         let whole = silence(evidence, None, &templates);
         match whole.filter(|found| {
             found.finding.when.is_some_and(|when| !is_idle(evidence, service, when.range))
@@ -48,7 +53,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 /// Whether a service is known to be called, and nobody tried to meanwhile.
 fn is_idle(evidence: &Evidence, service: ServiceId, range: TimeRange) -> bool {
     let mut edges = evidence.traffic.hops.iter().filter(|(edge, _)| edge.1 == service).peekable();
-    let is_in_vain = |hop: &Hop| hop.to.is_none() && range.contains(hop.time);
+    let is_in_vain = |hop: &Hop| hop.answer().is_none() && range.contains(hop.time);
     edges.peek().is_some() && !edges.any(|(_, hops)| hops.iter().any(is_in_vain))
 }
 
@@ -58,15 +63,17 @@ fn silence<'a>(
     templates: &[&Template],
 ) -> Option<Observation<'a>> {
     let (index, mut times) = (evidence.index, Vec::new());
+    let mut whole = Vec::new();
     for template in templates {
         let records = index.entries(template.id);
         match index.counted_times(template, MOST_TESTED) {
             Some(counted) => times.extend(counted.times),
             // A gap in a sample is no silence.
             None if records.max_weight() > 1.0 => return None,
-            None => times.extend(records.filter_map(Entry::time)),
+            None => whole.push(records),
         }
     }
+    times.extend(times_of(&whole));
     times.sort_unstable();
     let pause = detect::pause(&evidence.timeline, &times)?;
     let before = TimeRange { to: pause.interval.range.from, ..TimeRange::ALL };
@@ -84,4 +91,19 @@ fn silence<'a>(
         Observation::new(entity, problem, Some(pause.interval), Role::Fault, effect)
             .showing(Some(last)),
     )
+}
+
+/// In no order.
+fn times_of(records: &[Entries<'_>]) -> Vec<Nanos> {
+    let all = records.iter().flat_map(Entries::times);
+    if records.iter().map(Entries::len).sum::<usize>() <= MOST_TIMES {
+        all.collect()
+    } else {
+        let mut seconds = HashMap::<i64, TimeRange>::default();
+        for time in all {
+            let second = seconds.entry(time.0.div_euclid(SECOND)).or_insert(TimeRange::at(time));
+            *second = second.join(TimeRange::at(time));
+        }
+        seconds.into_values().flat_map(|second| [second.from, second.to]).collect()
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod datastores;
 mod entities;
+mod gravity;
 pub mod hosts;
 mod question;
 pub mod samples;
@@ -15,6 +16,7 @@ use cairn_core::time::Nanos;
 use cairn_kube::Cluster;
 use cairn_telemetry::index::{Index, ServiceId, TemplateId};
 use entities::Entities;
+pub use gravity::gravity;
 pub use question::Question;
 use traffic::Traffic;
 
@@ -39,7 +41,8 @@ impl<'a> Evidence<'a> {
     pub fn new(index: &'a Index, cluster: &'a Cluster, at: Option<Nanos>, question: &str) -> Self {
         let entities = Entities::of(index, cluster);
         let question = Question::read(question, entities.all());
-        let (timeline, traffic) = (Timeline::of(index, at), Traffic::of(index));
+        let timeline = Timeline::of(index, at);
+        let traffic = Traffic::of(index, |template| gravity(index, template).is_some());
         let mut graph = cluster.graph().clone();
         for &(caller, callee) in traffic.hops.keys().chain(index.declared_calls()) {
             graph.add(entities.get(caller).clone(), Relation::Calls, entities.get(callee).clone());

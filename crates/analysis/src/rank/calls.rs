@@ -35,7 +35,7 @@ pub fn calls(evidence: &Evidence, diagnosis: &Diagnosis) -> Vec<Calls> {
     let measure = |(&edge, hops): (&Edge, &Vec<Hop>)| {
         let within = |range: TimeRange| {
             let hops = hops.iter().filter(move |hop| range.contains(hop.time));
-            CallStats::of(hops.map(|hop| (hop.failed, hop.span.millis())))
+            CallStats::of(hops.map(|hop| (hop.failed, hop.millis())))
         };
         let to = from.plus(-1e-9).min(evidence.timeline.baseline_end());
         Calls { edge, during: within(during), baseline: within(TimeRange { to, ..TimeRange::ALL }) }

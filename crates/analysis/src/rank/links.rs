@@ -10,7 +10,7 @@ use cairn_core::entity::Entity;
 
 use cairn_core::finding::{Condition, Impact, Measure, Problem, ProblemKind, Rule};
 use cairn_core::graph::{Graph, Reach, Relation};
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use crate::analyzers::{Observation, Role};
 use crate::evidence::datastores::Datastore;
@@ -45,8 +45,15 @@ struct Linker<'e, 'a> {
     reach: BTreeMap<&'e Entity, Reach<'e>>,
     /// The entities that are known to call or to be called.
     in_call_graph: BTreeSet<&'e Entity>,
-    /// For each request, the observations that it or a request below it shows, and whether below.
-    shown_by: HashMap<RequestId, Vec<(usize, bool)>>,
+    shown_by: Vec<Shown>,
+}
+
+/// An observation that a request shows, or a request below it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Shown {
+    request: u32,
+    observation: u16,
+    is_below: bool,
 }
 
 pub fn explain<'a>(
@@ -99,21 +106,20 @@ fn in_call_graph<'e>(evidence: &'e Evidence, graph: &'e Graph) -> BTreeSet<&'e E
         .collect()
 }
 
-fn shown_by(evidence: &Evidence, all: &[Observation]) -> HashMap<RequestId, Vec<(usize, bool)>> {
-    let mut shown = HashMap::<_, Vec<_>>::default();
-    for (n, one) in all.iter().enumerate() {
-        for &request in &one.requests {
-            for id in
-                std::iter::successors(Some(request), |&id| evidence.traffic.requests[id].parent)
-            {
-                let (marks, mark) = (shown.entry(id).or_default(), (n, id != request));
-                if marks.last() == Some(&mark) {
-                    break;
-                }
-                marks.push(mark);
-            }
+/// Sorted.
+fn shown_by(evidence: &Evidence, all: &[Observation]) -> Vec<Shown> {
+    let (mut shown, parent) =
+        (Vec::new(), |&id: &RequestId| evidence.traffic.requests[id].parent());
+    for (one, observation) in all.iter().zip(0..) {
+        let mark = |id: RequestId, is_below| Shown { request: id as u32, observation, is_below };
+        let mut above = HashSet::default();
+        for request in &one.requests {
+            let new =
+                std::iter::successors(parent(request), parent).take_while(|&id| above.insert(id));
+            shown.extend(new.map(|id| mark(id, true)).chain([mark(*request, false)]));
         }
     }
+    shown.sort_unstable();
     shown
 }
 
@@ -259,17 +265,19 @@ impl<'a> Linker<'_, 'a> {
             .filter(|effect| can_be_an_effect(effect) && !effect.requests.is_empty())?;
         let is_cause: Vec<_> =
             self.all.iter().map(|cause| self.lies_behind(cause, effect)).collect();
+        let severities: Vec<_> = self.all.iter().map(Observation::severity).collect();
         let mut counts = BTreeMap::<usize, usize>::new();
         for id in &effect.requests {
-            let is_own = self.evidence.entities.get(self.evidence.traffic.requests[*id].service)
+            let is_own = self.evidence.entities.get(self.evidence.traffic.route(*id).service)
                 == effect.entity();
-            let marks = self.shown_by.get(id).into_iter().flatten();
+            let later =
+                &self.shown_by[self.shown_by.partition_point(|one| one.request < *id as u32)..];
+            let marks = later.iter().take_while(|one| one.request == *id as u32);
+            let marks = marks.filter(|one| one.is_below || is_own);
             let causes =
-                marks.filter(|&&(cause, is_below)| is_cause[cause] && (is_below || is_own));
-            let worst = causes
-                .rev()
-                .max_by(|a, b| self.all[a.0].severity().total_cmp(&self.all[b.0].severity()));
-            worst.into_iter().for_each(|&(cause, _)| *counts.entry(cause).or_default() += 1);
+                marks.map(|one| usize::from(one.observation)).filter(|&cause| is_cause[cause]);
+            let worst = causes.min_by(|&a, &b| severities[b].total_cmp(&severities[a]));
+            worst.into_iter().for_each(|cause| *counts.entry(cause).or_default() += 1);
         }
         let share = counts.values().sum::<usize>() as f64 / effect.requests.len() as f64;
         counts
@@ -281,8 +289,7 @@ impl<'a> Linker<'_, 'a> {
     /// Without a trace to tell: clear trouble in a dependency at the same time.
     fn by_graph(&self, n: usize) -> Option<Link> {
         let effect = &self.all[n];
-        let is_traced =
-            effect.requests.iter().any(|&id| self.evidence.traffic.requests[id].is_traced());
+        let is_traced = effect.requests.iter().any(|&id| self.evidence.traffic.route(id).is_traced);
         let is_not_ready = rule(effect) == Some(Rule::Ready);
         if is_traced && effect.kind() != ProblemKind::SlowRequests
             || !(can_be_an_effect(effect) || is_not_ready)

@@ -9,7 +9,7 @@ use cairn_telemetry::index::{Index, ServiceId, Template};
 
 use crate::analyzers::{Series, classify, logged_millis, takes_step};
 use crate::evidence::Evidence;
-use crate::evidence::traffic::{Hop, Request};
+use crate::evidence::traffic::{Hop, RequestId, Route};
 use crate::evidence::vocabulary::{self, Topic};
 
 /// The share of healthy durations and samples that may lie past any threshold.
@@ -53,35 +53,41 @@ impl Trials {
 }
 
 pub fn of(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
-    let (entity, requests) = (&finding.entity, requests(evidence, finding));
-    let each = |is_bad: &dyn Fn(&Request<'_>) -> bool| {
-        Trials::new("request", requests.iter().map(|request| (request.time, is_bad(request))))
+    let (entity, traffic, ids) = (&finding.entity, &evidence.traffic, requests(evidence, finding));
+    let requests = || ids.iter().map(|&id| &traffic.requests[id]);
+    let each = |is_bad: &dyn Fn(&Route) -> bool| {
+        Trials::new(
+            "request",
+            ids.iter().map(|&id| (traffic.requests[id].time, is_bad(traffic.route(id)))),
+        )
     };
     let trials = match &finding.problem {
         Problem::Errors { .. }
         | Problem::NamedInErrors { .. }
         | Problem::NewLine { .. }
         | Problem::Stopped { .. } => records(evidence, finding)?,
-        Problem::FailedRequests { .. } => {
-            each(&|request| request.records.iter().any(|one| one.is_span() && one.failed()))
-        }
-        Problem::MissingStep { step, .. } => each(&|request| !takes_step(evidence, request, step)),
-        Problem::Retries { callee, usual_calls, .. } => each(&|request| {
-            let calls = request.callees().filter(|&id| evidence.entities.get(id) == callee);
+        Problem::FailedRequests { .. } => each(&|route| route.has_failed_span),
+        Problem::MissingStep { step, .. } => each(&|route| !takes_step(evidence, route, step)),
+        Problem::Retries { callee, usual_calls, .. } => each(&|route| {
+            let calls = route.callees.iter().filter(|&&id| evidence.entities.get(id) == callee);
             calls.count() as u64 >= 2 * usual_calls
         }),
         Problem::SelfTime { slowdown, .. } => {
-            Trials::slow("request", slowdown, requests.iter().map(|r| (r.time, r.own_millis())))
+            Trials::slow("request", slowdown, requests().map(|r| (r.time, r.own_millis())))
         }
         Problem::SlowRequests { slowdown, .. } => {
-            Trials::slow("request", slowdown, requests.iter().map(|r| (r.time, r.first().millis())))
+            Trials::slow("request", slowdown, requests().map(|r| (r.time, r.millis())))
         }
         Problem::FailedCalls { caller, .. } => {
             Trials::new("call", hops(evidence, caller, entity).map(|hop| (hop.time, hop.failed)))
         }
         Problem::Delay { caller, callee, slowdown, .. } => {
             let hops = hops(evidence, caller, callee);
-            Trials::slow("call", slowdown, hops.filter_map(|hop| Some((hop.time, hop.gap_millis?))))
+            Trials::slow(
+                "call",
+                slowdown,
+                hops.filter_map(|hop| Some((hop.time, hop.gap_millis()?))),
+            )
         }
         Problem::LoggedDuration { slowdown, .. } => {
             let from = finding.since()?;
@@ -133,21 +139,21 @@ fn records(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
 }
 
 /// The entity's requests: those of the finding's operation, if it has one.
-fn requests<'e, 'a>(evidence: &'e Evidence<'a>, finding: &Finding) -> Vec<&'e Request<'a>> {
+fn requests(evidence: &Evidence<'_>, finding: &Finding) -> Vec<RequestId> {
     let (traffic, services) = (&evidence.traffic, evidence.entities.services(&finding.entity));
     let endpoints = traffic.endpoints.iter().filter(|&(&endpoint, _)| {
         services.contains(&evidence.index.template(endpoint).service)
             && finding.operation().is_none_or(|operation| evidence.wording(endpoint) == operation)
     });
     let ids: BTreeSet<_> = endpoints.flat_map(|(_, ids)| ids).collect();
-    ids.into_iter().map(|&id| &traffic.requests[id]).collect()
+    ids.into_iter().copied().collect()
 }
 
 fn hops<'e, 'a>(
     evidence: &'e Evidence<'a>,
     caller: &'e Entity,
     callee: &'e Entity,
-) -> impl Iterator<Item = &'e Hop<'a>> {
+) -> impl Iterator<Item = &'e Hop> {
     let edges = evidence.traffic.hops.iter().filter(move |(edge, _)| {
         evidence.entities.get(edge.0) == caller && evidence.entities.get(edge.1) == callee
     });

@@ -172,13 +172,16 @@ impl Activity {
 /// The times of the records at one sampling rate, since a denser sample would look like a burst.
 fn evenly_sampled(entries: &Entries<'_>) -> Vec<Nanos> {
     let step = entries.max_weight() * entries.len().div_ceil(MOST_TESTED) as f64;
+    if entries.max_weight() == 1.0 {
+        return entries.times().step_by((step as usize).max(1)).collect();
+    }
     let mut due = 0.0;
-    let kept = entries.clone().filter(|entry| {
+    let kept = entries.weighted_times().filter(|(_, weight)| {
         let is_due = due <= 0.0;
-        due += if is_due { step } else { 0.0 } - entry.weight();
+        due += if is_due { step } else { 0.0 } - weight;
         is_due
     });
-    kept.filter_map(|entry| entry.time()).collect()
+    kept.map(|(time, _)| time).collect()
 }
 
 /// A stretch with far more records than any earlier one. After none at all, it is new instead.

@@ -1,14 +1,15 @@
 //! `service_edges`: who calls whom, how often it fails, and how long it takes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::outcomes::{Outcomes, Trial, Worse};
 use super::{Scope, View, Writer, words};
 use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
-use cairn_telemetry::index::{Entry, Index, ServiceId, Template};
+use cairn_telemetry::index::{Call, Entry, Index, ServiceId};
 
 type Pair = (ServiceId, ServiceId);
 
@@ -22,8 +23,8 @@ pub struct Measured<'a> {
 }
 
 #[derive(Default)]
-struct Calls<'a> {
-    trials: Vec<Trial<'a>>,
+struct Calls {
+    trials: Vec<Trial>,
     unanswered: u64,
     /// Over all time. If it is zero, the callee is probably not traced.
     answered: u64,
@@ -34,22 +35,35 @@ pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool + Sync) -> V
     let wanted = |pair: Pair| {
         scope.service.is_none_or(|service| service == pair.0 || service == pair.1) && wanted(pair)
     };
-    let templates = scope.index.templates().iter();
-    let templates: Vec<&Template> =
-        templates.filter(|template| template.edges.iter().any(|&pair| wanted(pair))).collect();
-    let mut edges = BTreeMap::<Pair, Calls<'a>>::new();
-    let spans = templates.iter().flat_map(|template| scope.index.entries(template.id));
-    for call in spans.flat_map(|span| span.incoming().into_iter().chain(span.unanswered())) {
-        let edge = edges.entry((call.caller, call.callee)).or_default();
-        edge.trials.push((call.span, call.failed()));
-        edge.answered += u64::from(call.server.is_some());
-        edge.unanswered += u64::from(call.server.is_none() && call.span.is_in(scope.period));
+    let index = scope.index;
+    let pairs = index.templates().iter().flat_map(|template| &template.edges);
+    let mut edges: HashMap<Pair, Calls> =
+        pairs.filter(|&&pair| wanted(pair)).map(|&pair| (pair, Calls::default())).collect();
+    let is_any_wanted = !edges.is_empty();
+    let mut add = |call: Call<'_>| {
+        if let Some(edge) = edges.get_mut(&(call.caller, call.callee)) {
+            edge.trials.push(Trial::new(call.span, call.failed()));
+            edge.answered += u64::from(call.server.is_some());
+            edge.unanswered += u64::from(call.server.is_none() && call.span.is_in(scope.period));
+        }
+    };
+    if is_any_wanted {
+        index.for_each_trace(|tree| {
+            (0..tree.entries().len()).filter_map(|span| tree.incoming(span)).for_each(&mut add);
+        });
     }
-    let timeline = scope.timeline();
-    let measured = edges.into_par_iter().filter(|(pair, _)| wanted(*pair)).map(|(pair, calls)| {
+    // These need no parent, and some are in no trace.
+    for template in index.templates() {
+        if template.edges.iter().any(|&pair| pair.0 == template.service && wanted(pair)) {
+            index.entries(template.id).filter_map(Entry::unanswered).for_each(&mut add);
+        }
+    }
+    let (timeline, mut edges) = (scope.timeline(), Vec::from_iter(edges));
+    edges.sort_unstable_by_key(|&(pair, _)| pair);
+    let measured = edges.into_par_iter().map(|(pair, calls)| {
         let ((caller, callee), Calls { mut trials, unanswered, answered }) = (pair, calls);
-        trials.sort_by_key(|(span, _)| span.time());
-        let outcomes = Outcomes::of(&trials, &timeline, scope.period);
+        trials.sort_unstable_by_key(Trial::order);
+        let outcomes = Outcomes::of(index, &trials, &timeline, scope.period);
         Measured { caller, callee, unanswered, answered, outcomes }
     });
     let mut measured: Vec<_> = measured.filter(|edge| edge.outcomes.count > 0).collect();

@@ -6,13 +6,36 @@ use crate::detect::{self, CallStats, Timeline, is_significant};
 use crate::thresholds::{ALWAYS_FAILING, WEAK};
 use cairn_core::text;
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_telemetry::index::{Count, Entry, Index, Latency, Spread, Template};
+use cairn_telemetry::index::{Count, Entry, EntryId, Index, Latency, Spread, Template};
 
 /// Of more durations than this, every nth is tested for a slowdown.
 const MOST_TESTED: usize = 10_000;
 
-/// A span, and whether it or the call that it measures failed.
-pub type Trial<'a> = (Entry<'a>, bool);
+/// A span, and whether it or the call that it measures failed. There may be millions.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    /// The start of `TimeRange::ALL` for a span that has none.
+    time: Nanos,
+    order: u64,
+    span: EntryId,
+    millis: f32,
+    weight: f32,
+    failed: bool,
+}
+
+impl Trial {
+    #[inline]
+    pub fn new(span: Entry<'_>, failed: bool) -> Self {
+        let (time, order) = (span.time().unwrap_or(TimeRange::ALL.from), span.reading_order());
+        let (millis, weight) = (span.millis() as f32, span.weight() as f32);
+        Self { time, order, span: span.id(), millis, weight, failed }
+    }
+
+    /// By time, and those of one instant as the sources have them.
+    pub fn order(&self) -> (Nanos, u64) {
+        (self.time, self.order)
+    }
+}
 
 /// What the spans of a period show.
 #[derive(Default)]
@@ -41,22 +64,23 @@ pub struct Worse<'a> {
 
 impl<'a> Outcomes<'a> {
     /// Takes the trials of all time in order, so that a narrow period still has a baseline.
-    pub fn of(trials: &[Trial<'a>], timeline: &Timeline, period: TimeRange) -> Self {
+    pub fn of(index: &'a Index, trials: &[Trial], timeline: &Timeline, period: TimeRange) -> Self {
         let (mut outcomes, mut millis) = (Self::default(), Spread::default());
-        for &(span, failed) in trials.iter().filter(|(span, _)| span.is_in(period)) {
-            millis.add(span.millis());
-            let share = Count { value: span.weight(), is_exact: span.weight() == 1.0 };
+        let (mut slowest, mut first_failed) = (None::<&Trial>, None);
+        for trial in trials.iter().filter(|trial| period.contains(trial.time)) {
+            millis.add(trial.millis.into());
+            let share = Count { value: trial.weight.into(), is_exact: trial.weight == 1.0 };
             outcomes.total = outcomes.total + share;
-            if outcomes.slowest.is_none_or(|slowest| span.millis() > slowest.millis()) {
-                outcomes.slowest = Some(span);
+            if slowest.is_none_or(|slowest| trial.millis > slowest.millis) {
+                slowest = Some(trial);
             }
-            if failed {
+            if trial.failed {
                 outcomes.failed += 1;
                 outcomes.total_failed = outcomes.total_failed + share;
-                outcomes.first_failed.get_or_insert(span);
+                first_failed.get_or_insert(trial.span);
             }
         }
-        let timed = &trials[trials.partition_point(|(span, _)| span.time().is_none())..];
+        let timed = &trials[trials.partition_point(|trial| trial.time == TimeRange::ALL.from)..];
         let concerns = |worse: &Worse<'_>| concerns(worse.interval, period);
         Self {
             count: millis.count(),
@@ -64,10 +88,12 @@ impl<'a> Outcomes<'a> {
             median: millis.quantile(0.5),
             p99: millis.quantile(0.99),
             failing: (outcomes.failed > 0)
-                .then(|| failing(timed, timeline))
+                .then(|| failing(index, timed, timeline))
                 .flatten()
                 .filter(concerns),
-            slow: slow(timed, timeline).filter(concerns),
+            slow: slow(index, timed, timeline).filter(concerns),
+            first_failed: first_failed.map(|span| index.entry(span)),
+            slowest: slowest.map(|trial| index.entry(trial.span)),
             ..outcomes
         }
     }
@@ -144,42 +170,43 @@ impl<'a> Outcomes<'a> {
     }
 }
 
-pub fn stats(trials: &[Trial<'_>]) -> CallStats {
-    CallStats::of(trials.iter().map(|&(span, failed)| (failed, span.millis())))
+pub fn stats(trials: &[Trial]) -> CallStats {
+    CallStats::of(trials.iter().map(|trial| (trial.failed, trial.millis.into())))
 }
 
-fn times(trials: &[Trial<'_>]) -> Vec<Nanos> {
-    trials.iter().filter_map(|(span, _)| span.time()).collect()
+fn times(trials: &[Trial]) -> Vec<Nanos> {
+    trials.iter().map(|trial| trial.time).collect()
 }
 
-fn failing<'a>(trials: &[Trial<'a>], timeline: &Timeline) -> Option<Worse<'a>> {
-    let hits: Vec<usize> = (0..trials.len()).filter(|&n| trials[n].1).collect();
+fn failing<'a>(index: &'a Index, trials: &[Trial], timeline: &Timeline) -> Option<Worse<'a>> {
+    let hits: Vec<usize> = (0..trials.len()).filter(|&n| trials[n].failed).collect();
     let episode = detect::proportion(timeline, &times(trials), &hits)?;
     let during = &trials[*episode.hits.first()?..][..episode.during.trials];
     let before = &trials[..episode.baseline.trials];
-    let share = |trials: &[Trial<'_>]| {
-        let add = |(all, failed), &(span, has_failed): &Trial<'_>| {
-            (all + span.weight(), if has_failed { failed + span.weight() } else { failed })
+    let share = |trials: &[Trial]| {
+        let add = |(all, failed), trial: &Trial| {
+            let weight = f64::from(trial.weight);
+            (all + weight, if trial.failed { failed + weight } else { failed })
         };
         let (all, failed): (f64, f64) = trials.iter().fold((0.0, 0.0), add);
         failed / all
     };
-    let (level, usual, example) = (share(during), share(before), during.first()?.0);
+    let (level, usual, example) = (share(during), share(before), index.entry(during.first()?.span));
     (is_significant(episode.significance) && stats(during).is_troubled(&stats(before)))
         .then_some(Worse { interval: episode.interval, level, usual, example })
 }
 
 /// Failures are left out: a refusal is quick and a timeout slow, and neither says how the rest fared.
-fn slow<'a>(trials: &[Trial<'a>], timeline: &Timeline) -> Option<Worse<'a>> {
-    let succeeded = trials.iter().copied().filter(|&(_, failed)| !failed);
+fn slow<'a>(index: &'a Index, trials: &[Trial], timeline: &Timeline) -> Option<Worse<'a>> {
+    let succeeded = trials.iter().copied().filter(|trial| !trial.failed);
     let trials: Vec<_> = succeeded.step_by(trials.len() / MOST_TESTED + 1).collect();
-    let millis: Vec<f64> = trials.iter().map(|(span, _)| span.millis()).collect();
+    let millis: Vec<f64> = trials.iter().map(|trial| trial.millis.into()).collect();
     let found = detect::slowdown(timeline, &times(&trials), &millis)?;
     let episode = &found.episode;
     let slowest = episode.hits.iter().max_by(|&&a, &&b| millis[a].total_cmp(&millis[b]))?;
     let is_change = !found.is_standing()
         && (is_significant(episode.significance) || found.is_extreme)
         && found.effect(timeline) >= WEAK;
-    let (interval, example) = (episode.interval, trials[*slowest].0);
+    let (interval, example) = (episode.interval, index.entry(trials[*slowest].span));
     is_change.then_some(Worse { interval, level: found.slow, usual: found.usual, example })
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::outcomes::Outcomes;
+use super::outcomes::{Outcomes, Trial};
 use super::values::Values;
 use super::writer::{Writer, cost};
 use super::{Grouping, Scope, View, edges, tree, words};
@@ -37,13 +37,13 @@ impl<'a> Operation<'a> {
         for span in scope.entries(template) {
             own.add(span.self_millis());
             self_total += span.self_millis();
-            roots += u64::from(span.parent().is_none());
-            failed_roots += u64::from(span.parent().is_none() && span.failed());
+            roots += u64::from(!span.has_parent());
+            failed_roots += u64::from(!span.has_parent() && span.failed());
             enters_service = enters_service || span.is_entry_span();
         }
         let trials: Vec<_> =
-            scope.index.entries(template.id).map(|span| (span, span.failed())).collect();
-        let outcomes = Outcomes::of(&trials, timeline, scope.period);
+            scope.index.entries(template.id).map(|span| Trial::new(span, span.failed())).collect();
+        let outcomes = Outcomes::of(scope.index, &trials, timeline, scope.period);
         let (outcomes, self_median) =
             (outcomes.counted(scope.index, template, scope.period), own.quantile(0.5));
         Self { template, outcomes, self_median, self_total, roots, failed_roots, enters_service }

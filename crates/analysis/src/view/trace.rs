@@ -239,7 +239,8 @@ fn edges<'a>(index: &Index, spans: impl Iterator<Item = Entry<'a>>) -> Vec<Edge>
         pairs.entry((call.caller, call.callee)).or_default().push(call);
     }
     let edge = |((caller, callee), calls): ((ServiceId, ServiceId), Vec<Call<'_>>)| {
-        let trials: Vec<_> = calls.iter().map(|call| (call.span, call.failed())).collect();
+        let trials: Vec<_> =
+            calls.iter().map(|call| outcomes::Trial::new(call.span, call.failed())).collect();
         let stats = outcomes::stats(&trials);
         Edge {
             caller: index.name(caller).to_owned(),

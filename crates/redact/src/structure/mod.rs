@@ -28,6 +28,13 @@ static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
     ];
     pattern(&forms.join("|"))
 });
+/// Each match of [`TRIGGER`] holds one of these in lower case. A search for plain words is several
+/// times faster than one for a pattern.
+static STEMS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"pass|pwd|secret|token|key|credential|authoriz|stringdata|opaque|\.io/|\.sh/|machine ")
+});
+/// How far a match of [`TRIGGER`] is looked for on each side of a stem.
+const REACH_BYTES: usize = 512;
 /// A YAML key whose value is on the lines below it.
 static BLOCK_KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"(?m)(?:\\n)?([\w.-]+){QUOTE}?: *([|>][+-]?\d?)? *(?:\r?$|\\+[nr]|"[,}}])"#))
@@ -51,11 +58,27 @@ impl Secret {
 
 pub fn find(text: &str) -> Vec<Secret> {
     let mut found: Vec<_> = table::find(text).into_iter().map(Secret::alone).collect();
-    if TRIGGER.is_match(text) {
+    if is_triggered(text) {
         found.extend(in_documents(text));
     }
     found.retain(|secret| !values::is_stand_in(&text[secret.value.clone()]));
     found
+}
+
+fn is_triggered(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    // Every attribute of a span starts like this, which by itself marks nothing.
+    let is_attribute =
+        |at: usize| lower[..at].ends_with("{\"") && lower[at..].starts_with("key\":\"");
+    let mut stems =
+        STEMS.find_iter(&lower).map(|stem| stem.start()).filter(|&at| !is_attribute(at));
+    let is_near = |at: usize| {
+        let from = text.floor_char_boundary(at.saturating_sub(REACH_BYTES));
+        TRIGGER.is_match(&text[from..text.floor_char_boundary(at + REACH_BYTES)])
+    };
+    // Where stems are common, one pass over the rest costs less than one around each.
+    stems.by_ref().take(text.len() / (8 * REACH_BYTES)).any(is_near)
+        || stems.next().is_some() && TRIGGER.is_match(text)
 }
 
 fn in_documents(text: &str) -> Vec<Secret> {

@@ -1,15 +1,14 @@
-//! Once everything is read: groups the variants into templates, and sorts the rows by them.
+//! Once everything is read: groups the variants into templates.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use rayon::slice::ParallelSliceMut;
 use regex::Regex;
 
-use super::build::Builder;
 use super::part::StreamKey;
-use super::row::{NONE, Row, Stream};
+use super::row::{NONE, Stream, UNTIMED};
+use super::summary::Summary;
 use super::template::Family;
 use super::values::{Budget, Found, Occurrences};
 use super::variant::{Key, Variant};
@@ -82,28 +81,19 @@ impl Groupings {
     }
 }
 
-impl Builder {
-    pub fn assemble(self) -> Index {
-        let Self {
-            mut index,
-            miner,
-            names,
-            mut mentions,
-            keys,
-            mut variants,
-            streams,
-            metrics,
-            ..
-        } = self;
-        let series = subjects::attribute(metrics.into_series(), &index.sources, &mut mentions);
-        let services = index.add_services(mentions);
+impl Index {
+    pub(super) fn assemble(&mut self, summary: Summary) {
+        let Summary { miner, names, mut mentions, keys, mut variants, streams, metrics, .. } =
+            summary;
+        let series = subjects::attribute(metrics.into_series(), &self.sources, &mut mentions);
+        let services = self.add_services(mentions);
         let mut keys = keys.into_vec();
         keys.iter_mut().for_each(|key| key.service = services[key.service as usize].0);
         let groupings = Groupings::new(miner, &keys, &mut variants);
-        index.names = names.into_vec();
+        self.names = names.into_vec();
         let series =
             series.into_iter().map(|(series, mention)| (series, services[mention as usize]));
-        index.metrics = metric::metrics(series);
+        self.metrics = metric::metrics(series);
 
         // Numbered by first appearance, so that reading one more file seldom renames a template.
         let mut groups = BTreeMap::<_, Vec<(usize, Variant)>>::new();
@@ -120,10 +110,10 @@ impl Builder {
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| group[0].0);
         let mut template_of = vec![TemplateId::at(0); keys.len()];
-        index.templates.reserve_exact(groups.len());
+        self.templates.reserve_exact(groups.len());
         for (group, id) in groups.into_iter().zip((0..).map(TemplateId::at)) {
             group.iter().for_each(|&(variant, _)| template_of[variant] = id);
-            index.templates.extend(template(id, group, &keys, &groupings, &index.names));
+            self.templates.extend(template(id, group, &keys, &groupings, &self.names));
         }
 
         let stream = |stream: StreamKey| {
@@ -142,16 +132,13 @@ impl Builder {
                 address,
                 role,
                 peer: None,
+                last_time: UNTIMED,
             }
         };
-        index.streams = streams.into_vec().into_iter().map(stream).collect();
-        index.detailed_texts =
+        self.streams = streams.into_vec().into_iter().map(stream).collect();
+        self.detailed_texts =
             (0..keys.len()).map(|variant| groupings.detailed.text(variant)).collect();
-        index.words = groupings.words;
-        index.sort_rows();
-        index.note_signals();
-        index.note_instances();
-        index
+        self.words = groupings.words;
     }
 }
 
@@ -206,27 +193,7 @@ fn template(
 }
 
 impl Index {
-    /// In place, since a second copy of the rows would double the memory.
-    fn sort_rows(&mut self) {
-        let places: Vec<(u32, u32)> = self
-            .streams
-            .iter()
-            .map(|stream| (stream.template.position() as u32, stream.file))
-            .collect();
-        let template = |row: &Row| places[row.stream as usize].0;
-        self.rows.par_sort_unstable_by_key(template);
-        let mut start = 0;
-        for rows in self.rows.chunk_by_mut(|a, b| template(a) == template(b)) {
-            let tie = |row: &Row| (places[row.stream as usize].1, row.line, row.item);
-            rows.par_sort_unstable_by(|a, b| a.time.cmp(&b.time).then_with(|| tie(a).cmp(&tie(b))));
-            let template = &mut self.templates[template(&rows[0]) as usize];
-            template.failed = rows.iter().filter(|row| row.is(Row::FAILED)).count() as u64;
-            template.rows = start..start + rows.len() as u32;
-            start = template.rows.end;
-        }
-    }
-
-    fn note_signals(&mut self) {
+    pub(super) fn note_signals(&mut self) {
         let of_templates =
             self.templates.iter().map(|template| (template.service, template.signal));
         let of_metrics = self.metrics.iter().map(|metric| (metric.service, Signal::Metrics));
@@ -235,7 +202,7 @@ impl Index {
         }
     }
 
-    fn note_instances(&mut self) {
+    pub(super) fn note_instances(&mut self) {
         /// The one instance seen so far, or `NONE` once there have been two.
         fn see(seen: &mut Option<u32>, instance: u32) {
             *seen = Some(if seen.is_none_or(|seen| seen == instance) { instance } else { NONE });

@@ -1,79 +1,84 @@
-//! Reads inputs into an index. Everything but the rows, the trace ids and the points of
-//! metrics has a bound.
+//! Reads inputs into an index: each into a segment, on any core, and the segments in order.
 
-use std::hash::BuildHasher;
-use std::sync::atomic::AtomicU64;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Index;
-use super::metric::{MOST_SERIES, SeriesCollector};
+use super::arrange::Unsorted;
+use super::metric::MOST_SERIES;
 use super::original::Source;
-use super::part::{Numbering, Part, Problems, StreamKey};
-use super::row::{NONE, Row};
-use super::services::{MOST_SERVICES, Mentions, OTHER_SERVICES};
-use super::values::{Budget, Occurrences};
-use super::variant::{Key, Variant};
-use crate::mine::Miner;
+use super::row::Row;
+use super::segment::Segment;
+use super::services::{MOST_SERVICES, OTHER_SERVICES};
+use super::summary::{NAME_WIDTH, Summary};
+use crate::cache::{Cache, Store};
+use crate::order::Order;
 use crate::read::structured::calls;
-use crate::read::{Input, ReadError};
-use crate::record::{Namespace, ServiceName, TraceId};
+use crate::read::{Cause, Input, ReadError};
+use crate::record::ServiceName;
 use cairn_core::facts::Gap;
 use cairn_core::text;
 
-const VALUE_BYTES: usize = 15 << 20;
-/// Past this, further kinds of record are kept in one catch-all template for each service and level.
-const MOST_VARIANTS: usize = 40_000;
-/// Past these, further records lose the name of their instance.
-const MOST_STREAMS: usize = 100_000;
-const MOST_NAMES: usize = 50_000;
-/// Reserved for error types, so that many instance names cannot crowd them out.
-const MORE_ERROR_TYPES: usize = 10_000;
-const NAME_WIDTH: usize = 80;
+/// Each file that is being read, or waits for an earlier one, has a summary in memory.
+const MOST_FILES_AT_ONCE: usize = 4;
+const MOST_FILES_WAITING: usize = 2;
+/// The rows of an index that is not cached go to a temporary file past this.
+pub(super) const MEMORY_BYTES: usize = 48 << 20;
 
-pub struct Builder {
-    pub index: Index,
-    pub miner: Miner,
-    pub names: Numbering<String>,
-    pub mentions: Mentions,
-    pub keys: Numbering<Key>,
-    pub variants: Vec<Variant>,
-    pub streams: Numbering<StreamKey>,
-    pub metrics: SeriesCollector,
-    budget: Budget,
-    /// Positions in the index's trace ids, found by the hash of the id.
-    traces: HashTable<u32>,
-    hasher: RandomState,
+/// What an input turned out to be.
+enum Read {
+    Records(Box<Segment>),
+    /// It may be a list of calls.
+    Document(Vec<(ServiceName, ServiceName)>),
+    Failed(ReadError),
+}
+
+struct Builder {
+    index: Index,
+    summary: Summary,
+    rows: Unsorted,
 }
 
 impl Index {
     /// An input that fails becomes a gap, beside those that the caller already knows of.
     pub fn build(inputs: Vec<Input>, gaps: Vec<Gap>, coverage: Option<String>) -> Self {
+        Self::open(inputs, gaps, coverage, &Cache::default(), &())
+    }
+
+    /// Reads the inputs, or takes their segments from the cache, and writes the rows to `store`.
+    pub(super) fn from_inputs(inputs: Vec<Input>, cache: &Cache, store: &Arc<Store>) -> Self {
         let mut builder = Builder {
-            index: Self { gaps, coverage, ..Self::default() },
-            miner: Miner::default(),
-            names: Numbering::names(),
-            mentions: Mentions::default(),
-            keys: Numbering::default(),
-            variants: Vec::new(),
-            streams: Numbering::default(),
-            metrics: SeriesCollector::default(),
-            budget: Budget::new(VALUE_BYTES),
-            traces: HashTable::new(),
-            hasher: RandomState::default(),
+            index: Self::default(),
+            summary: Summary::default(),
+            rows: Unsorted::new(cache),
         };
-        inputs.into_iter().for_each(|input| builder.read(input));
-        builder.traces = HashTable::new();
-        if builder.metrics.overflowed {
+        let threads = inputs.len().min(MOST_FILES_AT_ONCE);
+        let (inputs, taken) = (Mutex::new(inputs.into_iter()), AtomicUsize::new(0));
+        let take = || {
+            let mut inputs = inputs.lock().unwrap_or_else(PoisonError::into_inner);
+            inputs.next().map(|input| (taken.fetch_add(1, Relaxed), input))
+        };
+        let order = Order::new(MOST_FILES_WAITING, |(input, read)| builder.add(input, read));
+        order.run(threads, || {
+            while let Some((position, mut input)) = take() {
+                let read = read(&mut input, cache);
+                order.deliver(position, (input, read));
+            }
+        });
+        drop(order);
+
+        let Builder { mut index, summary, rows } = builder;
+        if summary.metrics.overflowed {
             let reason =
                 format!("series past the first {} are left out", text::count(MOST_SERIES as u64));
-            builder.index.gaps.push(Gap { source: "metrics".to_owned(), reason });
+            index.gaps.push(Gap { source: "metrics".to_owned(), reason });
         }
-        let mut index = builder.assemble();
-        index.link();
+        index.assemble(summary);
+        let links = index.arrange(rows, cache, store);
+        index.note_signals();
+        index.note_instances();
+        index.apply(&links);
         index.find_recorded();
-        index.find_unread();
         if index.service(OTHER_SERVICES).is_some() {
             let reason =
                 format!("past the first {MOST_SERVICES}, they are counted as {OTHER_SERVICES}");
@@ -81,6 +86,19 @@ impl Index {
         }
         index
     }
+}
+
+fn read(input: &mut Input, cache: &Cache) -> Read {
+    if let Err(error) = input.keep() {
+        return Read::Failed(error);
+    }
+    if let Some(head) = input.head() {
+        let calls = calls::read(input, &head);
+        if calls.is_some() || input.is_document(&head) {
+            return Read::Document(calls.into_iter().flatten().collect());
+        }
+    }
+    Read::Records(Box::new(Segment::read(input, cache)))
 }
 
 impl From<&ReadError> for Gap {
@@ -98,129 +116,56 @@ pub fn file_gap(path: &str, reason: String) -> Gap {
 }
 
 impl Builder {
-    fn read(&mut self, mut input: Input) {
-        let (file, mut problems) = (self.index.sources.len() as u32, Problems::default());
-        let kept = input.keep();
-        if let Some(head) = kept.is_ok().then(|| input.head()).flatten() {
-            let calls = calls::read(&input, &head);
-            calls.iter().flatten().for_each(|(caller, callee)| self.mentions.call(caller, callee));
-            if calls.is_some() || input.is_document(&head) {
+    fn add(&mut self, input: Input, read: Read) {
+        let file = self.index.sources.len() as u32;
+        let mut source = Source { input, dialect: None, is_whole: true, records: 0 };
+        let outcome = match read {
+            Read::Records(segment) => self.add_segment(*segment, file, &mut source),
+            Read::Failed(error) => Err(error),
+            Read::Document(calls) => {
+                calls
+                    .iter()
+                    .for_each(|(caller, callee)| self.summary.mentions.call(caller, callee));
                 self.index.documents.push(file);
-                return self.index.sources.push(Source { input, dialect: None, is_whole: true });
+                return self.index.sources.push(source);
             }
+        };
+        let Source { input, .. } = &source;
+        if let Err(error) = &outcome {
+            self.index.gaps.push(error.into());
+            let may_pass = matches!(error.cause, Cause::Io(_) | Cause::Missing);
+            self.index.reading.may_differ |= may_pass && input.content().is_some();
         }
-        let outcome = kept.and_then(|()| {
-            input.read(
-                &AtomicU64::new(0),
-                || Part::new(file),
-                |part| self.merge(part, &input, &mut problems),
-            )
-        });
-        if let Some((line, reason)) = problems.first.filter(|_| outcome.is_ok()) {
-            let reason = format!(
-                "{}, the first at line {line}: {reason}",
-                text::plural(problems.count, "problem")
-            );
-            self.index.gaps.push(file_gap(&input.name, reason));
-        }
-        self.index.gaps.extend(outcome.as_ref().err().map(Gap::from));
         let assumed = input.assumptions.iter().map(|what| file_gap(&input.name, what.to_string()));
         self.index.gaps.extend(assumed);
-        let is_whole = outcome.is_ok() && !problems.is_cut_off;
-        let dialect = outcome.map_or_else(|error| error.dialect().cloned(), Some);
-        self.index.sources.push(Source { input, dialect, is_whole });
+        source.is_whole &= outcome.is_ok();
+        source.dialect = outcome.map_or_else(|error| error.dialect().cloned(), Some);
+        self.index.sources.push(source);
     }
 
-    fn merge(&mut self, part: Part, input: &Input, problems: &mut Problems) {
-        let shapes = self.miner.absorb(&part.shapes);
-        let names: Vec<String> = part.names.into_vec().iter().map(|name| clean(name)).collect();
-        let named = |number: u32, otherwise: &str| match number {
-            0 => clean(otherwise),
-            _ => names[number as usize].clone(),
-        };
-        let service = |(name, namespace): (u32, Namespace<u32>)| {
-            let namespace = match namespace.name {
-                0 => Namespace::kubernetes(clean(&input.namespace)),
-                _ => namespace.map(|name| named(name, "")),
-            };
-            self.mentions.service(&ServiceName { name: named(name, &input.service), namespace })
-        };
-        let services: Vec<u32> = part.services.into_vec().into_iter().map(service).collect();
-        let mut variants = Vec::with_capacity(part.variants.len());
-        for (key, variant) in part.keys.into_vec().into_iter().zip(part.variants) {
-            let service = services[key.service as usize];
-            let (shape, error_type) = (
-                shapes[key.shape as usize].0,
-                self.name(named(key.error_type, ""), MOST_NAMES + MORE_ERROR_TYPES),
-            );
-            variants.push((
-                self.add_variant(Key { shape, service, error_type, ..key }, variant),
-                key.is_severe(),
-            ));
+    fn add_segment(
+        &mut self,
+        Segment { mut summary, rows, outcome, bytes_read }: Segment,
+        file: u32,
+        source: &mut Source,
+    ) -> Result<crate::read::Dialect, ReadError> {
+        let (problems, input) = (std::mem::take(&mut summary.problems), &source.input);
+        if let Some((line, reason)) = problems.first.filter(|_| outcome.is_ok()) {
+            let count = text::plural(problems.count, "problem");
+            let reason = format!("{count}, the first at line {line}: {reason}");
+            self.index.gaps.push(file_gap(&input.name, reason));
         }
-        let streams = part.streams.into_vec();
-        for (position, row) in part.rows.iter().enumerate() {
-            let stream = &streams[row.stream as usize];
-            let (seen, variant) = (
-                Occurrences::one(row.time, row.pointer(input.number.unwrap_or(stream.file))),
-                variants[stream.variant as usize],
-            );
-            self.budget.severe = variant.1;
-            let slots = &mut self.variants[variant.0 as usize].slots;
-            part.values.of(position).for_each(|found| slots.add(&found, &seen, &mut self.budget));
+        let streams = self.summary.add_file(summary, file, input.number.unwrap_or(file));
+        let reading = &mut self.index.reading;
+        for table in rows {
+            let renumbered = |row: Row| Row { stream: streams[row.stream as usize], ..row };
+            table.scan().for_each(|row| self.rows.push(renumbered(row)));
+            source.records += table.len();
+            reading.is_damaged |= table.is_damaged();
         }
-        let stream = |key: StreamKey| {
-            let (instance, address) = (
-                self.name(named(key.instance, &input.instance), MOST_NAMES),
-                self.name(named(key.address, ""), MOST_NAMES),
-            );
-            let key =
-                StreamKey { variant: variants[key.variant as usize].0, instance, address, ..key };
-            self.streams.number_within(MOST_STREAMS, key, StreamKey { instance: 0, ..key })
-        };
-        let streams: Vec<u32> = streams.into_iter().map(stream).collect();
-        let traces: Vec<u32> =
-            part.traces.into_vec().into_iter().map(|id| self.trace(id)).collect();
-        self.index.rows.extend(part.rows.into_iter().map(|row| {
-            let trace = traces.get(row.trace as usize).copied().unwrap_or(NONE);
-            Row { stream: streams[row.stream as usize], trace, ..row }
-        }));
-        let file = self.index.sources.len();
-        part.series.into_iter().for_each(|series| self.metrics.add(series, file));
-        problems.is_cut_off |= part.problems.is_cut_off;
-        problems.count += part.problems.count;
-        problems.first = problems.first.take().or(part.problems.first);
+        reading.bytes += bytes_read;
+        reading.may_differ |= input.content().is_some_and(|content| content.was_cut());
+        source.is_whole = !problems.is_cut_off;
+        outcome
     }
-
-    fn name(&mut self, name: String, most: usize) -> u32 {
-        if name.is_empty() { 0 } else { self.names.number_within(most, name, String::new()) }
-    }
-
-    fn add_variant(&mut self, key: Key, variant: Variant) -> u32 {
-        self.budget.severe = key.is_severe();
-        let most = if self.budget.severe { MOST_VARIANTS } else { MOST_VARIANTS / 4 * 3 };
-        let number = self.keys.number_within(most, key, Key { shape: NONE, error_type: 0, ..key });
-        match self.variants.get_mut(number as usize) {
-            Some(known) => known.merge(variant),
-            None => self.variants.push(variant.admitted(&mut self.budget)),
-        }
-        number
-    }
-
-    fn trace(&mut self, id: TraceId) -> u32 {
-        let ids = &mut self.index.trace_ids;
-        let rehash = |&known: &u32| self.hasher.hash_one(ids[known as usize]);
-        let entry =
-            self.traces.entry(self.hasher.hash_one(id), |&known| ids[known as usize] == id, rehash);
-        let number = *entry.or_insert(ids.len() as u32).get();
-        if number as usize == ids.len() {
-            ids.push(id);
-        }
-        number
-    }
-}
-
-/// Names appear in every line of a view, so they are sanitized once, here.
-pub fn clean(name: &str) -> String {
-    text::one_line(name, NAME_WIDTH).replace(['|', ';'], "_")
 }

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 
+use super::link::Links;
 use super::row::Row;
 use super::{Entry, Index, ServiceId};
 use crate::read::structured::{full_host, host};
@@ -29,7 +30,12 @@ impl<'a> Entry<'a> {
     /// The call that this span answers.
     #[inline]
     pub fn incoming(self) -> Option<Call<'a>> {
-        let parent = self.row().is(Row::CALLED).then(|| self.parent())??;
+        self.called_by(|| self.parent())
+    }
+
+    #[inline]
+    pub(super) fn called_by(self, parent: impl FnOnce() -> Option<Self>) -> Option<Call<'a>> {
+        let parent = self.row().is(Row::CALLED).then(parent)??;
         let client = self.row().is(Row::WRAPPED).then_some(parent);
         let (caller, callee) = (parent.service(), self.service());
         Some(Call { caller, callee, client, server: Some(self), span: client.unwrap_or(self) })
@@ -88,14 +94,12 @@ impl Index {
 
     /// Names the service at each address: the one that answered most calls to it, the one that
     /// has its name, or else a new one that is only ever called.
-    pub(super) fn resolve_addresses(&mut self, answers: &HashMap<(u32, ServiceId), u64>) {
+    pub(super) fn resolve_addresses(&mut self, Links { answers, unanswered, .. }: &Links) {
         let mut answers: Vec<_> = answers.iter().map(|(&pair, &count)| (count, pair)).collect();
         answers.sort_unstable();
         for (_, (address, service)) in answers {
             self.hosts.insert(self.names[address as usize].clone(), service);
         }
-        let mut unanswered = vec![false; self.streams.len()];
-        self.rows.iter().for_each(|row| unanswered[row.stream as usize] |= !row.is(Row::ANSWERED));
         let (mut resolved, by_interface) = (HashMap::new(), self.by_interface());
         // A gRPC client may name only the interface, which unlike a host has a capital.
         let serving = |address: &str| {
@@ -105,7 +109,7 @@ impl Index {
                 .filter(|name| name.starts_with(char::is_uppercase))
                 .and_then(&by_interface)
         };
-        for (position, unanswered) in unanswered.into_iter().enumerate() {
+        for (position, &unanswered) in unanswered.iter().enumerate() {
             let stream = self.streams[position];
             if stream.address == 0 || !unanswered {
                 continue;

@@ -1,47 +1,79 @@
-//! Cheap handles on what the index holds: a record, a run of records, a trace.
+//! Cheap handles on what the index holds: a record, and a run of records.
 
 use std::ops::Range;
 
 use super::row::{NONE, Row, Stream, UNTIMED};
-use super::{Index, Pointer, ServiceId, Template};
-use crate::record::{Role, TraceId};
+use super::table::{Cursor, Table};
+use super::{Index, Pointer, ServiceId, Template, Trace};
+use crate::record::Role;
 use cairn_core::facts::Signal;
 use cairn_core::time::{Nanos, TimeRange};
 
-/// One indexed record: a log entry, a span or an event.
+/// One indexed record: a log entry, a span or an event. It holds a copy of its row, so of very many
+/// keep an [`EntryId`] each.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     index: &'a Index,
-    number: u32,
+    row: Row,
+    id: EntryId,
+}
+
+/// What [`Index::entry`] turns into an entry again. One record may have two.
+#[derive(Debug, Clone, Copy)]
+pub struct EntryId(u32);
+
+impl Index {
+    pub fn entry(&self, EntryId(id): EntryId) -> Entry<'_> {
+        match (id as usize).checked_sub(self.rows.len()) {
+            Some(position) => Entry::traced(self, (position, self.traced.get(position))),
+            None => Entry::new(self, (id as usize, self.rows.get(id as usize))),
+        }
+    }
 }
 
 impl<'a> Entry<'a> {
-    pub(super) fn new(index: &'a Index, number: u32) -> Self {
-        Self { index, number }
+    #[inline]
+    pub(super) fn new(index: &'a Index, (position, row): (usize, Row)) -> Self {
+        Self { index, row, id: EntryId(position as u32) }
     }
 
-    pub(super) fn row(self) -> &'a Row {
-        &self.index.rows[self.number as usize]
+    #[inline]
+    pub(super) fn traced(index: &'a Index, (position, row): (usize, Row)) -> Self {
+        Self::new(index, (index.rows.len() + position, row))
     }
 
-    pub(super) fn stream(self) -> &'a Stream {
-        &self.index.streams[self.row().stream as usize]
+    #[inline]
+    pub(super) fn row(&self) -> &Row {
+        &self.row
+    }
+
+    #[inline]
+    pub(super) fn stream(&self) -> &'a Stream {
+        &self.index.streams[self.row.stream as usize]
+    }
+
+    pub fn id(self) -> EntryId {
+        self.id
     }
 
     /// For a span, its start.
+    #[inline]
     pub fn time(self) -> Option<Nanos> {
         Some(self.row().time).filter(|&time| time != UNTIMED).map(Nanos)
     }
 
     /// A record with no time is only in the period that has no bounds.
+    #[inline]
     pub fn is_in(self, period: TimeRange) -> bool {
         period.contains(self.time().unwrap_or(TimeRange::ALL.from))
     }
 
+    #[inline]
     pub fn template(self) -> &'a Template {
         self.index.template(self.stream().template)
     }
 
+    #[inline]
     pub fn service(self) -> ServiceId {
         self.stream().service
     }
@@ -56,6 +88,13 @@ impl<'a> Entry<'a> {
         (self.row().time, self.row().pointer(self.stream().file))
     }
 
+    /// Sorts records about as they were read, as one number.
+    #[inline]
+    pub fn reading_order(self) -> u64 {
+        let (file, item) = (self.stream().file.min(0xfff), self.row.item.min(0xf_ffff));
+        u64::from(file) << 52 | u64::from(self.row.line) << 20 | u64::from(item)
+    }
+
     /// The name of the error that it reports: `ConnectException`, `OOMKilled`.
     pub fn error_type(self) -> Option<&'a str> {
         Some(&*self.index.names[self.stream().error_type as usize]).filter(|name| !name.is_empty())
@@ -67,51 +106,65 @@ impl<'a> Entry<'a> {
         self.index.weight_of(self)
     }
 
+    #[inline]
     pub fn is_span(self) -> bool {
         self.stream().signal == Signal::Traces
     }
 
     /// A span that failed, or a log entry or event of the level `Error` or worse.
+    #[inline]
     pub fn failed(self) -> bool {
         self.row().is(Row::FAILED)
     }
 
     /// A span's duration in milliseconds; 0 for other records.
+    #[inline]
     pub fn millis(self) -> f64 {
         self.row().millis.into()
     }
 
     /// The part of a span's duration that none of its children covers.
+    #[inline]
     pub fn self_millis(self) -> f64 {
         f32::from_bits(self.row().own).into()
     }
 
+    #[inline]
     pub fn role(self) -> Role {
         self.stream().role
     }
 
     /// The service that a span says it called.
+    #[inline]
     pub fn peer(self) -> Option<ServiceId> {
         self.stream().peer
     }
 
     pub fn trace(self) -> Option<Trace<'a>> {
-        Some(self.row().trace).filter(|&trace| trace != NONE).map(|n| Trace::new(self.index, n))
+        self.row.is_traced().then(|| Trace::of(self.index, &self.row))
     }
 
     /// A span's parent, or the span in which a log entry was written. Parents never form a cycle.
     pub fn parent(self) -> Option<Self> {
-        Some(self.row().parent).filter(|&row| row != NONE).map(|row| Self::new(self.index, row))
+        let position = self.row.parent as usize;
+        self.has_parent()
+            .then(|| Self::traced(self.index, (position, self.index.traced.get(position))))
+    }
+
+    #[inline]
+    pub fn has_parent(self) -> bool {
+        self.row.is_traced() && self.row.parent != NONE
     }
 
     /// The span by which a request enters its service: a root, or the child of another service.
+    #[inline]
     pub fn is_entry_span(self) -> bool {
-        self.is_span() && (self.row().parent == NONE || self.row().is(Row::CALLED))
+        self.is_span() && (!self.has_parent() || self.row().is(Row::CALLED))
     }
 
     /// The spans and log entries directly inside a span, in time order.
     pub fn inside(self) -> impl Iterator<Item = Self> + use<'a> {
-        self.trace().into_iter().flat_map(move |trace| trace.under(self.number))
+        self.trace().into_iter().flat_map(move |trace| trace.under(self.row.position))
     }
 
     /// A span's child spans, in time order.
@@ -124,22 +177,20 @@ impl<'a> Entry<'a> {
 #[derive(Clone)]
 pub struct Entries<'a> {
     index: &'a Index,
-    rows: Range<u32>,
+    rows: Cursor<'a, Row>,
 }
 
 impl<'a> Entries<'a> {
-    pub(super) fn new(index: &'a Index, rows: Range<u32>) -> Self {
-        Self { index, rows }
+    pub(super) fn new(index: &'a Index, rows: Range<usize>) -> Self {
+        Self { index, rows: index.rows.range(rows) }
     }
 
     pub fn within(&self, period: TimeRange) -> Self {
         if period == TimeRange::ALL {
             return self.clone();
         }
-        let rows = self.index.slice(&self.rows);
-        let start = rows.partition_point(|row| row.time < period.from.0) as u32;
-        let end = rows.partition_point(|row| row.time <= period.to.0) as u32;
-        Self::new(self.index, self.rows.start + start..self.rows.start + end.max(start))
+        let start = self.first_that_is_not(|time| time < period.from.0);
+        Self::new(self.index, start..self.first_that_is_not(|time| time <= period.to.0).max(start))
     }
 
     pub(super) fn is_weighted(&self) -> bool {
@@ -147,16 +198,28 @@ impl<'a> Entries<'a> {
     }
 
     pub fn since(&self, from: Nanos) -> Self {
-        let start = self.index.slice(&self.rows).partition_point(|row| row.time < from.0);
-        Self::new(self.index, self.rows.start + start as u32..self.rows.end)
+        Self::new(self.index, self.first_that_is_not(|time| time < from.0)..self.rows.positions.end)
+    }
+
+    /// The rollups give the page, so that only one is read.
+    fn first_that_is_not(&self, is_early: impl Fn(i64) -> bool) -> usize {
+        const PAGE: usize = Table::<i64>::PAGE;
+        let Range { start, end } = self.rows.positions;
+        let pages = start.div_ceil(PAGE)..end.div_ceil(PAGE);
+        let first_times = &self.index.rollups.first_times[pages.clone()];
+        let boundary = (pages.start + first_times.partition_point(|&time| is_early(time))) * PAGE;
+        let page = boundary.saturating_sub(PAGE).max(start)..boundary.min(end);
+        self.index.times.partition_point(page, |&time| is_early(time))
     }
 
     /// Without the records that have no time.
     pub fn timed(&self) -> Self {
-        match self.get(0).map(Entry::time) {
-            Some(None) => self.since(Nanos(UNTIMED + 1)),
-            _ => self.clone(),
-        }
+        self.since(Nanos(UNTIMED + 1))
+    }
+
+    /// The times of the records that have one. It reads far less than the entries would.
+    pub fn times(&self) -> Instants<'a> {
+        Instants(self.index.times.range(self.timed().rows.positions))
     }
 
     pub fn get(&self, position: usize) -> Option<Entry<'a>> {
@@ -165,14 +228,16 @@ impl<'a> Entries<'a> {
 
     /// From the first time to the last.
     pub fn period(&self) -> Option<TimeRange> {
-        let timed = self.timed();
-        Some(TimeRange { from: timed.get(0)?.time()?, to: timed.clone().next_back()?.time()? })
+        let mut times = self.times();
+        let from = times.next()?;
+        Some(TimeRange { from, to: times.next_back().unwrap_or(from) })
     }
 }
 
 impl<'a> Iterator for Entries<'a> {
     type Item = Entry<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Entry<'a>> {
         self.rows.next().map(|row| Entry::new(self.index, row))
     }
@@ -194,47 +259,31 @@ impl DoubleEndedIterator for Entries<'_> {
 
 impl ExactSizeIterator for Entries<'_> {}
 
-/// The spans and log entries that share a trace id.
-#[derive(Clone, Copy)]
-pub struct Trace<'a> {
-    index: &'a Index,
-    number: u32,
-}
+/// In order. `len`, `nth` and `next_back` take constant time.
+pub struct Instants<'a>(Cursor<'a, i64>);
 
-impl<'a> Trace<'a> {
-    pub(super) fn new(index: &'a Index, number: u32) -> Self {
-        Self { index, number }
+impl Iterator for Instants<'_> {
+    type Item = Nanos;
+
+    #[inline]
+    fn next(&mut self) -> Option<Nanos> {
+        self.0.next().map(|(_, time)| Nanos(time))
     }
 
-    pub fn id(self) -> TraceId {
-        self.index.trace_ids[self.number as usize]
+    #[inline]
+    fn nth(&mut self, position: usize) -> Option<Nanos> {
+        self.0.nth(position).map(|(_, time)| Nanos(time))
     }
 
-    /// The id as its source writes it: 32 hex digits, or 16 for a short one.
-    pub fn name(self) -> String {
-        let TraceId(id) = self.id();
-        if id >> 64 == 0 { format!("{id:016x}") } else { format!("{id:032x}") }
-    }
-
-    /// Every span and log entry, in no useful order.
-    pub fn entries(self) -> impl ExactSizeIterator<Item = Entry<'a>> + use<'a> {
-        self.rows().iter().map(move |&row| Entry::new(self.index, row))
-    }
-
-    /// The spans and log entries that lie in no known span, in time order.
-    pub fn top(self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        self.under(NONE)
-    }
-
-    fn under(self, parent: u32) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let parent_of = move |row: u32| self.index.rows[row as usize].parent;
-        let start = self.rows().partition_point(|&row| parent_of(row) < parent);
-        let rows = self.rows()[start..].iter().take_while(move |&&row| parent_of(row) == parent);
-        rows.map(move |&row| Entry::new(self.index, row))
-    }
-
-    fn rows(self) -> &'a [u32] {
-        let start = |trace: u32| self.index.trace_starts[trace as usize] as usize;
-        &self.index.by_trace[start(self.number)..start(self.number + 1)]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
     }
 }
+
+impl DoubleEndedIterator for Instants<'_> {
+    fn next_back(&mut self) -> Option<Nanos> {
+        self.0.next_back().map(|(_, time)| Nanos(time))
+    }
+}
+
+impl ExactSizeIterator for Instants<'_> {}

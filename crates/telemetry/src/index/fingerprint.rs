@@ -1,11 +1,7 @@
 //! Recognizes the files of an earlier read, so that each keeps its number and changes are noticed.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-
-use xxhash_rust::xxh3::Xxh3;
 
 use super::Index;
 use crate::read::Input;
@@ -13,10 +9,13 @@ use cairn_core::catalog::{Change, Fingerprint, SourceFile};
 
 /// Gives each input the number that it has in `known`, or the next free one, and brings `known` up
 /// to date. `roots` are the paths in which the inputs were found.
+///
+/// Only pinned files have a fingerprint. A stream can be read only once, and an unreadable file
+/// becomes a gap when it is indexed.
 pub fn number_files(inputs: &mut [Input], roots: &[PathBuf], known: &mut Vec<SourceFile>) {
     let names: Vec<String> = inputs.iter().map(|input| relative_name(input, roots)).collect();
     let prints: Vec<Fingerprint> =
-        inputs.iter().map(|input| fingerprint(input, u64::MAX)).collect();
+        inputs.iter().map(|input| input.fingerprint().unwrap_or_default()).collect();
     // Two roots may hold the same name, so the position is part of the key.
     let mut unclaimed: BTreeSet<(String, usize)> = names.iter().cloned().zip(0..).collect();
     known.iter_mut().for_each(|file| file.missing = true);
@@ -25,10 +24,7 @@ pub fn number_files(inputs: &mut [Input], roots: &[PathBuf], known: &mut Vec<Sou
     for change in [None, Some(Change::Appended), Some(Change::Rotated), Some(Change::Rewritten)] {
         for (file, number) in known.iter_mut().zip(0..).filter(|(file, _)| file.missing) {
             let before = file.fingerprint;
-            let continues = |position: usize| {
-                prints[position].len >= before.len
-                    && fingerprint(&inputs[position], before.len) == before
-            };
+            let continues = |position: usize| inputs[position].starts_with(before);
             let is_match = |&position: &usize| match change {
                 Some(Change::Rotated) => before.len > 0 && continues(position),
                 _ if names[position] != file.name => false,
@@ -92,21 +88,4 @@ fn relative_name(input: &Input, roots: &[PathBuf]) -> String {
 fn stem(name: &str) -> &str {
     let start = name.rfind(std::path::is_separator).map_or(0, |separator| separator + 1);
     name[start..].find('.').map_or(name, |dot| &name[..start + dot])
-}
-
-/// Of the first `limit` bytes. A stream can be read only once and an unreadable file becomes a gap
-/// when it is indexed, so neither has a fingerprint.
-fn fingerprint(input: &Input, limit: u64) -> Fingerprint {
-    let of = |path| -> io::Result<Fingerprint> {
-        let mut file = BufReader::with_capacity(1 << 16, File::open(path)?.take(limit));
-        let (mut hasher, mut len) = (Xxh3::new(), 0);
-        while let bytes @ [_, ..] = file.fill_buf()? {
-            hasher.update(bytes);
-            let read = bytes.len();
-            file.consume(read);
-            len += read as u64;
-        }
-        Ok(Fingerprint { len, hash: hasher.digest() })
-    };
-    input.path().filter(|path| path.is_file()).and_then(|path| of(path).ok()).unwrap_or_default()
 }

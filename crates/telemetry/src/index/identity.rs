@@ -51,7 +51,7 @@ impl Index {
     pub fn number_templates(&mut self, catalog: &mut Catalog) {
         let keys: Vec<TemplateKey> =
             self.templates.iter().map(|template| self.key(template)).collect();
-        let by_record = self.holders(&catalog.templates);
+        let by_record = self.holders(&catalog.templates, &keys);
         // A client span and a server span may share a text, which then identifies neither.
         let mut by_text = HashMap::<u64, Option<usize>>::default();
         for (position, key) in keys.iter().enumerate() {
@@ -99,7 +99,10 @@ impl Index {
         let seed = self.seed(template);
         TemplateKey {
             text: xxh3_64_with_seed(template.text.as_bytes(), seed),
-            record: self.slice(&template.rows).first().map_or(0, |row| record_hash(row, seed)),
+            record: self
+                .entries(template.id)
+                .get(0)
+                .map_or(0, |first| record_hash(first.row(), seed)),
         }
     }
 
@@ -108,12 +111,17 @@ impl Index {
     }
 
     /// For the record of each key, the position of the template that holds it now.
-    fn holders(&self, known: &[TemplateKey]) -> HashMap<u64, Option<usize>> {
+    fn holders(&self, known: &[TemplateKey], now: &[TemplateKey]) -> HashMap<u64, Option<usize>> {
         let mut holders: HashMap<_, _> = known.iter().map(|key| (key.record, None)).collect();
-        for template in self.templates.iter().filter(|_| !known.is_empty()) {
+        for (position, key) in now.iter().enumerate() {
+            holders.entry(key.record).and_modify(|holder| *holder = Some(position));
+        }
+        // Mostly each is still the first of its template, and no other row has to be read.
+        let is_any_missing = holders.values().any(Option::is_none);
+        for template in self.templates.iter().filter(|_| is_any_missing) {
             let seed = self.seed(template);
-            for row in self.slice(&template.rows) {
-                if let Some(holder) = holders.get_mut(&record_hash(row, seed)) {
+            for entry in self.entries(template.id) {
+                if let Some(holder) = holders.get_mut(&record_hash(entry.row(), seed)) {
                     *holder = Some(template.id.position());
                 }
             }

@@ -1,168 +1,207 @@
-//! Joins the rows of each trace into a tree, once all of them are read.
+//! Joins the rows of one trace into a tree.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::row::{NONE, Row};
-use super::{Entry, Index, ServiceId, TemplateId};
+use super::arrange::by_template;
+use super::row::{NONE, Row, Stream};
+use super::{Index, ServiceId, TemplateId};
 use crate::record::Role;
+use cairn_core::facts::Signal;
 
 /// In a larger trace, a log that names no span stays at the top: the search would be quadratic.
 const SEARCHED_SPANS: usize = 500;
 
 /// What linking learns about the system as a whole.
 #[derive(Default)]
-struct Links {
+pub struct Links {
     /// How often a span of the first template had a parent of the second.
     parents: HashMap<(TemplateId, TemplateId), u64>,
+    /// The caller and the callee of the calls that a template's spans answer.
+    edges: HashSet<(TemplateId, (ServiceId, ServiceId))>,
     /// How often a call to an address was answered by a service.
-    answers: HashMap<(u32, ServiceId), u64>,
+    pub answers: HashMap<(u32, ServiceId), u64>,
+    /// For each stream, whether any of its spans got no answer.
+    pub unanswered: Vec<bool>,
+    traces: usize,
+    requests: usize,
 }
 
-impl Index {
-    pub(super) fn link(&mut self) {
-        self.group_by_trace();
-        let mut by_trace = std::mem::take(&mut self.by_trace);
-        let (mut links, mut spans) = (Links::default(), Vec::new());
-        for trace in 0..self.trace_ids.len() {
-            let (start, end) = (self.trace_starts[trace], self.trace_starts[trace + 1]);
-            let members = &mut by_trace[start as usize..end as usize];
-            self.find_parents(members, &mut spans);
-            self.place_loose_logs(members, &spans);
-            self.cut_cycles(&spans);
-            spans.iter().for_each(|&(_, span)| self.set_self_time(span, 0));
-            members.sort_unstable_by_key(|&row| (self.row(row).parent, self.row(row).time, row));
-            let mut rest = &*members;
-            while let Some(siblings) =
-                rest.chunk_by(|&a, &b| self.row(a).parent == self.row(b).parent).next()
-            {
-                self.adopt(siblings, &mut links);
-                rest = &rest[siblings.len()..];
-            }
-        }
-        self.by_trace = by_trace;
-        self.choose_parent_templates(&links);
-        self.resolve_addresses(&links.answers);
+pub struct Linker<'a> {
+    streams: &'a [Stream],
+    links: Links,
+    /// The hash of each span's id, and its row.
+    spans: Vec<(u32, u32)>,
+    /// The rows by parent, then time.
+    members: Vec<u32>,
+    /// The rows level by level, each with the final position of its parent.
+    levels: Vec<(u32, u32)>,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(streams: &'a [Stream]) -> Self {
+        let links = Links { unanswered: vec![false; streams.len()], ..Links::default() };
+        Self { streams, links, spans: Vec::new(), members: Vec::new(), levels: Vec::new() }
     }
 
-    fn row(&self, row: u32) -> &Row {
-        &self.rows[row as usize]
+    pub fn finish(self) -> Links {
+        self.links
     }
 
-    /// A counting sort of the rows by trace.
-    fn group_by_trace(&mut self) {
-        let mut ends = vec![0_u32; self.trace_ids.len() + 1];
-        let traced = self.rows.iter().zip(0..u32::MAX).filter(|(row, _)| row.trace != NONE);
-        traced.clone().for_each(|(row, _)| ends[row.trace as usize] += 1);
-        for trace in 1..ends.len() {
-            ends[trace] += ends[trace - 1];
+    /// Gives `keep` the rows of a trace level by level, numbered from `start`. So the roots come
+    /// first, and the children of each span lie together, in time order.
+    pub fn link(&mut self, rows: &mut [Row], start: u32, mut keep: impl FnMut(Row)) {
+        if rows.is_empty() {
+            return;
         }
-        self.by_trace = vec![0; ends[self.trace_ids.len()] as usize];
-        for (row, number) in traced {
-            ends[row.trace as usize] -= 1;
-            self.by_trace[ends[row.trace as usize] as usize] = number;
+        rows.sort_by_key(|row| by_template(self.streams, row));
+        self.find_parents(rows);
+        self.place_loose_logs(rows);
+        self.cut_cycles(rows);
+        self.spans.iter().for_each(|&(_, span)| set_self_time(&mut rows[span as usize], 0));
+        let mut members = std::mem::take(&mut self.members);
+        members.clear();
+        members.extend(0..rows.len() as u32);
+        members.sort_unstable_by_key(|&n| (rows[n as usize].parent, rows[n as usize].time, n));
+        let mut rest = &*members;
+        while let Some(siblings) =
+            rest.chunk_by(|&a, &b| rows[a as usize].parent == rows[b as usize].parent).next()
+        {
+            self.adopt(rows, siblings);
+            rest = &rest[siblings.len()..];
         }
-        self.trace_starts = ends;
+
+        let rows = &*rows;
+        let under = |parent: u32| {
+            let first = members.partition_point(|&row| rows[row as usize].parent < parent);
+            members[first..].iter().take_while(move |&&row| rows[row as usize].parent == parent)
+        };
+        self.levels.clear();
+        self.levels.extend(under(NONE).map(|&root| (root, NONE)));
+        let mut position = start;
+        while let Some(&(row, parent)) = self.levels.get((position - start) as usize) {
+            self.levels.extend(under(row).map(|&child| (child, position)));
+            keep(Row { parent, position, ..rows[row as usize] });
+            position += 1;
+        }
+        self.links.traces += 1;
+        self.links.requests += 1 + rows.iter().filter(|row| row.is(Row::CALLED)).count();
+        self.members = members;
+    }
+
+    fn stream(&self, row: &Row) -> &'a Stream {
+        &self.streams[row.stream as usize]
+    }
+
+    fn is_span(&self, row: &Row) -> bool {
+        self.stream(row).signal == Signal::Traces
     }
 
     /// Turns each parent's id into its row, and leaves the trace's spans in `spans`.
-    fn find_parents(&mut self, members: &[u32], spans: &mut Vec<(u32, u32)>) {
+    fn find_parents(&mut self, rows: &mut [Row]) {
+        let mut spans = std::mem::take(&mut self.spans);
         spans.clear();
-        let found = members.iter().filter(|&&row| Entry::new(self, row).is_span());
-        spans.extend(found.map(|&row| (self.row(row).own, row)));
+        let found = rows.iter().zip(0..).filter(|(row, _)| self.is_span(row));
+        spans.extend(found.map(|(row, number)| (row.own, number)));
         spans.sort_unstable();
-        for &member in members {
-            let row = &mut self.rows[member as usize];
-            let parent = spans.get(spans.partition_point(|&(id, _)| id < row.parent));
-            row.parent = match parent {
+        for row in rows {
+            row.parent = match spans.get(spans.partition_point(|&(id, _)| id < row.parent)) {
                 Some(&(id, parent)) if id == row.parent && id != NONE => parent,
                 _ => NONE,
             };
         }
+        self.spans = spans;
     }
 
     /// Many logs name their trace but not their span. Each goes to the innermost span of its
     /// service that was running, or else to the nearest, since a log's clock is often coarser.
-    fn place_loose_logs(&mut self, members: &[u32], spans: &[(u32, u32)]) {
-        for &member in members.iter().filter(|_| spans.len() <= SEARCHED_SPANS) {
-            let log = Entry::new(self, member);
-            if log.parent().is_some() || log.is_span() {
+    fn place_loose_logs(&self, rows: &mut [Row]) {
+        for member in (0..rows.len()).filter(|_| self.spans.len() <= SEARCHED_SPANS) {
+            let log = &rows[member];
+            if log.parent != NONE || self.is_span(log) {
                 continue;
             }
-            let candidates = spans.iter().map(|&(_, span)| (span, Entry::new(self, span)));
-            let own = candidates
-                .filter(|(_, span)| span.service() == log.service() && span.role() != Role::Client);
-            let nearest = own.min_by_key(|(_, span)| {
-                let (time, span) = (log.row().time, span.row());
-                (time.clamp(span.time, end(span)).abs_diff(time), span.millis.to_bits())
+            let candidates = self.spans.iter().map(|&(_, span)| (span, &rows[span as usize]));
+            let own = candidates.filter(|(_, span)| {
+                let Stream { service, role, .. } = *self.stream(span);
+                service == self.stream(log).service && role != Role::Client
             });
-            self.rows[member as usize].parent = nearest.map_or(NONE, |(span, _)| span);
+            let nearest = own.min_by_key(|(_, span)| {
+                (log.time.clamp(span.time, end(span)).abs_diff(log.time), span.millis.to_bits())
+            });
+            rows[member].parent = nearest.map_or(NONE, |(span, _)| span);
         }
     }
 
     /// Broken or colliding ids can make a span its own ancestor. Such a span becomes a root.
-    fn cut_cycles(&mut self, spans: &[(u32, u32)]) {
+    fn cut_cycles(&self, rows: &mut [Row]) {
         // The ids are no longer needed, so `own` holds the span from which a walk reached this one.
-        spans.iter().for_each(|&(_, span)| self.rows[span as usize].own = NONE);
-        for &(_, start) in spans {
+        self.spans.iter().for_each(|&(_, span)| rows[span as usize].own = NONE);
+        for &(_, start) in &self.spans {
             let mut span = start;
-            while span != NONE && self.row(span).own == NONE {
-                self.rows[span as usize].own = start;
-                let parent = self.row(span).parent;
-                if parent != NONE && self.row(parent).own == start {
-                    self.rows[span as usize].parent = NONE;
+            while span != NONE && rows[span as usize].own == NONE {
+                rows[span as usize].own = start;
+                let parent = rows[span as usize].parent;
+                if parent != NONE && rows[parent as usize].own == start {
+                    rows[span as usize].parent = NONE;
                 }
-                span = self.row(span).parent;
+                span = rows[span as usize].parent;
             }
         }
     }
 
     /// Works out what the rows under one parent say about it, and about the calls that it made.
-    fn adopt(&mut self, siblings: &[u32], links: &mut Links) {
-        let Some(parent) = Entry::new(self, siblings[0]).parent() else { return };
-        let (parent_row, caller) = (self.row(siblings[0]).parent, *parent.stream());
-        let children = siblings.iter().map(|&row| Entry::new(self, row)).filter(|e| e.is_span());
+    fn adopt(&mut self, rows: &mut [Row], siblings: &[u32]) {
+        let parent = rows[siblings[0] as usize].parent as usize;
+        let Some(caller) = rows.get(parent).map(|parent| self.stream(parent)) else { return };
+        let children = siblings.iter().map(|&n| &rows[n as usize]).filter(|row| self.is_span(row));
         let wraps = match caller.role {
             Role::Client => true,
-            Role::Unknown => parent.parent().is_some() && children.clone().count() == 1,
+            Role::Unknown => rows[parent].parent != NONE && children.clone().count() == 1,
             _ => false,
         };
-        let covered = covered(parent.row(), children.map(Entry::row));
-        self.set_self_time(parent_row, covered);
+        let covered = covered(&rows[parent], children);
+        set_self_time(&mut rows[parent], covered);
         for &child in siblings {
-            let (entry, callee) = (Entry::new(self, child), *Entry::new(self, child).stream());
-            if !entry.is_span() {
+            let callee = self.stream(&rows[child as usize]);
+            if callee.signal != Signal::Traces {
                 continue;
             }
-            *links.parents.entry((callee.template, caller.template)).or_default() += 1;
+            *self.links.parents.entry((callee.template, caller.template)).or_default() += 1;
             if callee.service == caller.service {
                 // A client span inside another is the same call, seen by two libraries.
                 if callee.address != 0 {
-                    self.rows[parent_row as usize].bits |= Row::ANSWERED;
+                    rows[parent].bits |= Row::ANSWERED;
                 }
                 continue;
             }
-            self.rows[child as usize].bits |= Row::CALLED | if wraps { Row::WRAPPED } else { 0 };
-            self.rows[parent_row as usize].bits |= Row::ANSWERED;
-            self.templates[callee.template.position()].add_edge((caller.service, callee.service));
+            rows[child as usize].bits |= Row::CALLED | if wraps { Row::WRAPPED } else { 0 };
+            rows[parent].bits |= Row::ANSWERED;
+            self.links.edges.insert((callee.template, (caller.service, callee.service)));
             // What a producer names is the broker, and not the consumer that answers.
             if caller.address != 0 && caller.role != Role::Producer {
-                *links.answers.entry((caller.address, callee.service)).or_default() += 1;
+                *self.links.answers.entry((caller.address, callee.service)).or_default() += 1;
             }
         }
     }
+}
 
-    fn set_self_time(&mut self, span: u32, covered_nanos: i64) {
-        let row = &mut self.rows[span as usize];
-        row.own = (row.millis - covered_nanos as f32 / 1e6).max(0.0).to_bits();
-    }
-
-    fn choose_parent_templates(&mut self, links: &Links) {
+impl Index {
+    pub(super) fn apply(&mut self, links: &Links) {
+        (self.trace_count, self.request_count) = (links.traces, links.requests);
+        for &(template, edge) in &links.edges {
+            self.templates[template.position()].add_edge(edge);
+        }
         let mut pairs: Vec<_> = links.parents.iter().map(|(&pair, &count)| (count, pair)).collect();
         pairs.sort_unstable();
         for (_, (child, parent)) in pairs.into_iter().filter(|(_, pair)| pair.0 != pair.1) {
             self.templates[child.position()].parent = Some(parent);
         }
+        self.resolve_addresses(links);
     }
+}
+
+fn set_self_time(span: &mut Row, covered_nanos: i64) {
+    span.own = (span.millis - covered_nanos as f32 / 1e6).max(0.0).to_bits();
 }
 
 fn end(span: &Row) -> i64 {

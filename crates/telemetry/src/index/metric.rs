@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::ServiceId;
 use crate::read::structured;
 use crate::record::{Declared, Series, Subject};
 use cairn_core::time::{Nanos, TimeRange};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,
     pub service: ServiceId,
@@ -18,6 +19,7 @@ pub struct Metric {
     /// It was a counter, and the points are its growth per second.
     pub rate: bool,
     /// Finite, in time order, and never empty.
+    #[serde(with = "crate::record::points")]
     pub points: Vec<(Nanos, f64)>,
 }
 
@@ -41,7 +43,7 @@ const RESET_SHARE: f64 = 0.25;
 type Labels = Vec<(String, String)>;
 
 /// Gathers series, which may arrive in parts, in any order and more than once.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SeriesCollector {
     /// With the position of the file in which each was first seen.
     series: Vec<(Series, usize)>,
@@ -67,6 +69,11 @@ impl SeriesCollector {
         } else {
             self.overflowed = true;
         }
+    }
+
+    pub fn merge(&mut self, of_file: Self, file: usize) {
+        self.overflowed |= of_file.overflowed;
+        of_file.series.into_iter().for_each(|(series, _)| self.add(series, file));
     }
 
     pub fn into_series(self) -> Vec<(Series, usize)> {

@@ -1,11 +1,15 @@
-//! Every record of an investigation, in 48 bytes each.
+//! Every record of an investigation, as rows of numbers that are read from disk page by page.
 //!
-//! Records are sorted by template, then by time. A template is therefore one slice, and a count
-//! over any period is two binary searches, which keeps views fast however many records there are.
-//! Raw text stays in the sources and is read again when it is asked for.
+//! Rows are sorted by template, then by time. A template is therefore one range, each page of it
+//! one stretch of time, and a count over any period is two binary searches. The rows of traces are
+//! kept a second time, trace by trace. Raw text stays in the sources and is read again when it is
+//! asked for.
 
+mod arrange;
 mod assemble;
 mod build;
+#[cfg(test)]
+mod cache_tests;
 mod calls;
 mod census;
 mod columns;
@@ -23,29 +27,35 @@ mod recorded;
 mod recount;
 mod row;
 mod sampling;
+mod saved;
+mod segment;
 mod services;
+mod sort;
 mod spread;
 mod subjects;
+mod summary;
+mod table;
 mod template;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod unread;
 mod values;
 mod variant;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub use build::file_gap;
 use cairn_core::time::TimeRange;
 pub use calls::Call;
 pub use census::{Census, Count, Grain, Histogram, Latency, Operation, Stratum, Times};
 pub use document::{DOCUMENT_BYTES, Document};
-pub use entry::{Entries, Entry, Trace};
+pub use entry::{Entries, Entry, EntryId, Instants};
 pub use fingerprint::number_files;
 pub use identity::NoTemplate;
 pub use metric::Metric;
@@ -57,18 +67,33 @@ pub use sampling::Sampling;
 use services::Service;
 pub use services::ServiceId;
 pub use spread::Spread;
+use table::Table;
 pub use template::{Template, TemplateId};
+pub use trace::{Trace, Tree};
 use values::Found;
 pub use values::{Accuracy, Occurrences, Slot, Tally};
 
-use super::record::TraceId;
 use cairn_core::facts::{Gap, Signal};
 
-#[derive(Default)]
+/// The cache keeps all but the skipped fields, of which `saved` restores some.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Index {
-    rows: Vec<Row>,
+    #[serde(skip)]
+    rows: Table<Row>,
+    /// The time of each row, since much needs nothing else.
+    #[serde(skip)]
+    times: Table<i64>,
+    /// The rows that belong to a trace, by trace, then level by level.
+    #[serde(skip)]
+    traced: Table<Row>,
+    rollups: arrange::Rollups,
+    trace_count: usize,
+    request_count: usize,
+    #[serde(skip)]
+    reading: saved::Reading,
     streams: Vec<Stream>,
     templates: Vec<Template>,
+    #[serde(skip)]
     issued: identity::Issued,
     services: Vec<Service>,
     service_ids: HashMap<String, ServiceId>,
@@ -76,6 +101,7 @@ pub struct Index {
     hosts: HashMap<String, ServiceId>,
     /// Instances, error types and addresses. The first is empty.
     names: Vec<String>,
+    #[serde(skip)]
     sources: Vec<Source>,
     /// The positions of the sources that are documents.
     documents: Vec<u32>,
@@ -83,20 +109,19 @@ pub struct Index {
     words: Vec<Vec<Found<Box<str>>>>,
     /// For each variant, its template under the finest grouping.
     detailed_texts: Vec<Arc<str>>,
+    #[serde(skip)]
     recount_mask: Option<recount::RecountMask>,
-    trace_ids: Vec<TraceId>,
-    /// The rows that belong to a trace, by trace, then parent, then time.
-    by_trace: Vec<u32>,
-    /// Where each trace starts in `by_trace`, and where the last one ends.
-    trace_starts: Vec<u32>,
     metrics: Vec<Metric>,
     declared_calls: Vec<(ServiceId, ServiceId)>,
     recorded: [Vec<TimeRange>; 4],
+    #[serde(skip)]
     unread: Vec<(ServiceId, TimeRange)>,
     gaps: Vec<Gap>,
     coverage: Option<String>,
     /// The sampling weight of each file; empty if all are 1.
+    #[serde(skip)]
     weights: Vec<f64>,
+    #[serde(skip)]
     counted: census::Counted,
 }
 
@@ -132,7 +157,8 @@ impl Index {
 
     /// A template's records in time order. `Entries::within` narrows them to a period.
     pub fn entries(&self, id: TemplateId) -> Entries<'_> {
-        Entries::new(self, self.template(id).rows.clone())
+        let rows = &self.template(id).rows;
+        Entries::new(self, rows.start as usize..rows.end as usize)
     }
 
     /// The finer templates of some records with their counts, commonest first.
@@ -144,10 +170,6 @@ impl Index {
         let mut variants: Vec<_> = counts.into_iter().collect();
         variants.sort_by_key(|&(_, count)| Reverse(count));
         variants
-    }
-
-    pub fn traces(&self) -> impl ExactSizeIterator<Item = Trace<'_>> {
-        (0..self.trace_ids.len() as u32).map(|number| Trace::new(self, number))
     }
 
     pub fn metrics(&self) -> &[Metric] {
@@ -185,9 +207,5 @@ impl Index {
             .into_iter()
             .filter_map(|signal| self.period_of(signal))
             .reduce(TimeRange::join)
-    }
-
-    fn slice(&self, rows: &Range<u32>) -> &[Row] {
-        &self.rows[rows.start as usize..rows.end as usize]
     }
 }

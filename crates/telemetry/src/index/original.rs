@@ -1,6 +1,5 @@
 //! Reads records again from their sources, and makes sure that they are the same records.
 
-use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
@@ -8,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use regex::{Regex, RegexBuilder};
 
 use super::row::Row;
-use super::{Entry, Index, Pointer, Template};
+use super::table::Table;
+use super::{Entries, Entry, Index, Pointer, Template};
 use crate::read::{self, Dialect, Input};
 use crate::record::{Place, Record, Series, Sink};
 
@@ -18,6 +18,7 @@ pub struct Source {
     pub dialect: Option<Dialect>,
     /// It was read to its end.
     pub is_whole: bool,
+    pub records: usize,
 }
 
 /// A record as its source has it.
@@ -98,38 +99,47 @@ impl Index {
             (row.line, row.item, row.bits & Row::CHECK)
                 == (pointer.line, pointer.item, pointer.check)
         };
-        let found = self
-            .rows
-            .iter()
-            .zip(0..)
-            .filter(|(row, _)| same(row))
-            .map(|(_, number)| Entry::new(self, number));
+        let pages = self.rollups.lines.iter().enumerate();
+        let pages = pages.filter(|&(_, &(low, high))| (low..=high).contains(&pointer.line));
+        let found = pages.flat_map(|(page, _)| self.page(page)).filter(|entry| same(entry.row()));
         found.min_by_key(|entry| entry.pointer().file != pointer.file)
     }
 
     /// Up to `count` records before and after one in its file, nearest first.
     pub fn neighbours(&self, entry: Entry<'_>, count: usize) -> (Vec<Entry<'_>>, Vec<Entry<'_>>) {
-        let mut sides = [BinaryHeap::new(), BinaryHeap::new()];
-        let position = |row: &Row| u64::from(row.line) << 32 | u64::from(row.item);
-        let (here, file) = (position(entry.row()), entry.stream().file);
-        let others = self.rows.iter().zip(0..).filter(|(row, _)| position(row) != here);
-        for (row, number) in others.take(if count == 0 { 0 } else { usize::MAX }) {
-            let (side, distance) =
-                (&mut sides[usize::from(position(row) > here)], position(row).abs_diff(here));
-            let is_near =
-                side.len() < count || side.peek().is_some_and(|&(furthest, _)| distance < furthest);
-            if is_near && self.streams[row.stream as usize].file == file {
-                side.push((distance, number));
-                if side.len() > count {
-                    side.pop();
+        let position = |line: u32, item: u32| u64::from(line) << 32 | u64::from(item);
+        let (here, file) = (position(entry.row().line, entry.row().item), entry.stream().file);
+        let side = |is_after: bool| {
+            let distance =
+                |to: u64| if is_after { to.checked_sub(here) } else { here.checked_sub(to) };
+            let pages = self.rollups.lines.iter().enumerate().filter_map(|(page, &(low, high))| {
+                let [first, last] = [position(low, 0), position(high, u32::MAX)].map(distance);
+                Some((first.or(last).and(first.min(last).or(Some(0)))?, page))
+            });
+            let (mut pages, mut nearest): (Vec<_>, Vec<(u64, Entry<'_>)>) =
+                (pages.collect(), vec![]);
+            pages.sort_unstable();
+            for (least, page) in pages {
+                if nearest.len() == count && nearest.last().is_none_or(|last| last.0 < least) {
+                    break;
                 }
+                let others = self.page(page).filter(|other| other.stream().file == file);
+                nearest.extend(others.filter_map(|other| {
+                    let distance = distance(position(other.row().line, other.row().item));
+                    Some((distance.filter(|&distance| distance > 0)?, other))
+                }));
+                nearest.sort_by_key(|&(distance, _)| distance);
+                nearest.truncate(count);
             }
-        }
-        sides
-            .map(|side| {
-                side.into_sorted_vec().into_iter().map(|(_, row)| Entry::new(self, row)).collect()
-            })
-            .into()
+            nearest.into_iter().map(|(_, entry)| entry).collect()
+        };
+        (side(false), side(true))
+    }
+
+    /// The records in one page of rows, which may be of several templates.
+    fn page(&self, number: usize) -> Entries<'_> {
+        let start = number * Table::<Row>::PAGE;
+        Entries::new(self, start..self.rows.len().min(start + Table::<Row>::PAGE))
     }
 
     /// Reads the records again, each file once.

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::row::{NONE, Row, UNTIMED};
 use super::values::{Found, Occurrences};
@@ -16,6 +17,8 @@ use crate::record::{
 use cairn_core::facts::Signal;
 
 /// Gives each distinct thing a number, counting up from 0.
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "T: Deserialize<'de> + Hash + Eq"))]
 pub struct Numbering<T>(HashMap<T, u32>);
 
 impl<T> Default for Numbering<T> {
@@ -64,7 +67,7 @@ impl Numbering<String> {
 }
 
 /// A stream before its variant has a template.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StreamKey {
     pub variant: u32,
     pub file: u32,
@@ -74,11 +77,19 @@ pub struct StreamKey {
 }
 
 /// How many records were malformed, and the first of them.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Problems {
     pub count: u64,
     pub first: Option<(u64, String)>,
     pub is_cut_off: bool,
+}
+
+impl Problems {
+    pub fn add(&mut self, later: Self) {
+        self.count += later.count;
+        self.first = self.first.take().or(later.first);
+        self.is_cut_off |= later.is_cut_off;
+    }
 }
 
 /// The values of a part's records, until the merge counts them.
@@ -111,7 +122,6 @@ impl Values {
 }
 
 pub struct Part {
-    file: u32,
     scanner: Scanner,
     pub shapes: Shapes,
     pub names: Numbering<String>,
@@ -120,17 +130,15 @@ pub struct Part {
     pub keys: Numbering<Key>,
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
-    pub traces: Numbering<TraceId>,
     pub rows: Vec<Row>,
     pub values: Values,
     pub series: Vec<Series>,
     pub problems: Problems,
 }
 
-impl Part {
-    pub fn new(file: u32) -> Self {
+impl Default for Part {
+    fn default() -> Self {
         Self {
-            file,
             scanner: Scanner::default(),
             values: Values::default(),
             shapes: Shapes::default(),
@@ -139,13 +147,14 @@ impl Part {
             keys: Numbering::default(),
             variants: Vec::new(),
             streams: Numbering::default(),
-            traces: Numbering::default(),
             rows: Vec::new(),
             series: Vec::new(),
             problems: Problems::default(),
         }
     }
+}
 
+impl Part {
     /// Counts the record, keeps its values, and returns the number of its variant.
     fn count(&mut self, record: &Record<'_>, seen: Occurrences) -> u32 {
         let (signal, level) = match record.kind {
@@ -175,10 +184,8 @@ impl Sink for Part {
         let Place { line, item, offset, .. } = record.place;
         let (line, check) = (u32::try_from(line).unwrap_or(u32::MAX), Row::check(record.raw));
         let time = record.time.map_or(UNTIMED, |time| time.0);
-        let variant = self.count(
-            record,
-            Occurrences::one(time, Pointer { file: self.file + 1, line, item, check }),
-        );
+        let variant =
+            self.count(record, Occurrences::one(time, Pointer { file: 1, line, item, check }));
 
         let (span, parent, own) = match record.kind {
             Kind::Span(span) => (span, short(span.parent), short(record.span)),
@@ -188,7 +195,7 @@ impl Sink for Part {
         let called =
             if matches!(span.role, Role::Server | Role::Consumer) { "" } else { span.peer };
         let (instance, address) = (self.names.name(record.instance), self.names.name(called));
-        let trace = record.trace.map_or(NONE, |trace| self.traces.number(trace));
+        let TraceId(trace) = record.trace.unwrap_or(TraceId(0));
         self.rows.push(Row {
             time,
             extent: Row::extent(offset, record.raw),
@@ -197,14 +204,15 @@ impl Sink for Part {
             bits: check | if record.level >= Level::Error { Row::FAILED } else { 0 },
             stream: self.streams.number(StreamKey {
                 variant,
-                file: self.file,
+                file: 0,
                 instance,
                 address,
                 role: span.role,
             }),
-            trace,
-            parent: if trace == NONE { NONE } else { parent },
-            own: if trace == NONE { (span.duration_nanos as f32 / 1e6).to_bits() } else { own },
+            trace: [(trace >> 64) as u64, trace as u64],
+            position: 0,
+            parent: if trace == 0 { NONE } else { parent },
+            own: if trace == 0 { (span.duration_nanos as f32 / 1e6).to_bits() } else { own },
             millis: span.duration_nanos as f32 / 1e6,
         });
     }

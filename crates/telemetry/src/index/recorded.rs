@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Index, Metric};
 use cairn_core::facts::Signal;
-use cairn_core::time::{Nanos, TimeRange};
+use cairn_core::time::TimeRange;
 
 /// No shorter silence is a hole.
 const MINUTE: i64 = 60_000_000_000;
@@ -33,14 +33,14 @@ impl Index {
     fn minutes(&self, signal: Signal) -> (Vec<TimeRange>, usize) {
         let (mut minutes, mut records) = (BTreeMap::<i64, TimeRange>::new(), 0);
         for template in self.templates_of(signal, None) {
-            let mut rows = self.slice(&template.rows);
-            rows = &rows[rows.len() - self.entries(template.id).timed().len()..];
-            records += rows.len();
-            for rows in rows.chunk_by(|a, b| a.time.div_euclid(MINUTE) == b.time.div_euclid(MINUTE))
-            {
-                let period =
-                    TimeRange { from: Nanos(rows[0].time), to: Nanos(rows[rows.len() - 1].time) };
-                let known = minutes.entry(period.from.0.div_euclid(MINUTE)).or_insert(period);
+            let mut times = self.entries(template.id).times().peekable();
+            records += times.len();
+            while let Some(first) = times.next() {
+                let (minute, mut period) = (first.0.div_euclid(MINUTE), TimeRange::at(first));
+                while let Some(time) = times.next_if(|time| time.0.div_euclid(MINUTE) == minute) {
+                    period.to = time;
+                }
+                let known = minutes.entry(minute).or_insert(period);
                 *known = known.join(period);
             }
         }

@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use foldhash::HashMap;
 
 use super::part::Values;
-use super::row::Row;
+use super::row::{Row, Stream};
 use super::values::{Budget, Found, Occurrences, Slots};
-use super::{Entry, Index, Slot, Template};
+use super::{Index, Pointer, Slot, Template};
 use crate::mine::Scanner;
 use crate::record::{Place, Record, Series, Sink};
 use cairn_core::time::TimeRange;
@@ -18,8 +18,17 @@ const MOST_RECORDS: usize = 1_000_000;
 const VALUE_BYTES: usize = 24 << 20;
 const DISTINCT_VALUES: usize = 50_000;
 
-/// The wanted records of one file by line and item, each with the position of its template.
-type Wanted<'a> = HashMap<(u32, u32), (usize, Entry<'a>)>;
+/// The wanted records of one file, by line and item.
+type Wanted = HashMap<(u32, u32), Sought>;
+
+#[derive(Clone, Copy)]
+struct Sought {
+    time: i64,
+    check: u32,
+    variant: u32,
+    /// Among the templates that are counted.
+    template: u32,
+}
 
 /// Masks the slots that were counted for some templates.
 pub type RecountMask = Box<dyn Fn(&Index, &[&Template], &mut [Vec<Slot>]) + Send + Sync>;
@@ -41,10 +50,13 @@ impl Index {
                 let (scanner, records, values) = Default::default();
                 Reader { wanted: &wanted, scanner, records, values }
             };
-            let merge = |part: Reader<'_, '_>| {
-                for (position, &(template, entry)) in part.records.iter().enumerate() {
-                    let seen = Occurrences::one(entry.row().time, entry.pointer());
-                    let words = self.words[entry.stream().variant as usize].iter();
+            let file_number = self.sources[file as usize].input.number.unwrap_or(file) + 1;
+            let merge = |part: Reader<'_>| {
+                for (position, &((line, item), sought)) in part.records.iter().enumerate() {
+                    let pointer = Pointer { file: file_number, line, item, check: sought.check };
+                    let (seen, template) =
+                        (Occurrences::one(sought.time, pointer), sought.template as usize);
+                    let words = self.words[sought.variant as usize].iter();
                     for found in part.values.of(position).chain(words.map(Found::borrowed)) {
                         slots[template].add(&found, &seen, &mut budget);
                     }
@@ -67,42 +79,43 @@ impl Index {
     }
 
     /// The records to read in each file, or none if those files are too large.
-    fn wanted(&self, templates: &[&Template], period: TimeRange) -> Vec<(u32, Wanted<'_>)> {
-        let entries = || {
-            templates.iter().enumerate().flat_map(|(position, template)| {
-                self.entries(template.id).within(period).map(move |entry| (position, entry))
-            })
-        };
-        let mut is_wanted = vec![false; self.sources.len()];
-        entries().for_each(|(_, entry)| is_wanted[entry.stream().file as usize] = true);
-        let is_read = |row: &&Row| is_wanted[self.streams[row.stream as usize].file as usize];
-        if templates.is_empty() || self.rows.iter().filter(is_read).nth(MOST_RECORDS).is_some() {
-            return Vec::new();
-        }
-        let mut files = BTreeMap::<u32, Wanted<'_>>::new();
-        for (position, entry) in entries() {
-            let place = (entry.row().line, entry.row().item);
-            files.entry(entry.stream().file).or_default().insert(place, (position, entry));
+    fn wanted(&self, templates: &[&Template], period: TimeRange) -> Vec<(u32, Wanted)> {
+        let (mut files, mut records) = (BTreeMap::<u32, Wanted>::new(), 0);
+        for (template, position) in templates.iter().zip(0..) {
+            for entry in self.entries(template.id).within(period) {
+                let (&Stream { file, variant, .. }, row) = (entry.stream(), entry.row());
+                let wanted = files.entry(file).or_insert_with(|| {
+                    records += self.sources[file as usize].records;
+                    Wanted::default()
+                });
+                if records > MOST_RECORDS {
+                    return Vec::new();
+                }
+                let (time, check) = (row.time, row.bits & Row::CHECK);
+                wanted.insert(
+                    (row.line, row.item),
+                    Sought { time, check, variant, template: position },
+                );
+            }
         }
         files.into_iter().collect()
     }
 }
 
 /// Takes the values of the wanted records in one chunk of a file.
-struct Reader<'w, 'a> {
-    wanted: &'w Wanted<'a>,
+struct Reader<'w> {
+    wanted: &'w Wanted,
     scanner: Scanner,
-    records: Vec<(usize, Entry<'a>)>,
+    records: Vec<((u32, u32), Sought)>,
     values: Values,
 }
 
-impl Sink for Reader<'_, '_> {
+impl Sink for Reader<'_> {
     fn record(&mut self, record: &Record<'_>) {
-        let found = self.wanted.get(&(record.place.line as u32, record.place.item));
-        if let Some(&found) =
-            found.filter(|found| found.1.pointer().check == Row::check(record.raw))
-        {
-            self.records.push(found);
+        let place = (record.place.line as u32, record.place.item);
+        let found = self.wanted.get(&place).filter(|found| found.check == Row::check(record.raw));
+        if let Some(&found) = found {
+            self.records.push((place, found));
             self.values.add(record, &mut self.scanner);
         }
     }

@@ -1,26 +1,33 @@
 //! How a record is stored. Whatever many records share lives once, in their stream.
 
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
 use super::{Pointer, ServiceId, TemplateId};
-use crate::record::{Place, Role};
+use crate::record::{Place, Role, TraceId};
 use cairn_core::facts::Signal;
 
-/// No trace, no parent.
+/// No parent, no shape.
 pub const NONE: u32 = u32::MAX;
 /// The time of a record that has none. It sorts first.
 pub const UNTIMED: i64 = i64::MIN;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub struct Row {
     pub time: i64,
     /// The offset of the raw bytes in the high 40 bits, and their length in the low 24.
     pub extent: u64,
+    /// The high and the low half of the id, or zeros.
+    pub trace: [u64; 2],
     pub line: u32,
     pub item: u32,
     /// The hash of the raw bytes in the low bits, and the flags above it.
     pub bits: u32,
     pub stream: u32,
-    pub trace: u32,
-    /// The row of the enclosing span. Until the traces are linked, a hash of that span's id.
+    /// Where it lies among the traced rows, if it is one.
+    pub position: u32,
+    /// Where the enclosing span lies. Until the traces are linked, a hash of that span's id.
     pub parent: u32,
     /// A span's self time in milliseconds, as the bits of an `f32`. Until the traces are linked,
     /// a hash of its id.
@@ -28,7 +35,7 @@ pub struct Row {
     pub millis: f32,
 }
 
-const _: () = assert!(size_of::<Row>() == 48);
+const _: () = assert!(size_of::<Row>() == 64);
 
 impl Row {
     pub const CHECK: u32 = (1 << 25) - 1;
@@ -62,13 +69,24 @@ impl Row {
         Place { line: self.line.into(), item: self.item, offset, len }
     }
 
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.trace != [0; 2]
+    }
+
+    #[inline]
+    pub fn trace_id(&self) -> TraceId {
+        TraceId(u128::from(self.trace[0]) << 64 | u128::from(self.trace[1]))
+    }
+
+    #[inline]
     pub fn is(&self, flag: u32) -> bool {
         self.bits & flag != 0
     }
 }
 
 /// Records of one shape from one instance in one file.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Stream {
     pub template: TemplateId,
     pub variant: u32,
@@ -82,4 +100,5 @@ pub struct Stream {
     pub role: Role,
     /// The service at `address`.
     pub peer: Option<ServiceId>,
+    pub last_time: i64,
 }

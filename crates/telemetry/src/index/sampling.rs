@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entries, Entry, Index};
 use cairn_core::facts::Signal;
+use cairn_core::time::Nanos;
 
 /// How a file relates to the records that its source holds.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -65,14 +66,39 @@ impl Index {
     }
 }
 
-impl Entries<'_> {
+impl<'a> Entries<'a> {
     /// How many of the source's records these stand for.
     pub fn estimate(&self) -> f64 {
         if self.is_weighted() { self.clone().map(Entry::weight).sum() } else { self.len() as f64 }
     }
 
+    /// As [`Entries::times`], each with its record's weight. Like it, it steps in constant time.
+    pub fn weighted_times(&self) -> impl Iterator<Item = (Nanos, f64)> + use<'a> {
+        let weights = self.is_weighted().then(|| self.timed());
+        WeightedTimes { times: self.times(), weights }
+    }
+
     /// The weight of the sparsest sample among them.
     pub fn max_weight(&self) -> f64 {
         if self.is_weighted() { self.clone().map(Entry::weight).fold(1.0, f64::max) } else { 1.0 }
+    }
+}
+
+struct WeightedTimes<'a, T> {
+    times: T,
+    /// The rows are read only where their weights can differ.
+    weights: Option<Entries<'a>>,
+}
+
+impl<T: Iterator<Item = Nanos>> Iterator for WeightedTimes<'_, T> {
+    type Item = (Nanos, f64);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<Self::Item> {
+        let weight = self.weights.as_mut().and_then(|entries| entries.nth(n));
+        Some((self.times.nth(n)?, weight.map_or(1.0, Entry::weight)))
     }
 }

@@ -4,19 +4,20 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::Index;
-use super::build::clean;
 use super::part::Numbering;
+use super::summary::clean;
 use crate::record::{Namespace, ServiceName};
-use cairn_core::entity::Entity;
+use cairn_core::entity::{Entity, EntityKind};
 
 /// More names than this are not services, but a field that was mistaken for one.
 pub const MOST_SERVICES: usize = 5_000;
 pub const OTHER_SERVICES: &str = "(other services)";
 
 /// A service that wrote a record, has a metric or was called, or a node that has a metric.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ServiceId(pub(super) u32);
 
 impl ServiceId {
@@ -26,20 +27,31 @@ impl ServiceId {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Service {
+    #[serde(with = "EveryField")]
     entity: Entity,
     name: String,
     pub signals: [bool; 4],
 }
 
-#[derive(PartialEq, Eq, Hash)]
+/// An entity's own form leaves out an empty field, which a format without names cannot read.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Entity")]
+struct EveryField {
+    kind: EntityKind,
+    namespace: Option<String>,
+    name: String,
+}
+
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Mention {
     Service(ServiceName),
     Node(String),
 }
 
 /// Every way in which the sources name a service, each with a number.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Mentions {
     all: Numbering<Mention>,
     calls: HashSet<(u32, u32)>,
@@ -58,6 +70,11 @@ impl Mentions {
     pub fn call(&mut self, caller: &ServiceName, callee: &ServiceName) {
         let call = (self.service(caller), self.service(callee));
         self.calls.insert(call);
+    }
+
+    /// Adds those of a file's records, and gives the number here of each.
+    pub fn merge(&mut self, other: Self) -> Vec<u32> {
+        other.all.into_vec().into_iter().map(|mention| self.number(mention)).collect()
     }
 
     pub fn services(&self) -> impl Iterator<Item = &ServiceName> {

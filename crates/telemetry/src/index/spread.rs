@@ -1,5 +1,7 @@
 //! The distribution of any number of values, in bounded memory and a few instructions a value.
 
+use serde::{Deserialize, Serialize};
+
 /// Up to this many values are kept as they are, so small sets have exact quantiles.
 const EXACT: usize = 128;
 /// A bin is the top bits of an `f32`: 32 bins for each doubling, so a quantile is within 1.6%.
@@ -8,7 +10,7 @@ const BIN_SHIFT: u32 = 18;
 const SMALLEST: f32 = 1e-4;
 const LARGEST: f32 = 1e15;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Spread {
     count: u64,
     min: f32,
@@ -79,9 +81,9 @@ impl Spread {
         value.max(self.min).min(self.max).into()
     }
 
-    /// The memory that it holds.
+    /// About the memory that it holds. Not by capacities, which differ once it has been stored.
     pub fn bytes(&self) -> usize {
-        4 * (self.exact.capacity() + self.bins.capacity())
+        6 * (self.exact.len() + self.bins.len())
     }
 
     fn widen(&mut self, min: f32, max: f32, count: u64) {

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::values::Occurrences;
 use super::{ServiceId, Slot};
 use crate::record::Level;
@@ -12,7 +14,7 @@ use cairn_core::facts::Signal;
 use cairn_core::time::TimeRange;
 
 /// Shown as `t12`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TemplateId {
     position: u32,
     /// What is shown. Unlike the position, it stays the same for a session's life.
@@ -37,7 +39,7 @@ impl fmt::Display for TemplateId {
 }
 
 /// Logs and events of different levels are different templates. Spans are not split by outcome.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Template {
     pub id: TemplateId,
     pub service: ServiceId,
@@ -70,7 +72,7 @@ pub struct Template {
 }
 
 /// The broad template, which several templates and services may share.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Family {
     pub number: usize,
     pub text: Arc<str>,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::row::Stream;
 use super::{Index, ServiceId};
 use cairn_core::time::{Nanos, TimeRange};
 
@@ -18,10 +19,9 @@ impl Index {
             return;
         }
         let mut last_times = BTreeMap::new();
-        for row in &self.rows {
-            let stream = &self.streams[row.stream as usize];
-            let last = last_times.entry((stream.service, stream.file)).or_insert(row.time);
-            *last = row.time.max(*last);
+        for Stream { service, file, last_time, .. } in self.streams.iter().copied() {
+            let last = last_times.entry((service, file)).or_insert(last_time);
+            *last = last_time.max(*last);
         }
         let files_read: BTreeSet<u32> = last_times.keys().map(|&(_, file)| file).collect();
         // A file of which nothing could be read is known only by the service in its name.

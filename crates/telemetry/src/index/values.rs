@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::UNTIMED;
@@ -24,7 +25,7 @@ const DISTINCT_VALUES: usize = 1_024;
 const ALARMING_VALUES: usize = 8;
 
 /// When some records were written, and where the first of them is.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Occurrences {
     pub count: u64,
     pub pointer: Pointer,
@@ -56,7 +57,7 @@ impl Occurrences {
 }
 
 /// A value on its way to a slot.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Found<T> {
     pub name: T,
     pub text: T,
@@ -89,7 +90,7 @@ impl Found<Box<str>> {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Form {
     /// It has a digit, or is hexadecimal.
     Id,
@@ -110,7 +111,7 @@ impl Form {
 }
 
 /// How far the counts of a slot can be trusted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Accuracy {
     Exact,
     /// Some records of a counted value may be among the uncounted ones.
@@ -128,7 +129,7 @@ impl<T> Found<T> {
 }
 
 /// One value of a slot, in the bytes of its source.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Tally {
     pub value: Box<str>,
     pub seen: Occurrences,
@@ -141,8 +142,12 @@ fn tally_bytes(value: &str) -> usize {
     size_of::<Tally>() + value.len() + 16
 }
 
+fn slot_bytes(name: &str) -> usize {
+    size_of::<Slot>() + name.len() + 48
+}
+
 /// One place in a template, or one field of its records.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Slot {
     pub name: Box<str>,
     nth: u8,
@@ -162,7 +167,7 @@ pub struct Slot {
 }
 
 impl Slot {
-    fn new(&Found { name, nth, is_field, kind, .. }: &Found<&str>) -> Self {
+    fn new(name: &str, nth: u8, is_field: bool, kind: ValueKind) -> Self {
         let (total, tallies, distinct, overflowed, numbers, largest) = Default::default();
         let (name, accuracy) = (name.into(), Accuracy::Exact);
         Self {
@@ -312,17 +317,29 @@ impl Slot {
             .sort_by_key(|Tally { seen, .. }| (Reverse(seen.count), seen.first, seen.pointer));
     }
 
-    fn merge(&mut self, other: Self) {
+    /// Its memory, and the part of that which it holds beyond the values that it keeps for good.
+    fn bytes(&self) -> (usize, usize) {
+        let (mut kept, mut lent, mut counts) =
+            (slot_bytes(&self.name) + self.numbers.bytes(), 0, [0; 3]);
+        for Tally { value, form, .. } in &self.tallies {
+            counts[*form as usize] += 1;
+            let is_kept = counts[*form as usize] <= self.kept() || self.overflowed[*form as usize];
+            *if is_kept { &mut kept } else { &mut lent } += tally_bytes(value);
+        }
+        (kept, lent)
+    }
+
+    fn merge(&mut self, mut other: Self, budget: &mut Budget) {
         self.total += other.total;
         let hides =
             |a: &Self, b: &Self| (0..3).any(|form| a.overflowed[form] && b.distinct[form] > 0);
         if hides(&other, self) || hides(self, &other) || other.accuracy != Accuracy::Exact {
             self.accuracy = Accuracy::Approximate;
         }
-        // The other's memory is freed, so this needs no bound.
-        let mut budget = Budget::new(usize::MAX / 2);
+        // Where not all find room, the commonest do.
+        other.sort_by_count();
         for Tally { value, seen, form, hash } in &other.tallies {
-            self.tally((value, *form, *hash), seen, &mut budget);
+            self.tally((value, *form, *hash), seen, budget);
         }
         self.overflowed.iter_mut().zip(other.overflowed).for_each(|(own, other)| *own |= other);
         if other.largest.is_some()
@@ -339,7 +356,7 @@ impl Slot {
 }
 
 /// The slots of some records.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Slots {
     slots: Vec<Slot>,
     /// Where the last value went. Records of one shape have their values in one order.
@@ -354,11 +371,9 @@ impl Slots {
         let next = Some(self.cursor + 1).filter(|&next| self.slots.get(next).is_some_and(is_it));
         self.cursor = match next.or_else(|| self.slots.iter().position(is_it)) {
             Some(known) => known,
-            None if self.slots.len() < MOST_SLOTS
-                && budget.take(size_of::<Slot>() + found.name.len() + 48, false) =>
-            {
+            None if self.slots.len() < MOST_SLOTS && budget.take(slot_bytes(found.name), false) => {
                 self.slots.reserve_exact(1);
-                self.slots.push(Slot::new(found));
+                self.slots.push(Slot::new(found.name, found.nth, found.is_field, found.kind));
                 self.slots.len() - 1
             }
             None => {
@@ -369,16 +384,34 @@ impl Slots {
         self.slots[self.cursor].add(found, seen, budget);
     }
 
+    /// The other's memory is freed, so this needs no bound.
     pub fn merge(&mut self, other: Self) {
+        self.merge_within(other, &mut Budget::unbounded());
+    }
+
+    pub fn merge_within(&mut self, other: Self, budget: &mut Budget) {
         self.lost |= other.lost;
         for other in other.slots {
-            match self.slots.iter().position(|slot| slot.is(&other.name, other.nth, other.is_field))
-            {
-                Some(known) => self.slots[known].merge(other),
-                None if self.slots.len() < MOST_SLOTS => self.slots.push(other),
+            let Slot { ref name, nth, is_field, kind, .. } = other;
+            match self.slots.iter().position(|slot| slot.is(name, nth, is_field)) {
+                Some(known) => self.slots[known].merge(other, budget),
+                None if self.slots.len() >= MOST_SLOTS => self.lost = true,
+                None if budget.admit(other.bytes()) => self.slots.push(other),
+                None if budget.take(slot_bytes(name) + other.numbers.bytes(), true) => {
+                    let mut slot = Slot::new(name, nth, is_field, kind);
+                    slot.merge(other, budget);
+                    self.slots.push(slot);
+                }
                 None => self.lost = true,
             }
         }
+    }
+
+    /// When and where each value was seen.
+    pub fn seen(&mut self) -> impl Iterator<Item = &mut Occurrences> {
+        let all =
+            self.slots.iter_mut().flat_map(|slot| slot.tallies.iter_mut().chain(&mut slot.largest));
+        all.map(|tally| &mut tally.seen)
     }
 
     /// How many slots of the message have this name.
@@ -394,7 +427,7 @@ impl Slots {
 
 /// The memory that values may take. Its last third is reserved for warnings and errors, and for
 /// a new value in a slot that has long had the same few.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Budget {
     used: usize,
     limit: usize,
@@ -410,6 +443,10 @@ impl Budget {
         Self { used: 0, limit, lent: 0, distinct_values: DISTINCT_VALUES, severe: false }
     }
 
+    pub fn unbounded() -> Self {
+        Self::new(usize::MAX / 2)
+    }
+
     /// The same with room for so many values in one slot.
     pub fn keeping(self, distinct_values: usize) -> Self {
         Self { distinct_values, ..self }
@@ -418,6 +455,13 @@ impl Budget {
     fn borrow(&mut self, distinct: usize, bytes: usize) -> bool {
         let fits = distinct < self.distinct_values && self.lent + bytes <= self.limit / 3;
         self.lent += if fits { bytes } else { 0 };
+        fits
+    }
+
+    /// Takes room for a whole slot, if there is enough.
+    fn admit(&mut self, (kept, lent): (usize, usize)) -> bool {
+        let fits = self.lent + lent <= self.limit / 3 && self.take(kept, false);
+        self.lent += if fits { lent } else { 0 };
         fits
     }
 

@@ -1,5 +1,7 @@
 //! What is known of like records while they are read, before the miner has made its templates.
 
+use serde::{Deserialize, Serialize};
+
 use super::error_type;
 use super::values::{Budget, Occurrences, Slots};
 use crate::record::{Level, Record};
@@ -8,7 +10,7 @@ use cairn_core::facts::Signal;
 const MESSAGE_BYTES: usize = 400;
 
 /// The numbers are a part's own while it is read, and the index's once it is merged.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key {
     pub shape: u32,
     pub service: u32,
@@ -26,7 +28,7 @@ impl Key {
 }
 
 /// The records of one key.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Variant {
     pub seen: Occurrences,
     pub slots: Slots,

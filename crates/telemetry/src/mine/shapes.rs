@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use serde::{Deserialize, Serialize};
 
 use super::lexicon;
 use super::mask::{self, MAX_MESSAGE_BYTES};
@@ -26,11 +27,11 @@ const COMMON_WORD_SHAPES: u32 = 32;
 /// The size at which the cache from message hash to shape is emptied.
 const MAX_CACHED_HASHES: usize = 200_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ShapeId(pub u32);
 
 /// Records of different categories never share a template.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Category {
     Log(Severity),
     Event(Severity),
@@ -38,7 +39,7 @@ pub enum Category {
     Span,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Severity {
     Routine,
     Warning,
@@ -127,7 +128,7 @@ pub fn hash_of(value: impl Hash) -> u64 {
 }
 
 /// Messages that differ only in their masked values.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Shape {
     pub category: Category,
     pub level: Level,
@@ -145,7 +146,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Miner {
     shapes: Vec<Shape>,
     by_hash: HashMap<u64, ShapeId>,
@@ -154,6 +155,7 @@ pub struct Miner {
     families: HashMap<u64, usize>,
     /// In how many shapes each word occurs.
     words: HashMap<u64, u32>,
+    #[serde(skip)]
     tokens: Vec<Token>,
 }
 
@@ -165,49 +167,69 @@ impl Miner {
         }
         let absorb = |seen: &PartShape| {
             let id = self.by_hash.get(&seen.hash).copied().unwrap_or_else(|| {
-                let id = self.find(seen, &part.examples[seen.example.clone()]);
+                let text = &part.examples[seen.example.clone()];
+                let is_span = seen.category == Category::Span;
+                let mode = if is_span { Mode::SpanName } else { Mode::Message };
+                token::lex(text, mode, &mut self.tokens);
+                let id = self.find(seen.category, seen.level, seen.caller, text);
                 self.by_hash.insert(seen.hash, id);
                 id
             });
-            let shape = &mut self.shapes[id.0 as usize];
-            shape.count += seen.count;
-            shape.level = shape.level.max(seen.level);
-            id
+            self.count(id, seen.level, seen.count)
         };
         part.seen.iter().map(absorb).collect()
+    }
+
+    /// Adds another miner's shapes, and gives the id here of each, indexed by its id there.
+    pub fn merge(&mut self, other: Self) -> Vec<ShapeId> {
+        if self.shapes.is_empty() {
+            *self = Self { by_hash: HashMap::default(), ..other };
+            return (0..self.shapes.len() as u32).map(ShapeId).collect();
+        }
+        let merge = |shape: Shape| {
+            // A shape that was made coarser stands for many messages, and has to stay so.
+            self.tokens = shape.tokens.into_vec();
+            let id = self.find(shape.category, shape.level, shape.caller, &shape.text);
+            self.count(id, shape.level, shape.count)
+        };
+        other.shapes.into_iter().map(merge).collect()
+    }
+
+    fn count(&mut self, id: ShapeId, level: Level, count: u64) -> ShapeId {
+        let shape = &mut self.shapes[id.0 as usize];
+        shape.count += count;
+        shape.level = shape.level.max(level);
+        id
     }
 
     pub(super) fn shapes(&self) -> &[Shape] {
         &self.shapes
     }
 
-    /// The shape of a message. The fuller its pool or its family, the coarser a new shape is.
-    fn find(&mut self, seen: &PartShape, text: &str) -> ShapeId {
-        let mode = if seen.category == Category::Span { Mode::SpanName } else { Mode::Message };
-        token::lex(text, mode, &mut self.tokens);
+    /// The shape of the message that has been cut into `self.tokens`. The fuller its pool or its
+    /// family, the coarser a new shape is.
+    fn find(&mut self, category: Category, level: Level, caller: u64, text: &str) -> ShapeId {
         let first = self.tokens.iter().find(|token| token.class == Class::Word);
-        let family = hash_of((seen.category, self.tokens.len(), first.map(|word| word.text(text))));
+        let family = hash_of((category, self.tokens.len(), first.map(|word| word.text(text))));
         let past = |load: usize, limits: &[usize]| limits.iter().filter(|&&at| load >= at).count();
         let family_coarseness =
             self.families.get(&family).map_or(0, |&load| past(load, &FAMILY_LIMITS));
-        let coarseness =
-            past(self.pools[seen.category.pool()], &POOL_LIMITS).max(family_coarseness);
+        let coarseness = past(self.pools[category.pool()], &POOL_LIMITS).max(family_coarseness);
         let mut key = 0;
         for step in 0..=coarseness {
             self.coarsen(step, text);
-            key = self.key(seen.category, text);
+            key = self.key(category, text);
             if let Some(&id) = self.by_tokens.get(&key) {
                 return id;
             }
         }
         let id = ShapeId(self.shapes.len() as u32);
         self.by_tokens.insert(key, id);
-        self.pools[seen.category.pool()] += 1 + text.len() / LOAD_BYTES;
+        self.pools[category.pool()] += 1 + text.len() / LOAD_BYTES;
         *self.families.entry(family).or_default() += 1;
         for word in self.tokens.iter().filter(|token| token.class == Class::Word) {
             *self.words.entry(hash_of(word.text(text))).or_default() += 1;
         }
-        let PartShape { category, level, caller, .. } = *seen;
         let (text, tokens) = (text.into(), self.tokens[..].into());
         self.shapes.push(Shape { category, level, caller, text, tokens, count: 0 });
         id

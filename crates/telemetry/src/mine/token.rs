@@ -1,6 +1,8 @@
 //! Cuts a message into words, punctuation and typed values. Every token is a slice of the message, so a
 //! value always has the bytes of its source.
 
+use serde::{Deserialize, Serialize};
+
 use super::lexicon;
 use super::mask::MAX_MESSAGE_BYTES;
 use super::value_kind::{ValueKind, first_token, has_masked, is_hex, is_location, is_status, kind};
@@ -10,7 +12,7 @@ use crate::time::{Calendar, Style};
 const MAX_TOKENS: usize = 160;
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Class {
     Word,
     Punctuation,
@@ -20,7 +22,7 @@ pub enum Class {
     Literal(ValueKind),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Token {
     start: u16,
     end: u16,

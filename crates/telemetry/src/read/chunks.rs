@@ -1,14 +1,18 @@
 //! Cuts a stream of lines into chunks of whole records, and reads them on every core.
 
-use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::{mem, thread};
+use std::mem;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use super::Cause;
 use super::decode::{self, Bomb, LineEnds, Text};
 use super::lines::Lines;
+use super::structured;
+use crate::order::Order;
 use crate::record::{Place, Sink};
+use crate::time::Calendar;
 use cairn_core::time::Nanos;
 
 /// Small enough to stay in a core's cache, large enough that merging costs little.
@@ -17,6 +21,8 @@ const CHUNK_BYTES: usize = 512 << 10;
 const HEAD_BYTES: usize = 64 << 10;
 /// The longest line, and the longest record of several lines.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
+/// After a JSON value longer than this, the rest of the input is read as a stream on one core.
+const MAX_VALUE_BYTES: usize = 8 << 20;
 /// More threads would only wait for the one that unpacks.
 const MAX_THREADS: usize = 8;
 /// How many finished chunks may wait for an earlier one.
@@ -41,6 +47,24 @@ struct Chunk {
     skipped: bool,
 }
 
+/// The end of a chunk that would be the same however the input went on. Reading from here gives
+/// the same chunks as reading from the start.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Mark {
+    pub(super) offset: u64,
+    line: u64,
+    time_above: Option<i64>,
+    /// The bytes after it that had been looked at.
+    carried: usize,
+}
+
+/// What an input is a sequence of.
+#[derive(Clone, Copy)]
+enum Unit<'l> {
+    Lines(&'l Lines),
+    Values(Calendar),
+}
+
 impl<'a> Chunks<'a> {
     pub fn new(text: Text<'a>) -> Self {
         let source =
@@ -48,6 +72,16 @@ impl<'a> Chunks<'a> {
         let place = Place { line: 1, ..Place::default() };
         let next = Chunk { number: 0, place, time_above: None, skipped: false };
         Self { source, carry: Vec::new(), end: None, next }
+    }
+
+    /// `text` starts at the mark.
+    pub fn resume(text: Text<'a>, line_ends: LineEnds, mark: Mark) -> Self {
+        let (mut chunks, mut carry) = (Self::new(text), Vec::new());
+        chunks.source.line_ends = line_ends;
+        chunks.next.place = Place { line: mark.line, offset: mark.offset, ..Place::default() };
+        chunks.next.time_above = mark.time_above.map(Nanos);
+        chunks.fill(&mut carry, mark.carried);
+        Self { carry, ..chunks }
     }
 
     /// The start of the text. Binary data and bombs are refused here, before any record is read.
@@ -76,51 +110,64 @@ impl<'a> Chunks<'a> {
         Ok((head, self.source.line_ends))
     }
 
-    /// All of the text, for a reader that cannot work in chunks.
-    pub fn into_reader(self) -> impl Read + 'a {
-        self.source
+    /// The text that no chunk has taken and its place, for a reader that cannot work in chunks.
+    pub fn into_rest(mut self) -> (Place, impl Read + 'a) {
+        self.source.end = self.end.or(self.source.end);
+        (self.next.place, Cursor::new(self.carry).chain(self.source))
     }
 
+    /// `merge` gets each part in order, and the mark after it unless it ends the input.
     pub fn read<S: Sink + Send>(
         self,
         lines: &Lines,
         new_part: impl Fn() -> S + Sync,
-        merge: impl FnMut(S) + Send,
+        merge: impl FnMut(S, Option<Mark>) + Send,
     ) -> io::Result<()> {
+        self.read_all(Unit::Lines(lines), new_part, merge).end.unwrap_or(Ok(()))
+    }
+
+    /// Reads the JSON values that each start a line, and leaves the last of them as the rest.
+    pub fn read_values<S: Sink + Send>(
+        self,
+        calendar: Calendar,
+        new_part: impl Fn() -> S + Sync,
+        merge: impl FnMut(S, Option<Mark>) + Send,
+    ) -> Self {
+        self.read_all(Unit::Values(calendar), new_part, merge)
+    }
+
+    fn read_all<S: Sink + Send>(
+        self,
+        unit: Unit<'_>,
+        new_part: impl Fn() -> S + Sync,
+        mut merge: impl FnMut(S, Option<Mark>) + Send,
+    ) -> Self {
         let small = self.source.end.is_some() && self.source.ahead.get_ref().len() <= CHUNK_BYTES;
-        let (chunks, order) = (Mutex::new(self), Order::new(merge));
-        let work = || {
-            let _stop = StopOnPanic(&order);
-            let mut buffer = Vec::new();
-            while let Some(chunk) = take(&chunks, &mut buffer, lines) {
-                let mut part = new_part();
-                if chunk.skipped {
-                    let limit = MAX_LINE_BYTES >> 20;
-                    let reason = format!("a line longer than {limit} MiB was left out; split it");
-                    part.problem(chunk.place, &reason);
-                } else {
-                    if chunk.number == 0 {
-                        lines.warn(chunk.place, &mut part);
-                    }
-                    lines.read(
-                        decode::repair(&mut buffer),
-                        chunk.place,
-                        chunk.time_above,
-                        &mut part,
-                    );
-                }
-                order.deliver(chunk.number, part);
-            }
+        let chunks = Mutex::new(self);
+        let take = |buffer: &mut Vec<u8>| {
+            let mut chunks = chunks.lock().ok()?;
+            let chunk = match unit {
+                Unit::Lines(lines) => chunks.next(buffer, lines),
+                Unit::Values(_) => chunks.next_values(buffer),
+            };
+            Some((chunk?, chunks.mark()))
         };
-        let cores = if small { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
-        thread::scope(|scope| {
-            for _ in 1..cores.min(MAX_THREADS) {
-                // Where no thread can be started, this one does all the work.
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
+        let order = Order::new(MAX_WAITING, |(part, mark): (S, Option<Mark>)| merge(part, mark));
+        order.run(if small { 1 } else { MAX_THREADS }, || {
+            let mut buffer = Vec::new();
+            while let Some((chunk, mark)) = take(&mut buffer) {
+                let mut part = new_part();
+                unit.read(chunk, &mut buffer, &mut part);
+                order.deliver(chunk.number, (part, mark));
             }
-            work();
         });
-        chunks.into_inner().unwrap_or_else(PoisonError::into_inner).end.unwrap_or(Ok(()))
+        chunks.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn mark(&self) -> Option<Mark> {
+        let Chunk { place: Place { offset, line, .. }, time_above, .. } = self.next;
+        let time_above = time_above.map(|time| time.0);
+        self.end.is_none().then_some(Mark { offset, line, time_above, carried: self.carry.len() })
     }
 
     /// Reads until `buffer` holds `len` bytes, or the source ends.
@@ -162,9 +209,33 @@ impl<'a> Chunks<'a> {
             }
             wanted = (buffer.len() * 2).min(MAX_LINE_BYTES);
         };
-        self.carry = buffer.split_off(cut);
+        (cut > 0).then(|| self.cut(buffer, cut, time))
+    }
+
+    fn next_values(&mut self, buffer: &mut Vec<u8>) -> Option<Chunk> {
+        if self.end.is_some() || self.carry.len() >= MAX_VALUE_BYTES {
+            return None;
+        }
+        buffer.clear();
+        buffer.extend_from_slice(&mem::take(&mut self.carry));
+        let mut wanted = CHUNK_BYTES;
+        loop {
+            self.fill(buffer, wanted);
+            if let Some(cut) = last_value(buffer).filter(|_| self.end.is_none()) {
+                return Some(self.cut(buffer, cut, None));
+            }
+            if self.end.is_some() || buffer.len() >= MAX_VALUE_BYTES {
+                self.carry = mem::take(buffer);
+                return None;
+            }
+            wanted = (buffer.len() * 2).min(MAX_VALUE_BYTES);
+        }
+    }
+
+    fn cut(&mut self, buffer: &mut Vec<u8>, at: usize, last_time: Option<Nanos>) -> Chunk {
+        self.carry = buffer.split_off(at);
         let newlines = memchr::memchr_iter(b'\n', buffer).count();
-        (cut > 0).then(|| self.advance(cut as u64, newlines as u64, time))
+        self.advance(at as u64, newlines as u64, last_time)
     }
 
     fn skip_line(&mut self, buffer: &mut Vec<u8>) -> Chunk {
@@ -193,8 +264,37 @@ impl<'a> Chunks<'a> {
     }
 }
 
-fn take(chunks: &Mutex<Chunks<'_>>, buffer: &mut Vec<u8>, lines: &Lines) -> Option<Chunk> {
-    chunks.lock().ok()?.next(buffer, lines)
+impl Unit<'_> {
+    fn read(self, chunk: Chunk, bytes: &mut [u8], sink: &mut dyn Sink) {
+        match self {
+            _ if chunk.skipped => {
+                let limit = MAX_LINE_BYTES >> 20;
+                let reason = format!("a line longer than {limit} MiB was left out; split it");
+                sink.problem(chunk.place, &reason);
+            }
+            Self::Lines(lines) => {
+                if chunk.place.offset == 0 {
+                    lines.warn(chunk.place, sink);
+                }
+                lines.read(decode::repair(bytes), chunk.place, chunk.time_above, sink);
+            }
+            Self::Values(calendar) => {
+                let text = &mut decode::Blocks::new(&*bytes);
+                if let Err(error) = structured::read_values(text, chunk.place, calendar, sink) {
+                    sink.problem(chunk.place, &error.to_string());
+                }
+            }
+        }
+    }
+}
+
+/// The start of the last line that opens a value right after one has closed. Inside a value a
+/// comma would stand between the two.
+fn last_value(bytes: &[u8]) -> Option<usize> {
+    memchr::memrchr_iter(b'\n', bytes).map(|at| at + 1).find(|&at| {
+        matches!(bytes.get(at), Some(b'{' | b'['))
+            && matches!(bytes[..at].trim_ascii_end().last(), Some(b'}' | b']'))
+    })
 }
 
 /// Replays the bytes that were read to detect the format, and then goes on with the source.
@@ -213,54 +313,6 @@ impl Read for Rewound<'_> {
                 self.text.read(buffer).inspect(|&read| self.line_ends.to_feeds(&mut buffer[..read]))
             }
             (read, _) => Ok(read),
-        }
-    }
-}
-
-/// Hands parts to `merge` in the order of their numbers, whichever finishes first.
-struct Order<S, M> {
-    queue: Mutex<Queue<S, M>>,
-    moved: Condvar,
-}
-
-struct Queue<S, M> {
-    waiting: BTreeMap<usize, S>,
-    due: usize,
-    merge: M,
-    abandoned: bool,
-}
-
-impl<S, M: FnMut(S)> Order<S, M> {
-    fn new(merge: M) -> Self {
-        let queue = Queue { waiting: BTreeMap::new(), due: 0, merge, abandoned: false };
-        Self { queue: Mutex::new(queue), moved: Condvar::new() }
-    }
-
-    fn deliver(&self, number: usize, part: S) {
-        let Ok(queue) = self.queue.lock() else { return };
-        let early = |queue: &mut Queue<S, M>| number > queue.due + MAX_WAITING && !queue.abandoned;
-        let Ok(mut guard) = self.moved.wait_while(queue, early) else { return };
-        let queue = &mut *guard;
-        if queue.abandoned {
-            return;
-        }
-        queue.waiting.insert(number, part);
-        while let Some(part) = queue.waiting.remove(&queue.due) {
-            (queue.merge)(part);
-            queue.due += 1;
-        }
-        self.moved.notify_all();
-    }
-}
-
-/// Keeps the other threads from waiting for ever for a chunk whose thread has panicked.
-struct StopOnPanic<'a, S, M>(&'a Order<S, M>);
-
-impl<S, M> Drop for StopOnPanic<'_, S, M> {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            self.0.queue.lock().unwrap_or_else(PoisonError::into_inner).abandoned = true;
-            self.0.moved.notify_all();
         }
     }
 }

@@ -71,7 +71,14 @@ pub fn is_verbatim(magic: &[u8]) -> bool {
     magic.is_ascii() && !protobuf::may_start(magic)
 }
 
-impl Text<'_> {
+impl<'a> Text<'a> {
+    /// Bytes that are neither packed nor encoded, such as those from the middle of a plain file.
+    pub fn verbatim(source: Source<'a>, progress: &'a AtomicU64) -> Self {
+        let taken = Arc::new(AtomicU64::new(0));
+        let decoded = Box::new(Counted { source, progress, taken: taken.clone() });
+        Self { decoded, taken, given: 0, growth: Arc::default() }
+    }
+
     /// Whether the input is packed, and its ratio is either too high or not yet known.
     pub fn may_be_bomb(&self) -> bool {
         let taken = self.taken.load(Relaxed);

@@ -12,13 +12,18 @@ const PART_RECORDS: usize = 4096;
 
 pub fn read<S: Sink>(
     format: &structured::Format,
-    source: impl Read,
+    (start, source): (Place, impl Read),
     new_part: impl Fn() -> S,
     merge: impl FnMut(S),
 ) -> io::Result<()> {
     let mut parts = Parts { part: new_part(), taken: 0, new_part, merge };
     let mut text = Blocks::new(source);
-    let outcome = structured::read(format, &mut text, &mut parts);
+    let outcome = match format {
+        structured::Format::Json(calendar) => {
+            structured::read_values(&mut text, start, *calendar, &mut parts)
+        }
+        _ => structured::read(format, &mut text, &mut parts),
+    };
     (parts.merge)(parts.part);
     text.failure.map_or(outcome, Err)
 }

@@ -7,13 +7,18 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use tempfile::TempPath;
 
+use super::content::{Content, Pinned};
 use super::decode::{self, Source};
 use super::{Assumption, Cause, ReadError, neighbours, structured};
+use crate::cache::Cache;
 use crate::time::Calendar;
+use cairn_core::catalog::Fingerprint;
 
 /// How much of each end of a file shows the times that it covers.
 const END_BYTES: u64 = 16 << 10;
@@ -77,6 +82,7 @@ pub struct Input {
     pub assumptions: Vec<Assumption>,
     calendar: Option<Calendar>,
     origin: Origin,
+    content: Option<Arc<Content>>,
 }
 
 #[derive(Debug, Clone)]
@@ -113,6 +119,20 @@ pub fn inputs(paths: &[PathBuf]) -> (Vec<Input>, Vec<ReadError>) {
     }
     neighbours::complete_times(&mut inputs);
     (inputs, errors)
+}
+
+/// Fingerprints each file. From here on it reads as it is now, whatever is appended to it.
+pub fn pin(inputs: &mut [Input], cache: &Cache) {
+    inputs.par_iter_mut().for_each(|input| input.pin(cache));
+}
+
+/// The files in some paths, each with its size and time. It reads none of them.
+pub fn listing(paths: &[PathBuf]) -> Vec<(PathBuf, u64, SystemTime)> {
+    let describe = |path: PathBuf| {
+        let file = fs::metadata(&path).ok()?;
+        Some((path, file.len(), file.modified().ok()?))
+    };
+    paths.iter().flat_map(|root| files(root, &mut Vec::new())).filter_map(describe).collect()
 }
 
 fn files(root: &Path, errors: &mut Vec<ReadError>) -> Vec<PathBuf> {
@@ -216,7 +236,8 @@ impl Input {
     fn new(name: &str, service: &str, origin: Origin) -> Self {
         let (name, service) = (name.to_owned(), service.to_owned());
         let (instance, namespace, number, assumptions, calendar) = Default::default();
-        Self { name, service, instance, namespace, number, assumptions, calendar, origin }
+        let content = None;
+        Self { name, service, instance, namespace, number, assumptions, calendar, origin, content }
     }
 
     pub fn memory(name: &str, bytes: Arc<[u8]>) -> Self {
@@ -251,6 +272,40 @@ impl Input {
         Ok(())
     }
 
+    fn pin(&mut self, cache: &Cache) {
+        let file = self.file_path().filter(|path| path.is_file());
+        // A file that cannot be read becomes a gap when it is indexed.
+        if let Some(Ok(content)) = file.map(|path| Content::of(path, cache)) {
+            (self.calendar, self.content) = (Some(self.calendar()), Some(Arc::new(content)));
+        }
+    }
+
+    pub(crate) fn content(&self) -> Option<&Content> {
+        self.content.as_deref()
+    }
+
+    /// Of a file that was pinned, unless a read has since found it shorter.
+    pub fn fingerprint(&self) -> Option<Fingerprint> {
+        self.content().filter(|content| !content.was_cut()).map(Content::whole)
+    }
+
+    /// Whether it is a pinned file that starts with what had this fingerprint.
+    pub fn starts_with(&self, earlier: Fingerprint) -> bool {
+        let file = self.content().zip(self.file_path());
+        file.is_some_and(|(content, path)| content.starts_with(path, earlier))
+    }
+
+    /// All that decides what is read from it. A stream has none.
+    pub(crate) fn identity(&self) -> Option<impl serde::Serialize + use<'_>> {
+        let content = self.content().map(|content| (content.start, content.whole()));
+        let calendar = self.calendar();
+        let times =
+            (calendar.written.0, calendar.day_and_zone(), format!("{:?}", self.assumptions));
+        let names = (&self.name, &self.service, &self.instance, &self.namespace);
+        let is_unreadable_file = || self.file_path().is_some_and(Path::is_file);
+        (content.is_some() || is_unreadable_file()).then_some((content, times, names, self.number))
+    }
+
     /// Reads `bytes` in place of what the file holds, under the file's name.
     pub fn replace_content(&mut self, bytes: Arc<[u8]>) {
         self.origin = Origin::Memory(bytes);
@@ -267,7 +322,7 @@ impl Input {
     }
 
     /// The path of a file, and nothing for the copy of a stream.
-    pub(super) fn file_path(&self) -> Option<&Path> {
+    pub(crate) fn file_path(&self) -> Option<&Path> {
         if let Origin::File(path) = &self.origin { Some(path) } else { None }
     }
 
@@ -281,10 +336,19 @@ impl Input {
 
     pub(super) fn open(&self) -> io::Result<Source<'static>> {
         Ok(match (&self.origin, self.path()) {
-            (_, Some(path)) => Box::new(File::open(path)?),
+            (_, Some(path)) => match (File::open(path)?, self.content.clone()) {
+                (file, Some(content)) => Box::new(Pinned::new(file, content, 0)?),
+                (file, None) => Box::new(file),
+            },
             (Origin::Memory(bytes), _) => Box::new(Cursor::new(bytes.clone())),
             _ => Box::new(io::stdin()),
         })
+    }
+
+    /// The text of a pinned file from `offset` on, if one can seek in it.
+    pub fn text_from(&self, offset: u64) -> Option<impl Read + Send + use<>> {
+        let content = self.content.clone()?;
+        Pinned::new(self.plain_file().ok()??, content, offset).ok()
     }
 
     /// The file, if one can seek in it to a record's offset.
@@ -317,7 +381,7 @@ impl Input {
     }
 
     /// Unless other files say better, a file's own date supplies the year that syslog leaves out.
-    pub(super) fn calendar(&self) -> Calendar {
+    pub(crate) fn calendar(&self) -> Calendar {
         if let Some(calendar) = self.calendar {
             return calendar;
         }

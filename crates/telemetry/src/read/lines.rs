@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::io;
 use std::sync::Arc;
 
-use super::chunks::Chunks;
+use super::chunks::{Chunks, Mark};
 use super::dates::{Dating, DayStart, Midnights};
 use super::prefix::Learned;
 use super::stack::{Candidate, Expect};
@@ -45,16 +45,24 @@ impl Lines {
         Self { layout, wrapping, json_start: json_start.map(|at| at as u64), days: Arc::default() }
     }
 
-    /// If the input has times of day without a date, reads it through to find its midnights.
-    pub fn find_days<'a>(&mut self, head: &str, reopen: impl FnOnce() -> io::Result<Chunks<'a>>) {
+    /// If the input has times of day without a date, the same with those times left undated.
+    pub fn undated(&self, head: &str) -> Option<Self> {
         let (mut undated, mut probe) = (self.clone(), Probe::default());
         undated.layout.calendar.defers_dates = true;
         undated.read(text::prefix(head, CLOCK_SAMPLE_BYTES), Place::default(), None, &mut probe);
-        if !probe.0.iter().filter_map(|seen| seen.time).any(time::is_undated) {
-            return;
-        }
+        probe.0.iter().filter_map(|seen| seen.time).any(time::is_undated).then_some(undated)
+    }
+
+    /// Whether the date of a record depends on the lines after it.
+    pub fn counts_midnights(&self) -> bool {
+        self.layout.calendar.defers_dates
+    }
+
+    /// If the input has times of day without a date, reads it through to find its midnights.
+    pub fn find_days<'a>(&mut self, head: &str, reopen: impl FnOnce() -> io::Result<Chunks<'a>>) {
+        let Some(undated) = self.undated(head) else { return };
         let mut midnights = Midnights::default();
-        let merge = |part: Probe| {
+        let merge = |part: Probe, _: Option<Mark>| {
             let timed = part.0.iter().filter_map(|seen| Some((seen.place.line, seen.time?)));
             timed.for_each(|(line, time)| midnights.see(line, time));
         };

@@ -5,6 +5,7 @@
 //! depends on the number of threads.
 
 mod chunks;
+mod content;
 mod dates;
 mod decode;
 mod document;
@@ -25,8 +26,9 @@ mod wrapped;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use chunks::Mark;
 pub use error::{Cause, ReadError};
-pub use inputs::{Input, inputs, is_stdin};
+pub use inputs::{Input, inputs, is_stdin, listing, pin};
 pub use neighbours::Assumption;
 
 use super::record::{Place, Record, Series, Sink};
@@ -94,25 +96,68 @@ impl Input {
         &self,
         progress: &AtomicU64,
         new_part: impl Fn() -> S + Sync,
-        merge: impl FnMut(S) + Send,
+        mut merge: impl FnMut(S) + Send,
+    ) -> Result<Dialect, ReadError> {
+        self.read_from(None, progress, new_part, |part, _| merge(part))
+    }
+
+    /// As [`Self::read`], but from a mark that an earlier read gave. With each part, `merge` gets
+    /// the mark after it, if the input could be read from there once it has grown.
+    pub(crate) fn read_from<S: Sink + Send>(
+        &self,
+        start: Option<Mark>,
+        progress: &AtomicU64,
+        new_part: impl Fn() -> S + Sync,
+        mut merge: impl FnMut(S, Option<Mark>) + Send,
     ) -> Result<Dialect, ReadError> {
         let refuse = |cause| ReadError::new(&self.name, cause);
-        let source = self.open().and_then(|source| decode::text(source, progress));
-        let mut chunks = Chunks::new(source.map_err(|error| refuse(error.into()))?);
-        let (head, line_ends) = chunks.head().map_err(refuse)?;
-        let mut dialect = Dialect::of(&head, line_ends, self.calendar());
+        let (mut chunks, head, mut dialect) = self.begin(progress).map_err(refuse)?;
+        let mut can_resume = self.text_from(0).is_some();
         if let Form::Lines(lines) = &mut dialect.form {
             let unshown = AtomicU64::new(0);
             lines.find_days(&head, || self.reopen(&head, &unshown));
+            can_resume &= !lines.counts_midnights();
         }
+        if let Some(mark) = start {
+            let rest = self.text_from(mark.offset).ok_or_else(|| refuse(Cause::Missing))?;
+            let text = decode::Text::verbatim(Box::new(rest), progress);
+            chunks = Chunks::resume(text, dialect.line_ends, mark);
+        }
+        let mut merge = |part: S, mark: Option<Mark>| merge(part, mark.filter(|_| can_resume));
         let outcome = match &dialect.form {
             Form::Lines(lines) => chunks.read(lines, new_part, merge),
-            Form::Document(format) => document::read(format, chunks.into_reader(), new_part, merge),
+            Form::Document(format) => {
+                if let structured::Format::Json(calendar) = format {
+                    chunks = chunks.read_values(*calendar, &new_part, &mut merge);
+                }
+                document::read(format, chunks.into_rest(), new_part, |part| merge(part, None))
+            }
         };
         match outcome {
             Ok(()) => Ok(dialect),
             Err(error) => Err(refuse(error.into()).after_part(dialect)),
         }
+    }
+
+    fn begin<'a>(&self, progress: &'a AtomicU64) -> Result<(Chunks<'a>, String, Dialect), Cause> {
+        let mut chunks = Chunks::new(decode::text(self.open()?, progress)?);
+        let (head, line_ends) = chunks.head()?;
+        let dialect = Dialect::of(&head, line_ends, self.calendar());
+        Ok((chunks, head, dialect))
+    }
+
+    /// How it is written, from its start alone. A record that is read again with it has no date
+    /// if its time has none.
+    pub(crate) fn dialect(&self) -> Result<Dialect, ReadError> {
+        let progress = AtomicU64::new(0);
+        let (_, head, mut dialect) =
+            self.begin(&progress).map_err(|cause| ReadError::new(&self.name, cause))?;
+        if let Form::Lines(lines) = &mut dialect.form
+            && let Some(undated) = lines.undated(&head)
+        {
+            *lines = undated;
+        }
+        Ok(dialect)
     }
 
     /// The start of the text, by which a format is known.

@@ -80,6 +80,11 @@ impl Calendar {
         Self::written_at(Timestamp::now())
     }
 
+    /// All that decides how a timestamp is completed.
+    pub(crate) fn day_and_zone(&self) -> (i64, i32) {
+        (self.midnight, self.zone)
+    }
+
     /// For callers that ask where a timestamp ends, and not when it is.
     pub const ANY: Self = Self {
         written: Nanos(midnight(2099, 12, 31) * SECOND),

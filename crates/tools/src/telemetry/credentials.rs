@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use cairn_analysis::view::View;
-use cairn_redact::{MASK, RecordSecrets, SourceSecrets, mentions_a_credential};
+use cairn_core::catalog::Fingerprint;
+use cairn_redact::{MASK, RecordSecrets, Scan, SourceSecrets, mentions_a_credential};
+use cairn_telemetry::cache::Cache;
 use cairn_telemetry::index::{Entry, Index, Pointer, Slot, Template};
 use cairn_telemetry::read::Input;
 
@@ -12,15 +14,42 @@ use crate::ToolError;
 /// How many records are in memory at a time. Each batch costs a pass over a compressed file.
 const BATCH: usize = 4_096;
 
-/// Masks the credentials in the slots of `index`, and gives those in its `inputs` that are marked
-/// by another line than their own.
-pub fn mask_index(index: &mut Index, inputs: &[Input]) -> SourceSecrets {
+/// Searches the inputs for credentials that are marked by another line than their own.
+pub fn scan(inputs: &[Input], cache: &Cache) -> Vec<Scan> {
+    // A pipe cannot be read again.
+    inputs.iter().filter(|input| input.size().is_some()).map(|one| scan_one(one, cache)).collect()
+}
+
+fn scan_one(input: &Input, cache: &Cache) -> Scan {
+    let address = cache.address_of(input, &"credentials");
+    let earlier = address.as_ref().and_then(|address| cache.get::<(Fingerprint, Scan)>(address));
+    let resumed = match earlier {
+        Some((read, scan)) if input.fingerprint() == Some(read) => return scan,
+        Some((read, scan)) if input.starts_with(read) => {
+            input.text_from(scan.offset()).map(|rest| (scan, rest))
+        }
+        _ => None,
+    };
+    let mut scan = Scan::default();
+    let outcome = match resumed {
+        Some((earlier, rest)) => {
+            scan = earlier;
+            scan.read(rest)
+        }
+        None => input.decoded().and_then(|text| scan.read(text)),
+    };
+    // A file that fails is a gap of the index.
+    if let (Ok(()), Some(address), Some(read)) = (outcome, address, input.fingerprint()) {
+        cache.put(&address, &(read, &scan));
+    }
+    scan
+}
+
+/// Masks the credentials in the slots of `index`, and gives those that the `scans` found.
+pub fn mask_index(index: &mut Index, scans: &[Scan]) -> SourceSecrets {
     let mut secrets = SourceSecrets::default();
     index.services().for_each(|service| secrets.spare(index.name(service)));
-    // A pipe cannot be read again. A file that fails is already a gap of the index.
-    for input in inputs.iter().filter(|input| input.size().is_some()) {
-        let _ = input.decoded().and_then(|text| secrets.scan(text));
-    }
+    scans.iter().for_each(|scan| secrets.add(scan));
     let by_record = secrets_behind_slots(index, index.templates().iter().map(|t| (t, &*t.slots)));
     for template in index.templates_mut() {
         secrets.note_message(template.shown_text());
@@ -77,7 +106,11 @@ fn secrets_behind_slots<'a>(
     let sightings = suspects.flat_map(|(template, slots)| {
         let tallies = slots.iter().flat_map(|slot| slot.tallies.iter().chain(&slot.largest));
         let pointers: HashSet<_> = tallies.map(|tally| tally.seen.pointer).collect();
-        index.entries(template.id).filter(move |entry| pointers.contains(&entry.pointer()))
+        let count = pointers.len();
+        index
+            .entries(template.id)
+            .filter(move |entry| pointers.contains(&entry.pointer()))
+            .take(count)
     });
     secrets_of(index, sightings.collect())
 }

@@ -4,6 +4,7 @@ mod args;
 pub mod browse;
 mod cluster;
 mod credentials;
+mod drawn;
 pub(crate) mod observe;
 mod query;
 mod raw;
@@ -13,6 +14,7 @@ mod sql;
 #[cfg(test)]
 mod tests;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -24,24 +26,26 @@ pub use args::{
     ChangesArgs, DocumentsArgs, Filter, ObjectsArgs, PatternArgs, ProblemsArgs, QueryArgs,
     RecordsArgs, SqlArgs, TraceArgs,
 };
+use drawn::Drawn;
 pub use query::{Query, Request, Tool};
 pub(crate) use recheck::recheck;
 use resolve::given;
 
 use super::{Output, ToolError, Toolset};
 use cairn_analysis::view::{self, Page, Scope, Selection, View};
-use cairn_core::catalog::Catalog;
+use cairn_core::catalog::{Catalog, Change};
 use cairn_core::facts::{Examined, Inventory, Signal};
 use cairn_core::recheck::Claims;
 use cairn_core::text;
 use cairn_kube::Cluster;
-use cairn_redact::{Keys, Masker, SourceSecrets};
+use cairn_redact::{Keys, Masker, Scan, SourceSecrets};
 use cairn_session::{Ablation, Origin, Settings, Task, ToolSpec};
 use cairn_sources::files::Files;
 use cairn_sql::{Database, Table};
+use cairn_telemetry::cache::Cache;
 use cairn_telemetry::index::{Index, Pointer};
 use cairn_telemetry::mine::Grouping;
-use cairn_telemetry::read::{self, Input};
+use cairn_telemetry::read::Input;
 
 /// How many records a call gets if it names no limit.
 const RECORDS: usize = 20;
@@ -62,6 +66,9 @@ pub struct Options {
     /// What SQL must not see besides credentials: cairn's own keys, and whether personal data.
     pub keys: Keys,
     pub hides_personal_data: bool,
+    pub cache: Cache,
+    /// The files are expected to grow and to be rotated, and are read again when they do.
+    pub follows: bool,
 }
 
 /// The catalog of the newest index. Each rebuild updates it, and the session records it.
@@ -104,6 +111,11 @@ pub trait TelemetryTools: Toolset {
 
     /// Checks a verdict's findings against the sources as they are now, and the `newer` files.
     async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError>;
+
+    /// Takes in what has been written to the files since, if these tools follow them.
+    async fn catch_up(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 /// The tools over one index. A clone shares the index, and may answer with other options.
@@ -115,6 +127,7 @@ pub struct Telemetry {
     secrets: Arc<SourceSecrets>,
     /// What the index was built from.
     files: Arc<Files>,
+    drawn: Drawn,
     pub options: Options,
 }
 
@@ -123,21 +136,54 @@ impl Telemetry {
     pub async fn open(files: Files, options: Options) -> anyhow::Result<Self> {
         let mut catalog = options.catalog.lock().clone();
         let kept = Arc::new(files.clone());
-        let build = move || {
-            let (inputs, _) = read::inputs(&files.paths);
-            files.index(&mut catalog).map(|index| (Self::new(index, &inputs, options), catalog))
-        };
+        let build = move || Self::read(files, &mut catalog, options).map(|tools| (tools, catalog));
         let (tools, catalog) = tokio::task::spawn_blocking(build).await??;
         // Not inside the build: an abandoned one runs on, and could overwrite a newer catalog.
         *tools.options.catalog.lock() = catalog;
         Ok(Self { files: kept, ..tools })
     }
 
-    fn new((mut index, cluster): (Index, Cluster), inputs: &[Input], options: Options) -> Self {
-        let secrets = credentials::mask_index(&mut index, inputs).into();
-        let inventory = view::inventory(&index, &cluster).into();
+    fn read(mut files: Files, catalog: &mut Catalog, options: Options) -> anyhow::Result<Self> {
+        files.may_be_empty |= options.follows;
+        let (inputs, cache) = files.inputs(catalog, &options.cache)?;
+        for file in catalog.files.iter_mut().filter(|_| options.follows) {
+            file.change.take_if(|change| *change != Change::Rewritten);
+        }
+        let sources = cache.address_of_all(&inputs, &("views", &files.paths));
+        let described = format!("{files:?}");
+        let (mut scans, scan) = (None, || credentials::scan(&inputs, &cache));
+        let index = std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || scans = Some(scan()));
+            files.read(inputs.clone(), catalog, &cache)
+        })?;
+        let sources = sources.filter(|_| index.0.is_repeatable() && !options.follows);
+        let sources = sources
+            .and_then(|all| all.derived(&(), &(described, &catalog.templates, catalog.retired)));
+        let scans = scans.unwrap_or_else(scan);
+        let tools = Self::new(index, &scans, Drawn { cache, sources }, options);
+        tools.options.cache.trim();
+        Ok(tools)
+    }
+
+    fn new(
+        (mut index, cluster): (Index, Cluster),
+        scans: &[Scan],
+        drawn: Drawn,
+        options: Options,
+    ) -> Self {
+        let secrets = credentials::mask_index(&mut index, scans).into();
+        let list = || Ok::<_, Infallible>(view::inventory(&index, &cluster));
+        let Ok(inventory) = drawn.get_or_draw(Some("inventory"), &(), list).map(Arc::new);
         let files = Arc::default();
-        Self { index: index.into(), cluster: cluster.into(), inventory, secrets, files, options }
+        Self {
+            index: index.into(),
+            cluster: cluster.into(),
+            inventory,
+            secrets,
+            files,
+            drawn,
+            options,
+        }
     }
 
     /// The instant that a time in a call names.
@@ -171,9 +217,11 @@ impl Telemetry {
         Database { index: Arc::clone(&self.index), cluster: Arc::clone(&self.cluster), masker }
     }
 
-    /// Draws a view off the async threads, and masks the credentials in it.
+    /// Draws a view off the async threads, and masks the credentials in it. `what` tells it from
+    /// every other view, if it may be kept.
     async fn output(
         &self,
+        what: Option<String>,
         draw: impl FnOnce(&Self) -> Result<View, ToolError> + Send + 'static,
     ) -> Result<Output, ToolError> {
         if self.options.catalog.lock().is_lost() {
@@ -181,13 +229,26 @@ impl Telemetry {
                 "the files were moved or deleted. Go on from the notes and recall_observation";
             return Err(ToolError(advice.to_owned()));
         }
-        self.index.mark_stale(&mut self.options.catalog.lock().files);
-        let tools = self.clone();
+        let mut tools = self.clone();
+        if !self.options.follows {
+            let files = &mut self.options.catalog.lock().files;
+            self.index.mark_stale(files);
+            // The records of a file that has changed may no longer be there to quote.
+            tools.drawn.sources.take_if(|_| files.iter().any(|file| file.stale));
+        }
         let view = tokio::task::spawn_blocking(move || {
-            credentials::mask_view(draw(&tools)?, &tools.secrets)
+            let Options { question, at, tokens, .. } = &tools.options;
+            tools.drawn.get_or_draw(what.as_deref(), &(question, at, tokens), || {
+                let view = draw(&tools).and_then(|view| credentials::mask_view(view, &tools.secrets));
+                if tools.index.is_damaged() {
+                    let advice = "the index on disk was damaged while in use; `cairn resume` builds it again";
+                    return Err(ToolError(advice.to_owned()));
+                }
+                view.map(|View { text, facts }| (text, facts))
+            })
         })
         .await;
-        let View { text, facts } =
+        let (text, facts) =
             view.map_err(|error| ToolError(format!("the tool failed: {error}")))??;
         Ok(Output { origin: Origin::Telemetry, body: text, view: None, facts })
     }
@@ -200,11 +261,16 @@ impl TelemetryTools for Telemetry {
     }
 
     async fn answer(&self, request: Request) -> Result<Output, ToolError> {
-        self.output(move |tools| tools.view(&request)).await
+        // SQL can depend on the clock, on chance, and on what it is kept from seeing.
+        let what = (request.query.tool() != Tool::Query).then(|| format!("{request:?}"));
+        self.output(what, move |tools| tools.view(&request)).await
     }
 
     async fn opening(&self, tokens: usize) -> Result<Output, ToolError> {
-        self.output(move |tools| Ok(view::opening(&Scope { tokens, ..tools.whole() }))).await
+        self.output(Some(format!("opening {tokens}")), move |tools| {
+            Ok(view::opening(&Scope { tokens, ..tools.whole() }))
+        })
+        .await
     }
 
     async fn recheck(&self, claims: Claims, newer: &[PathBuf]) -> Result<Output, ToolError> {
@@ -339,7 +405,8 @@ pub fn digest(name: &str, bytes: Arc<[u8]>, tokens: usize) -> Option<View> {
     });
     let inputs = [Input::memory(name, bytes)];
     let mut index = Index::build(inputs.to_vec(), Vec::new(), None);
-    let secrets = credentials::mask_index(&mut index, &inputs);
+    let secrets =
+        credentials::mask_index(&mut index, &credentials::scan(&inputs, &Cache::default()));
     let scope = Scope::whole(&index, None, tokens);
     let volume =
         |signal| index.templates_of(signal, None).map(|t| index.entries(t.id).len()).sum::<usize>();

@@ -43,7 +43,7 @@ pub async fn recheck(
             Facts { headline: recheck.headline(), recheck: Some(recheck), ..Facts::default() };
         Ok(View { text, facts })
     };
-    tools.output(draw).await
+    tools.output(None, draw).await
 }
 
 /// With a catalog of its own, since the session goes on with the index that it has.

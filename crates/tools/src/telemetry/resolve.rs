@@ -11,7 +11,7 @@ use cairn_core::facts::Signal;
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
 use cairn_telemetry::index::{Index, ServiceId, Template, TemplateId, Trace};
-use cairn_telemetry::record::Level;
+use cairn_telemetry::record::{Level, TraceId};
 
 const SUGGESTIONS: usize = 5;
 /// A shorter start of a trace's id is likelier a slip than an abbreviation.
@@ -173,7 +173,7 @@ pub fn template(scope: &Scope<'_>, name: &str) -> Result<TemplateId, ToolError> 
 pub fn trace<'a>(index: &'a Index, name: &str) -> Result<Trace<'a>, ToolError> {
     let digits = name.trim().trim_end_matches(['…', '.']).replace('-', "").to_lowercase();
     let id = u128::from_str_radix(&digits, 16).ok();
-    if let Some(trace) = index.traces().find(|trace| Some(trace.id().0) == id) {
+    if let Some(trace) = id.and_then(|id| index.trace(TraceId(id))) {
         return Ok(trace);
     }
     let starts_with = |length: usize| {

@@ -12,7 +12,12 @@ fn tools(folder: &Path, at: Option<Timestamp>) -> Telemetry {
     let index = Files { paths: vec![folder.to_owned()], ..Files::default() }
         .index(&mut Catalog::default())
         .unwrap();
-    Telemetry::new(index, &[], Options { at, tokens: 3_000, views: true, ..Options::default() })
+    Telemetry::new(
+        index,
+        &[],
+        Drawn::default(),
+        Options { at, tokens: 3_000, views: true, ..Options::default() },
+    )
 }
 
 /// The tools over a gateway whose origin stops answering, and the name of that origin.

@@ -42,7 +42,7 @@ use out::Out;
 pub use series::{is_counter, service_of};
 pub(super) use shape::UNREAD_KEY;
 pub use span::{full_host, host};
-pub use stream::is_fence;
+pub use stream::{is_fence, read as read_values};
 use table::Table;
 
 use super::decode::Blocks;
@@ -108,7 +108,9 @@ pub fn is_telemetry(head: &str, calendar: Calendar) -> Option<bool> {
 /// Reads a whole file.
 pub fn read(format: &Format, input: &mut Blocks<impl Read>, sink: &mut dyn Sink) -> io::Result<()> {
     match format {
-        Format::Json(calendar) => stream::read(input, *calendar, sink),
+        Format::Json(calendar) => {
+            stream::read(input, Place { line: 1, ..Place::default() }, *calendar, sink)
+        }
         Format::Table(table) => table.read(input, sink),
         Format::Exposition(calendar) => exposition::read(input, *calendar, sink),
     }

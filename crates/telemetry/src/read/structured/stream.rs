@@ -17,17 +17,18 @@ const CHUNK_BYTES: usize = 1 << 20;
 /// The most for what must be in memory whole: one trace, one stream, one resource's batch.
 const MAX_ITEM_BYTES: usize = 64 << 20;
 
+/// Reads from `place`, which is the start of the file or of a line between two values.
 pub fn read(
     input: &mut Blocks<impl Read>,
+    place: Place,
     calendar: Calendar,
     sink: &mut dyn Sink,
 ) -> io::Result<()> {
-    let place = Place { line: 1, ..Place::default() };
     let mut window = Window { input, text: String::new(), at: 0, place, ended: false };
     let mut tape = Tape::default();
     // Inside a list that is read item by item: how many brackets are open.
     let mut depth = 0;
-    let (mut is_above_json, mut is_cut_off) = (true, false);
+    let (mut is_above_json, mut is_cut_off) = (place.offset == 0, false);
     while let Some(first) = window.next_value(depth == 0)? {
         if depth > 0 && first == b']' {
             window.leave(std::mem::take(&mut depth))?;

@@ -70,18 +70,13 @@ impl Table {
     ) -> Option<Self> {
         let header =
             text.split(['\r', '\n']).next().filter(|line| line.contains(char::from(separator)))?;
-        let header = rows(header, separator).next()?;
+        let second = text[header.len()..].lines().find(|line| !line.is_empty());
+        let header = row(header, separator)?;
         let titles = full_labels(above, separator).filter(|full| full.len() == header.len());
         let mut columns: Vec<_> = titles.unwrap_or(header).iter().map(str::to_owned).collect();
         // A small number would read as a time in 1970, but is a title such as a status code.
         let is_time = |cell: &str| calendar.parse(cell).is_some() && cell.parse::<u16>().is_err();
         if columns.len() < 2 || columns.iter().any(|name| is_time(name)) {
-            return None;
-        }
-        let mut sample: Vec<_> = rows(text, separator).skip(1).take(SAMPLE_ROWS).collect();
-        // The head of a file ends anywhere, and may hold only a row or two of a wide table.
-        sample.pop_if(|last| !text.ends_with('\n') && last.len() < columns.len());
-        if sample.iter().filter(|row| row.len() == columns.len()).count() * 2 < sample.len() {
             return None;
         }
         // A piece of JSON or logfmt, such as `{"log":"`, is no column's name.
@@ -93,6 +88,17 @@ impl Table {
         let opens_with_time = |row: &StringRecord| {
             row.get(0).is_some_and(|cell| cell.len() >= EPOCH_DIGITS && is_time(cell))
         };
+        // Every line near the top of a log is tried as a header, so most tries must end here.
+        let second = second.filter(|line| !is_named && !line.contains(['"', '\r']));
+        if second.and_then(|line| row(line, separator)).is_some_and(|row| !opens_with_time(&row)) {
+            return None;
+        }
+        let mut sample: Vec<_> = rows(text, separator).skip(1).take(SAMPLE_ROWS).collect();
+        // The head of a file ends anywhere, and may hold only a row or two of a wide table.
+        sample.pop_if(|last| !text.ends_with('\n') && last.len() < columns.len());
+        if sample.iter().filter(|row| row.len() == columns.len()).count() * 2 < sample.len() {
+            return None;
+        }
         if !is_named && !sample.is_empty() && sample.iter().all(opens_with_time) {
             "time".clone_into(&mut columns[0]);
         } else if !is_named || columns.iter().filter(|name| !name.is_empty()).count() < 2 {
@@ -263,7 +269,8 @@ pub(super) fn meaning(column: &str) -> Option<Meaning> {
 /// The titles in the row `Full label`, which CloudWatch writes above its header with the
 /// dimensions that the header's own titles leave out.
 fn full_labels(above: &str, separator: u8) -> Option<StringRecord> {
-    rows(above, separator).find(|row| row.get(0) == Some("Full label"))
+    const TITLE: &str = "Full label";
+    above.contains(TITLE).then(|| rows(above, separator).find(|row| row.get(0) == Some(TITLE)))?
 }
 
 fn is_incomplete(row: &StringRecord) -> bool {
@@ -283,6 +290,14 @@ fn builder(separator: u8) -> ReaderBuilder {
 pub(super) fn rows(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let rows = builder(separator).from_reader(text.as_bytes()).into_records();
     rows.flatten().filter(|row| !is_empty(row))
+}
+
+/// One line, unless it is empty. Making a reader takes far longer than splitting a plain line.
+fn row(line: &str, separator: u8) -> Option<StringRecord> {
+    if line.contains(['"', '\u{feff}']) {
+        return rows(line, separator).next();
+    }
+    Some(line.split(char::from(separator)).map(str::trim).collect()).filter(|row| !is_empty(row))
 }
 
 /// Splits one row after another with one reader, since making a reader costs more than a row.
