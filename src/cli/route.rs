@@ -2,27 +2,42 @@
 
 use super::config::Config;
 use super::console::UsageError;
-use cairn_model::{Address, Provider, Route, ServerOptions};
+use cairn_model::{Address, Api, Provider, Route, ServerOptions};
 use cairn_platform::http::parse_url;
 use cairn_session::{BUILTIN, Settings};
 
 /// The route of the model in `settings`. `flag` is `--base-url`.
 pub fn find(flag: Option<&str>, config: &Config, settings: &Settings) -> Route {
     let address = address(flag, config, settings);
-    let provider = |model: &str| Provider::of(model, config.server.api);
-    // The file's key and headers were written for its own model's provider, which is OpenAI where it
-    // names none. Another model's name must not carry them elsewhere.
-    let configured = config.model.as_deref().filter(|model| *model != BUILTIN);
-    let is_configured = matches!(address, Address::Named(_))
-        || provider(configured.unwrap_or_default()) == provider(&settings.model);
-    let mut options = config.server.clone();
-    if !is_configured && configured.is_some() {
-        options = ServerOptions { idle_seconds: options.idle_seconds, ..ServerOptions::default() };
-    } else if !is_configured && address == Address::Usual {
-        options.headers_env.clear();
+    let model = settings.model.clone();
+    if is_configured_for(&address, config, &model) {
+        let (key_variable, options) = (config.api_key_env.clone(), config.server.clone());
+        return Route { model, address, key_variable, options };
     }
-    let key_variable = config.api_key_env.clone().filter(|_| is_configured);
-    Route { model: settings.model.clone(), address, key_variable, options }
+    let idle_seconds = config.server.idle_seconds;
+    let mut options = ServerOptions { idle_seconds, ..ServerOptions::default() };
+    // A file that names no model, server or protocol adds its fields to any request.
+    if own_model(config).is_none() && config.base_url.is_none() && config.server.api.is_none() {
+        options.body.clone_from(&config.server.body);
+    }
+    Route { model, address, key_variable: None, options }
+}
+
+/// Whether the file's key, headers and protocol belong at `address`. They were written for the file's
+/// server or else for its model's provider, and serve besides only a server that the operator names.
+fn is_configured_for(address: &Address, config: &Config, model: &str) -> bool {
+    let own = Provider::of(own_model(config).unwrap_or_default(), config.server.api);
+    matches!(address, Address::Named(_))
+        || config.base_url.is_none() && own == Provider::of(model, api_for(config, model))
+}
+
+fn own_model(config: &Config) -> Option<&str> {
+    config.model.as_deref().filter(|model| *model != BUILTIN)
+}
+
+/// The file's protocol says nothing about the provider of another model than the file's.
+fn api_for(config: &Config, model: &str) -> Option<Api> {
+    config.server.api.filter(|_| own_model(config).is_none_or(|own| own == model))
 }
 
 /// Writes the server into `settings`, without the query and credentials of its URL.
@@ -31,7 +46,8 @@ pub fn record(
     config: &Config,
     settings: &mut Settings,
 ) -> Result<(), UsageError> {
-    let provider = Provider::of(&settings.model, config.server.api).name().to_owned();
+    let provider =
+        Provider::of(&settings.model, api_for(config, &settings.model)).name().to_owned();
     (settings.base_url, settings.provider) = match address(flag, config, settings) {
         _ if settings.model == BUILTIN => (None, None),
         Address::Usual => (None, None),
@@ -43,8 +59,8 @@ pub fn record(
 
 /// A session stays with its recorded server unless a flag or the environment names another.
 fn address(flag: Option<&str>, config: &Config, settings: &Settings) -> Address {
-    let provider = Provider::of(&settings.model, config.server.api);
-    let is_certain = Provider::named(&settings.model, config.server.api).is_some();
+    let provider = Provider::of(&settings.model, api_for(config, &settings.model));
+    let is_certain = Provider::named(&settings.model, api_for(config, &settings.model)).is_some();
     let moved = provider.moved_to();
     let owner = settings.provider.as_deref();
     let recorded =

@@ -71,3 +71,14 @@ fn carried_notes_outlive_a_compaction() {
     let last = server.requests().pop().unwrap();
     assert!(last.contains("Digest from cairn") && last.contains("Fact number 0."));
 }
+
+#[test]
+fn the_call_to_hurry_is_taken_back_when_a_resume_gives_new_steps() {
+    let server = by_turn((1..9).map(|limit| Reply::call("records", json!({"limit": limit}))));
+    let sandbox = incident();
+    run(&sandbox, &server, &["--max-steps", "3"]);
+    sandbox.json(&["resume", "last", "--json"]);
+    let requests = server.requests();
+    let said = |text| requests.iter().position(|request| request.contains(text));
+    assert_eq!((said("nearly used up"), said("You have steps again")), (Some(1), Some(3)));
+}

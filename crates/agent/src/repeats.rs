@@ -68,11 +68,8 @@ fn is_outdated(state: &State, tracked: &Tracked, writes: impl Fn(&Call) -> bool)
 
 fn earlier<'a>(state: &'a State, call: &Call) -> Option<&'a Tracked> {
     let wanted = identity(call);
-    let mut exchanges = state.steps().rev().flat_map(|step| step.exchanges().rev());
-    exchanges.find_map(|(other, answer)| match answer {
-        Some(Answer::Result(result))
-            if other.name == call.name && identity(&state.without_note(other).0) == wanted =>
-        {
+    state.calls().rev().find_map(|(other, answer)| match answer {
+        Some(Answer::Result(result)) if other.name == call.name && identity(&other) == wanted => {
             state.result(result.id)
         }
         _ => None,

@@ -104,6 +104,7 @@ impl Agent {
             estimated: reply.usage.is_none(),
             gauge,
             reminder: window.new_reminder().map(str::to_owned),
+            passing_reminder: None,
             millis: start.elapsed().as_millis() as u64,
         };
         self.last_window = Some(window);

@@ -6,6 +6,8 @@ use cairn_core::text;
 use cairn_session::{ClearPolicy, State, Tracked};
 
 pub(super) const HEAD: &str = "Reminder from cairn, not from the operator.";
+const HURRY: &str = "The steps are nearly used up: call conclude now, with what you have.";
+const GO_ON: &str = "You have steps again.";
 /// The reminder names this many results that await a note, the oldest first.
 const AWAITING: usize = 8;
 /// Under `payback`, asking for notes must cost little beside the results, since it may be in vain.
@@ -23,8 +25,13 @@ pub fn reminder(state: &State) -> Option<String> {
         open.map(|check| format!("Open: {}: {}", check.row.title(), check.detail)).collect();
     lines.extend(awaiting(state, &told));
     lines.retain(|line| !told.iter().any(|earlier| earlier.lines().any(|said| said == line)));
-    if state.leg().count() as u32 == state.settings.max_steps.saturating_sub(2) {
-        lines.push("The steps are nearly used up: call conclude now, with what you have.".into());
+    let taken = state.leg().count() as u32;
+    let is_hurried =
+        told.iter().flat_map(|earlier| earlier.lines()).rfind(|line| [HURRY, GO_ON].contains(line));
+    if taken == state.settings.max_steps.saturating_sub(2) {
+        lines.push(HURRY.to_owned());
+    } else if taken == 0 && is_hurried == Some(HURRY) {
+        lines.push(GO_ON.to_owned());
     }
     (!lines.is_empty()).then(|| format!("{HEAD}\n{}", lines.join("\n")))
 }

@@ -159,7 +159,11 @@ pub struct Turn {
     /// The host's own measure of the request, to compare with what the server counted.
     pub gauge: Gauge,
     /// The reminder that was added for the request. Later requests repeat it.
+    #[serde(rename = "lasting_reminder")]
     pub reminder: Option<String>,
+    /// Formats 1 and 2 sent a reminder with its own request alone.
+    #[serde(rename = "reminder", skip_serializing_if = "Option::is_none")]
+    pub passing_reminder: Option<String>,
     pub millis: u64,
 }
 

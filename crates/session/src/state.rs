@@ -302,6 +302,12 @@ impl State {
         self.digest.as_ref().map_or(0, |digest| digest.through)
     }
 
+    /// Every call so far as its tool took it, with its answer.
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = (Call, Option<&Answer>)> {
+        let exchanges = self.steps().flat_map(Step::exchanges);
+        exchanges.map(|(call, answer)| (self.without_note(call).0, answer))
+    }
+
     /// A call without the note that it carries, as its tool takes it.
     pub fn without_note(&self, call: &Call) -> (Call, Option<serde_json::Value>) {
         let carries = self.briefing.as_ref().is_some_and(|b| b.note_carriers.contains(&call.name));

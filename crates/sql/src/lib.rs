@@ -88,6 +88,10 @@ pub enum Error {
     OutOfMemory,
     #[error("the query is over {} bytes. Shorten it", sandbox::SQL_BYTES)]
     TooLong,
+    #[error(
+        "the query names a value that is masked in the tables, so it would match nothing. Search for it with records"
+    )]
+    NamesMaskedValue,
 }
 
 /// One query while it runs.
@@ -105,6 +109,11 @@ impl Database {
     pub fn query(&self, sql: &str, limit: Duration) -> Result<Answer, Error> {
         if sql.len() > sandbox::SQL_BYTES {
             return Err(Error::TooLong);
+        }
+        let is_masked =
+            |literal: &str| self.masker.personal && self.masker.mask(literal) != literal;
+        if sql.split('\'').skip(1).step_by(2).map(|text| text.trim_matches('%')).any(is_masked) {
+            return Err(Error::NamesMaskedValue);
         }
         let run = Arc::new(Run {
             database: self.clone(),

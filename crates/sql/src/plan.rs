@@ -72,8 +72,9 @@ pub fn choose(table: Table, info: &mut IndexInfo) -> rusqlite::Result<Plan> {
                 Step::To
             }
             (_, operator) if operator != Op::SQLITE_INDEX_CONSTRAINT_EQ => continue,
-            _ if !["BINARY", "NOCASE"].contains(&&*collation.to_uppercase()) => continue,
             (Column::TraceId, _) => Step::Trace,
+            _ if !["BINARY", "NOCASE"].contains(&&*collation.to_uppercase()) => continue,
+
             _ if table.is_constant_in_group(column) => Step::Group(column),
             _ if is_named => continue,
             _ => Step::Join(column),

@@ -6,7 +6,9 @@ use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 
+use crate::schema::TRACE_COLLATION;
 use crate::{Run, functions, time, vtab};
+use cairn_telemetry::read::structured::ids;
 
 pub const SQL_BYTES: usize = 8_000;
 /// For all the queries of the process together.
@@ -36,6 +38,8 @@ pub fn open(run: &Arc<Run>) -> rusqlite::Result<Connection> {
         connection.set_limit(limit, value)?;
     }
     let period = run.database.index.period();
+    let value = |text: &str| ids::trace_id(text).map(|id| id.0);
+    connection.create_collation(TRACE_COLLATION, move |a, b| value(a).cmp(&value(b)))?;
     connection.create_collation(time::COLLATION, move |a, b| time::compare(a, b, period))?;
     functions::register(&connection)?;
     vtab::register(&connection, run)?;

@@ -20,7 +20,7 @@ use crate::text::MAX_BATCH;
 use crate::{Run, lock, time};
 use cairn_core::facts::Examined;
 use cairn_core::time::TimeRange;
-use cairn_telemetry::record::TraceId;
+use cairn_telemetry::read::structured::ids;
 
 /// An index for a join takes 32 bytes for each row.
 const MAX_JOINED_ROWS: usize = 4_000_000;
@@ -97,7 +97,7 @@ impl<'a> Scanner<'a> {
     fn of_trace(&self, id: &Value) -> Vec<Row<'a>> {
         let (index, signal) = (&self.run.database.index, self.table.signal());
         let Value::Text(id) = id else { return Vec::new() };
-        let trace = TraceId::from_hex(id).and_then(|id| index.trace(id));
+        let trace = ids::trace_id(id).and_then(|id| index.trace(id));
         let entries = trace.into_iter().flat_map(|trace| trace.entries());
         entries.filter(|entry| Some(entry.template().signal) == signal).map(Row::Record).collect()
     }

@@ -5,6 +5,9 @@ use cairn_core::text;
 
 use crate::{Database, time};
 
+/// Compares trace ids by their value, so that one matches as its source spelled it.
+pub(crate) const TRACE_COLLATION: &str = "trace";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Table {
     Logs,
@@ -175,6 +178,7 @@ impl Table {
             let hidden = if position < self.main_columns().len() { "" } else { " HIDDEN" };
             match column {
                 Column::Time => format!("{name} TEXT COLLATE {}", time::COLLATION),
+                Column::TraceId => format!("{name} TEXT{hidden} COLLATE {TRACE_COLLATION}"),
                 Column::Level | Column::Status | Column::Kind => {
                     format!("{name} TEXT{hidden} COLLATE NOCASE")
                 }

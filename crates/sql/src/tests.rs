@@ -196,3 +196,27 @@ fn a_query_that_names_a_service_has_looked_at_it() {
     assert_eq!(looked("select count(*) from logs"), [look(None)]);
     assert_eq!(looked("select count(*) from logs where service = 'db'"), []);
 }
+
+#[test]
+fn a_trace_id_matches_as_its_source_spelled_it() {
+    let ids = ["3ba55609-c3cd-e496-49cd-77d1f9dcd936", "9270756141854228302", "req-1"];
+    let line =
+        |id| format!("{}\n", json!({"time": "2025-03-04T14:00:00Z", "msg": "hi", "trace_id": id}));
+    let logs = database(&[("web.log", ids.map(line).concat())]);
+    for id in ids {
+        assert_eq!(
+            rows(&logs, &format!("SELECT count(*) FROM logs WHERE trace_id = '{id}'")),
+            ["1"]
+        );
+    }
+}
+
+#[test]
+fn a_search_for_masked_personal_data_is_refused_and_does_not_count_zero() {
+    let mut logs =
+        database(&[("web.log", "2025-03-04T14:00:00Z INFO to ann@example.com\n".into())]);
+    let sql = "SELECT count(*) FROM logs WHERE message LIKE '%ann@example.com%'";
+    assert_eq!(rows(&logs, sql), ["1"]);
+    logs.masker.personal = true;
+    assert!(matches!(logs.query(sql, TIME_LIMIT), Err(Error::NamesMaskedValue)));
+}

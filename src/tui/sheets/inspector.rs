@@ -23,7 +23,7 @@ pub(super) fn inspect(pen: &mut Pen, story: &Story, step: Option<u32>) {
         story.state.steps().find(|taken| Some(taken.number) == step).map(|taken| &taken.turn);
     if let Some(turn) = turn {
         window.messages.pop_if(|last| last.part() == Some(Part::Reminder));
-        window.remind(turn.reminder.clone());
+        window.remind(turn.reminder.clone().or(turn.passing_reminder.clone()));
     }
     let (theme, measured) = (pen.theme, window.gauge(&state));
     let mut size = format!(

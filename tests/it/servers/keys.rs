@@ -82,3 +82,24 @@ fn the_doctor_names_the_protocol_the_address_and_the_key_s_variable() {
     );
     assert_eq!(server.requests()[0].header("x-api-key"), Some(&*key(KEYS[1])));
 }
+
+#[test]
+fn the_file_s_key_and_protocol_stay_with_the_file_s_server_and_model() {
+    let gateway = "model = 'claude-x'\nbase_url = 'http://127.0.0.1:9/v1'\napi_key_env = 'GEMINI_API_KEY'\n\
+                   [server]\nheaders_env = { x-key = 'GEMINI_API_KEY' }";
+    let messages = "model = 'claude-x'\n[server]\napi = 'messages'";
+    for (config, model, address, path, variable) in [
+        (gateway, "claude-x", "ANTHROPIC_BASE_URL", "/v1/messages", KEYS[1]),
+        (messages, "q:8b", "OLLAMA_HOST", "/v1/chat/completions", KEYS[5]),
+        ("[server]\napi = 'responses'", "claude-x", "ANTHROPIC_BASE_URL", "/v1/messages", KEYS[1]),
+    ] {
+        let (sandbox, server) = (sandbox(config), Server::replying([Reply::error(401, "no")]));
+        let mut command =
+            with_keys(&sandbox, &[&["run", "Why?", "--model", model][..], &LIGHT].concat());
+        // Should the address be wrong, the request ends at this proxy and not at a provider.
+        command.env("NO_PROXY", "").env("HTTPS_PROXY", origin(&server));
+        command.env(address, origin(&server)).output().unwrap();
+        let request = &server.requests()[0];
+        assert_eq!((&*request.uri, sent(request)), (path, vec![variable]), "{config}");
+    }
+}

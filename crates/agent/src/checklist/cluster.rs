@@ -5,7 +5,7 @@ use super::{Case, Outcome};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::finding::{Impact, Setting, Violation};
 use cairn_core::text;
-use cairn_session::{Call, Step};
+use cairn_session::Call;
 use cairn_tools::telemetry::{Query, Tool};
 
 pub(super) fn object_read(case: &Case<'_>) -> Outcome {
@@ -23,8 +23,7 @@ pub(super) fn object_read(case: &Case<'_>) -> Outcome {
         }
         _ => false,
     };
-    let mut exchanges = case.state.steps().flat_map(Step::exchanges);
-    if exchanges.any(|(call, answer)| answer.is_some() && reads_it(call)) {
+    if case.state.calls().any(|(call, answer)| answer.is_some() && reads_it(&call)) {
         Met(format!("{object} was read"))
     } else {
         Open(format!("call objects(kind={kind}, name={})", object.name))

@@ -17,8 +17,8 @@ use cairn_platform::http::{parse_url, secret_header};
 const AZURE_VERSION: &str = "2024-10-21";
 /// The variable in which every OpenAI-compatible server's key is customarily given.
 const COMPATIBLE_KEY: &str = "OPENAI_API_KEY";
-/// How a key that OpenAI issued for a project starts.
-const OPENAI_KEY_PREFIX: &str = "sk-proj-";
+/// How the keys start that only OpenAI issues.
+const OPENAI_KEY_PREFIXES: [&str; 3] = ["sk-proj-", "sk-svcacct-", "sk-admin-"];
 
 /// The `[server]` table of the configuration.
 #[derive(Debug, Clone, Deserialize)]
@@ -96,8 +96,8 @@ impl Endpoint {
         // The compatible variable serves only a server that the operator named, so that a model's
         // name alone never sends OpenAI's key to another provider.
         let own = provider.map_or(&[][..], |provider| provider.profile().key_variables);
-        let is_openai_s =
-            variable(COMPATIBLE_KEY).is_some_and(|key| key.starts_with(OPENAI_KEY_PREFIX));
+        let is_openai_s = variable(COMPATIBLE_KEY)
+            .is_some_and(|key| OPENAI_KEY_PREFIXES.iter().any(|start| key.starts_with(start)));
         let takes_compatible = is_named && (provider.is_none() || owner.is_some() && !is_openai_s);
         let variables: Vec<&str> = match &route.key_variable {
             Some(configured) => vec![configured.as_str()],

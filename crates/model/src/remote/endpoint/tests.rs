@@ -88,7 +88,7 @@ fn the_compatible_variable_serves_a_provider_only_at_an_address_that_was_named()
 fn a_key_that_openai_issued_goes_to_no_other_provider() {
     let (address, options) = (named("https://api.anthropic.com/v1"), ServerOptions::default());
     let route = Route { model: "claude-x".into(), address, key_variable: None, options };
-    let set = |name: &str| (name == COMPATIBLE_KEY).then(|| format!("{OPENAI_KEY_PREFIX}abc"));
+    let set = |name: &str| (name == COMPATIBLE_KEY).then(|| "sk-svcacct-abc".to_owned());
     assert!(Endpoint::new(&route, set).err().unwrap().to_string().contains("ANTHROPIC_API_KEY"));
 }
 

@@ -9,7 +9,7 @@ mod console;
 mod datadog;
 mod entry;
 mod exposition;
-mod ids;
+pub mod ids;
 mod jaeger;
 mod json;
 mod kubernetes;
