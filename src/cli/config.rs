@@ -13,6 +13,7 @@ use cairn_core::text;
 use cairn_model::ServerOptions;
 use cairn_session::{ClearPolicy, Features, Prices};
 use cairn_sources::{Sources, WindowConfig};
+use cairn_tools::commands::Declarations;
 use cairn_tools::mcp::Servers;
 
 #[derive(Debug, Clone)]
@@ -70,6 +71,7 @@ pub struct Config {
     pub window: WindowConfig,
     pub screen: ScreenArgs,
     pub mcp: Servers,
+    pub commands: Declarations,
     pub traces: Traces,
     pub cache: CacheConfig,
 }

@@ -1,4 +1,4 @@
-//! `cairn doctor`: tries the model, each source and each MCP server, and says how to mend what fails.
+//! `cairn doctor`: tries the model, each source, MCP server and command set, and says how to mend what fails.
 
 use std::io::{self, Write};
 use std::time::Instant;
@@ -6,12 +6,13 @@ use std::time::Instant;
 use futures::future::join_all;
 use jiff::Timestamp;
 
+use super::commands::CommandArgs;
 use super::host::Host;
 use super::options::RunOptions;
 use cairn_context::{Message, Part, Window};
 use cairn_core::text;
 use cairn_model::Model;
-use cairn_session::{BUILTIN, Settings};
+use cairn_session::{BUILTIN, Settings, Task};
 use cairn_sources::Source;
 use cairn_tools::host::NoArgs;
 use cairn_tools::mcp::{self, Mcp, Servers};
@@ -22,6 +23,8 @@ const REPLY_TOKENS: usize = 2_000;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    commands: CommandArgs,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -38,8 +41,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     );
     servers.retain(|_, server| !server.disabled);
     let keys = host.keys(&servers);
+    let commands = args.commands.and_declared(&host).sets()?;
+    let commands = host.commands(&Task { commands, ..Task::default() })?;
 
-    let (model, sources, servers) = tokio::join!(
+    let (commands, model, sources, servers) = tokio::join!(
+        commands.check(),
         check_model(&host, &settings),
         join_all(host.config.sources.iter().map(|(name, config)| {
             check_source(&host, Source { name: name.clone(), config: config.clone() })
@@ -51,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ))),
     );
     let findings =
-        [vec![check_config(&host), check_sessions(&host), model], sources, servers].concat();
+        [vec![check_config(&host), check_sessions(&host), model], sources, servers, commands].concat();
 
     let width = findings.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
     for (name, outcome) in &findings {

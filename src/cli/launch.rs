@@ -28,12 +28,14 @@ impl Host {
         task.sources = self.source_names(subject)?;
         task.mcp_config =
             self.options.mcp_config.as_deref().map(std::path::absolute).transpose()?;
+        self.commands(&task)?;
         if task.paths.is_empty()
+            && task.commands.is_none()
             && task.sources.is_empty()
             && task.kube.is_none()
             && self.mcp_servers(&task.settings, task.mcp_config.as_deref())?.is_empty()
         {
-            let advice = "there is nothing to look at. Give --from PATH or --kube, set up a source (`cairn init`), or try `cairn demo`";
+            let advice = "there is nothing to look at. Give --from PATH, --kube or --commands NAME, set up a source (`cairn init`), or try `cairn demo`";
             return Err(UsageError(advice.to_owned()).into());
         }
         Ok(task)
@@ -120,6 +122,7 @@ impl Host {
         if let Some(tools) = self.toolset(&task, Some(log.folder()), options).await? {
             toolbox.add_telemetry(tools);
         }
+        toolbox.add(Arc::new(self.commands(&task)?.beside(toolbox.telemetry().cloned())));
         if settings.model == BUILTIN && !servers.is_empty() {
             let advice = "The built-in investigator calls no MCP tools: name a model with --model";
             log.append(Event::Notice(advice.to_owned()))?;

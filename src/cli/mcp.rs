@@ -23,8 +23,8 @@ use cairn_session::{ResultId, ToolSpec};
 
 use cairn_telemetry::read::is_stdin;
 use cairn_tools::host::{self, RecallArgs};
-use cairn_tools::telemetry::{Options, TelemetryTools};
-use cairn_tools::{ToolError, schema};
+use cairn_tools::telemetry::Options;
+use cairn_tools::{ToolError, Toolbox, commands, schema};
 
 const INSTRUCTIONS: &str = "Compressed views over all records of an incident's telemetry. Start with \
     overview and changes. A result starts with its pointer, like [r7]: recall_observation brings it \
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             .redactor(host.keys(&Default::default()), options.hides_personal_data)?
             .into(),
         allowance: Allowance { bytes: task.settings.result_bytes(), tokens: usize::MAX },
-        tools: host.bare_toolset(&task, options).await?,
+        tools: host.bare_toolbox(&task, options).await?,
         results: Mutex::default(),
     };
     match server.serve(rmcp::transport::stdio()).await {
@@ -67,7 +67,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 struct Server {
-    tools: Arc<dyn TelemetryTools>,
+    tools: Toolbox,
     redactor: Mutex<Redactor>,
     allowance: Allowance,
     /// As they were served, so no page of a recall can cut into a credential.
@@ -92,14 +92,19 @@ impl Server {
     }
 
     async fn look(&self, name: &str, arguments: &str) -> Result<String, ToolError> {
-        let arguments = self.redactor.lock().await.restore_arguments(arguments, Reader::Local);
+        let reader = if commands::is_command(name, arguments) { Reader::External } else { Reader::Local };
+        let arguments = self.redactor.lock().await.restore_arguments(arguments, reader);
         let output = self.tools.call(name, &arguments).await;
         let mut redactor = self.redactor.lock().await;
-        let body = output.map_err(|error| ToolError(redactor.redact(&error.0)))?.body;
-        let body = redactor.redact(&excerpt::defuse(&body));
+        let output = output.map_err(|error| ToolError(redactor.redact(&error.0)))?;
+        let mut safe = |text: &str| redactor.redact(&excerpt::defuse(text));
+        let (body, view) = (safe(&output.body), output.view.as_deref().map(safe));
         let mut results = self.results.lock().await;
         let id = ResultId(results.len() as u32 + 1);
-        let shown = format!("[{id}] {}", excerpt::excerpt(id, &body, self.allowance));
+        let shown = match view {
+            Some(view) => format!("[{id}] {view}\nThe whole output: recall_observation(\"{id}\")"),
+            None => format!("[{id}] {}", excerpt::excerpt(id, &body, self.allowance)),
+        };
         results.push(body);
         Ok(shown)
     }
@@ -122,7 +127,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let specs = self.tools.specs().into_iter().chain([host::recall_spec()]);
+        let specs = self.tools.specs().cloned().chain([host::recall_spec()]);
         Ok(ListToolsResult::with_all_items(specs.map(tool).collect()))
     }
 

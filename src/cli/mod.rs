@@ -2,6 +2,7 @@
 
 mod ab;
 mod bench;
+mod commands;
 mod config;
 mod console;
 mod demo;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use jiff::Timestamp;
 
+use super::commands::CommandArgs;
 use super::config::Config;
 use super::console::UsageError;
 use super::kube_args::KubeArgs;
@@ -36,6 +37,8 @@ pub struct Subject {
     pub alert_from: Option<String>,
     #[command(flatten)]
     pub cluster: KubeArgs,
+    #[command(flatten)]
+    pub commands: CommandArgs,
     /// Use only this live source of config.toml; may be repeated [default: all, unless --from comes without a time]
     #[arg(long, value_name = "NAME")]
     pub source: Vec<String>,
@@ -69,6 +72,7 @@ impl Subject {
             service: alert.and_then(|alert| alert.service.clone()),
             paths: absolute_paths(&self.from)?,
             kube: self.cluster.target(None)?,
+            commands: self.commands.sets()?,
             settings,
             ..Task::default()
         })

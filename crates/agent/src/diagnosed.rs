@@ -4,7 +4,7 @@ use cairn_core::diagnosis::{self, Confidence, Diagnosis};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::finding::{Finding, ProblemKind, Violation};
 use cairn_core::text;
-use cairn_core::time::TimeRange;
+use cairn_core::time::Nanos;
 use cairn_session::{Link, ResultId, State, Suspect};
 
 /// The timeline holds this many of the suspect's own findings.
@@ -105,32 +105,21 @@ impl<'a> Diagnosed<'a> {
         self.is_first && chain.last().is_some_and(is_end)
     }
 
-    /// The findings that have a time, in order. A harmless deploy is among them, because people
+    /// The findings that have a time. A harmless deploy is among them, because people
     /// suspect it first and should see that it was considered.
-    pub fn timeline(&self) -> Vec<String> {
+    pub fn moments(&self) -> Vec<(Nanos, String)> {
         let Diagnosis { preceding, chain, symptom, unexplained, .. } = self.diagnosis;
         let around = preceding.iter().chain(chain).chain(symptom).filter(|_| self.is_first);
         let related = self.suspect.findings.iter().take(TIMELINE_FINDINGS).chain(around);
         let deploys = unexplained.iter().filter(|finding| finding.kind() == ProblemKind::Changed);
         let findings = (related.map(|finding| (finding, "")))
             .chain(deploys.take(1).map(|deploy| (deploy, " (not tied to the cause)")));
-        let mut moments: Vec<_> = findings
-            .filter_map(|(finding, remark)| {
-                Some((
-                    finding.since()?,
-                    format!(
-                        "{}: {}{remark}",
-                        finding.entity,
-                        text::one_line(&finding.to_string(), TIMELINE_CHARS)
-                    ),
-                ))
-            })
-            .collect();
-        moments.sort();
-        moments.dedup();
-        let span = moments.iter().map(|(time, _)| TimeRange::at(*time)).reduce(TimeRange::join);
-        let format = if span.is_some_and(TimeRange::is_one_day) { "%T" } else { "%F %T" };
-        let stamp = |time| jiff::Timestamp::from(time).strftime(format);
-        moments.into_iter().map(|(time, what)| format!("{} {what}", stamp(time))).collect()
+        // An edit enters as one of the recent changes, with the pointer to its diff.
+        let findings = findings.filter(|(finding, _)| finding.kind() != ProblemKind::Edited);
+        let moment = |(finding, remark): (&Finding, &str)| {
+            let what = text::one_line(&finding.to_string(), TIMELINE_CHARS);
+            Some((finding.since()?, format!("{}: {what}{remark}", finding.entity)))
+        };
+        findings.filter_map(moment).collect()
     }
 }

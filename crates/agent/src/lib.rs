@@ -18,6 +18,7 @@ mod probe;
 mod recheck;
 mod repeats;
 mod request;
+mod timeline;
 mod verdict;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};

@@ -2,7 +2,7 @@
 
 use super::checklist::{self, Outcome};
 use super::diagnosed::Diagnosed;
-use super::{chain, grounding};
+use super::{chain, grounding, timeline};
 use cairn_core::facts::Gap;
 use cairn_core::text;
 use cairn_session::{Answer, Confidence, Ending, Log, Row, State, Verdict};
@@ -97,10 +97,7 @@ fn complete(state: &State, verdict: &mut Verdict) -> bool {
     else {
         return is_unbroken;
     };
-    verdict.fix = verdict.fix.take().or_else(|| diagnosed.violation()?.fix.clone());
-    if verdict.timeline.is_empty() {
-        verdict.timeline = diagnosed.timeline();
-    }
+    verdict.fix = verdict.fix.take().or_else(|| diagnosed.root()?.fix());
     if !verdict.chain.is_empty() {
         return is_unbroken;
     }
@@ -158,6 +155,7 @@ fn accept(state: &State, mut verdict: Verdict, flaws: Vec<String>) -> Answer {
     if verdict.confidence == Confidence::Undetermined {
         (verdict.chain, verdict.fix) = (Vec::new(), None);
     }
+    verdict.timeline = timeline::of(state, &verdict);
     // Notes outlive a source's failure, so a verdict may still quote a gap that has closed.
     verdict.gaps.retain(|listed| {
         let quoted = listed.trim_end_matches('…');

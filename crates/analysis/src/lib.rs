@@ -10,7 +10,9 @@
 
 mod analyzers;
 mod detect;
+pub mod edits;
 mod evidence;
+pub mod locks;
 mod quantile;
 mod rank;
 mod recheck;

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use cairn_core::text;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 /// For standard output, and again for standard error.
 const OUTPUT_BYTES: u64 = 8_000_000;
 /// A program's background child may hold the pipes open long after the program has ended.

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 
 use super::calls::{self, View};
 use super::case::Case;
+use super::commands;
 use super::memory::Memory;
 use cairn_core::diagnosis::Confidence;
 use cairn_core::facts::Signal;
@@ -67,7 +68,7 @@ pub fn plan(case: Option<&Case>, now: Phase) -> Vec<PlanStep> {
 
 /// The next calls, or nothing when it is time to conclude.
 pub fn next(memory: &Memory) -> Option<Stage> {
-    if let Some(stage) = overview(memory).or_else(|| diagnosis(memory)) {
+    if let Some(stage) = overview(memory).or_else(|| diagnosis(memory)).or_else(|| commands::survey(memory)) {
         return Some(stage);
     }
     let mut planned = Vec::new();

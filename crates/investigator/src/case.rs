@@ -7,7 +7,7 @@ use super::memory::Memory;
 use cairn_core::diagnosis::{Confidence, Diagnosis, Suspect};
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::facts::Signal;
-use cairn_core::finding::{Finding, ProblemKind};
+use cairn_core::finding::{Condition, Finding, ProblemKind, Rule};
 use cairn_core::text;
 use cairn_session::ToolResult;
 use cairn_tools::host::{Citation, ConcludeArgs};
@@ -38,6 +38,9 @@ pub struct Case {
     pub shows_in: Option<String>,
     /// The second suspect, if there is a case against it.
     pub rival: Option<String>,
+    /// The cause is named outright, and is none that a lock in a database brings about.
+    #[serde(default)]
+    pub rules_out_a_lock: bool,
 }
 
 impl Case {
@@ -68,6 +71,7 @@ impl Case {
             trace: findings().chain(symptom).find_map(|finding| finding.pointers.trace.clone()),
             shows_in: symptom.as_ref().map(|symptom| symptom.entity.name.clone()).filter(is_other),
             rival: rival.map(|rival| rival.service.clone()).filter(is_other),
+            rules_out_a_lock: diagnosis.culprit().and(findings().next()).is_some_and(rules_out_a_lock),
         }
     }
 
@@ -84,6 +88,13 @@ impl Case {
         }
         quotes
     }
+}
+
+fn rules_out_a_lock(root: &Finding) -> bool {
+    use Condition::{ConnectionLimit, LockWait, PoolExhausted};
+    let is_other = |one: Condition| one.is_definite() && !matches!(one, LockWait | PoolExhausted | ConnectionLimit);
+    root.violation().is_some_and(|violation| violation.rule != Rule::Ready)
+        || root.error().and_then(|error| error.condition).is_some_and(is_other)
 }
 
 fn object(suspect: &Suspect) -> Option<&Entity> {

@@ -8,6 +8,7 @@
 mod agenda;
 mod calls;
 mod case;
+mod commands;
 mod follow_up;
 mod memory;
 mod notes;
@@ -63,7 +64,8 @@ fn decide(window: &Window) -> Turn {
 
 fn investigate(memory: &Memory) -> Turn {
     let stage = agenda::next(memory).unwrap_or_else(|| {
-        let verdict = operator_evidence::weighed(memory, case::verdict(memory));
+        let verdict = commands::complete(memory, case::verdict(memory));
+        let verdict = operator_evidence::weighed(memory, verdict);
         Stage::new(Phase::Conclude, "", [call("conclude", verdict)])
     });
     let steps = agenda::plan(memory.case(), stage.phase);

@@ -5,6 +5,7 @@
 
 use super::calls;
 use super::case::Case;
+use super::commands;
 use super::notes::{Kept, Note};
 use cairn_context::{Contents, Window};
 use cairn_core::diagnosis::Diagnosis;
@@ -76,7 +77,7 @@ impl<'w> Memory<'w> {
 
     /// The note on the diagnosis.
     pub fn case_note(&self) -> Option<&Note> {
-        self.notes_on(&calls::changes(None)).find(|note| note.kept.case.is_some())
+        commands::deepest_case(self)
     }
 
     pub fn case(&self) -> Option<&Case> {

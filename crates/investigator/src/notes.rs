@@ -11,7 +11,6 @@ use cairn_core::text;
 use cairn_core::time::Nanos;
 use cairn_session::{Call, ResultId, ToolResult};
 use cairn_tools::host::NoteArgs;
-use cairn_tools::telemetry::Tool;
 
 /// The quotes kept of a view of all services, which an undetermined verdict cites. Any other gives one.
 const QUOTES: usize = 3;
@@ -62,13 +61,8 @@ impl Note {
         match outcome {
             Ok(result) => {
                 let text = format!("{label}: {}", result.facts.headline);
-                let diagnosis = result
-                    .facts
-                    .diagnosis
-                    .as_deref()
-                    .filter(|_| call.name.parse() == Ok(Tool::Changes));
                 let mut kept = Kept::of(result, known);
-                if let Some(diagnosis) = diagnosis {
+                if let Some(diagnosis) = &result.facts.diagnosis {
                     kept.case = Some(Case::of(diagnosis, &contents.question));
                     kept.changed = Case::quotes(diagnosis, result);
                 }

@@ -3,6 +3,7 @@
 use super::Answer;
 use super::agenda;
 use super::calls::{self, View};
+use super::commands;
 use super::follow_up::fetch;
 use super::memory::Memory;
 use super::question::{Asked, Question, Search, Severity, stem};
@@ -140,6 +141,7 @@ fn changes(memory: &Memory, time: Option<&str>) -> Answer {
     let bounded = [View::Events, View::Logs, View::Metrics].map(|view| view.until(memory, time));
     let mut calls = vec![compare];
     calls.extend(bounded.into_iter().flatten().take(2));
+    calls.extend(Some(commands::recent_changes(time)).filter(|call| memory.offers(&call.name)));
     let failures = fetch(memory, "I list what changed up to then.", &calls, |_| String::new())?;
     let results: Vec<_> = calls.iter().filter_map(|call| memory.outcome(call)?.ok()).collect();
     if results.len() < calls.len() {
@@ -172,7 +174,7 @@ fn changes(memory: &Memory, time: Option<&str>) -> Answer {
 /// A diagnosis's findings, or else a view's events.
 fn moments(result: &ToolResult) -> Vec<(Nanos, String)> {
     let id = result.id;
-    if let Some(diagnosis) = &result.facts.diagnosis {
+    if let Some(diagnosis) = result.facts.diagnosis.as_ref().filter(|_| result.facts.changes.is_empty()) {
         let moment = |one: &Finding| Some((one.since()?, format!("{}: {one} [{id}]", one.entity)));
         return findings(diagnosis).filter_map(moment).collect();
     }

@@ -1,5 +1,7 @@
 //! The state of a cluster at one time, related and checked.
 
+use std::collections::BTreeMap;
+
 use cairn_core::entity::{Entity, EntityKind};
 use cairn_core::facts::Gap;
 use cairn_core::finding::Finding;
@@ -7,7 +9,7 @@ use cairn_core::graph::Graph;
 use cairn_core::time::Nanos;
 
 use crate::address::Directory;
-use crate::object::{Event, Object};
+use crate::object::{Detail, Event, Object};
 use crate::relations::Relations;
 use crate::state::State;
 use crate::store::Store;
@@ -78,6 +80,16 @@ impl Cluster {
     /// Every broken rule, the most root-like first.
     pub fn findings(&self) -> Vec<Finding> {
         self.findings.clone()
+    }
+
+    /// The JSON of the ReplicaSets whose Deployment has had more than one.
+    pub fn revised_replica_sets(&self) -> impl Iterator<Item = &str> {
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        let is_whole = |one: &&Object| one.kind() == "ReplicaSet" && one.detail == Detail::Full;
+        for set in self.objects().iter().filter(is_whole).filter(|set| set.owner.is_some()) {
+            by_owner.entry((set.namespace(), &set.owner)).or_default().push(set.json.as_str());
+        }
+        by_owner.into_values().filter(|sets| sets.len() > 1).flatten()
     }
 
     pub fn gaps(&self) -> &[Gap] {

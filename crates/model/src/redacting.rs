@@ -8,6 +8,7 @@ use super::{Model, ModelError, Observer, Progress, Reply};
 use cairn_context::{Message, Window};
 use cairn_redact::{PLACEHOLDER_BYTES, Reader, Redactor};
 use cairn_session::Tracked;
+use cairn_tools::commands::is_command;
 use cairn_tools::mcp::CALL_TOOL;
 
 pub struct Redacting<M> {
@@ -50,7 +51,8 @@ impl<M> Redacting<M> {
         let redactor = lock(&self.redactor);
         reply.text = redactor.restore(&reply.text, Reader::Local);
         for call in &mut reply.calls {
-            let reader = if call.name == CALL_TOOL { Reader::External } else { Reader::Local };
+            let is_external = call.name == CALL_TOOL || is_command(&call.name, &call.arguments);
+            let reader = if is_external { Reader::External } else { Reader::Local };
             call.arguments = redactor.restore_arguments(&call.arguments, reader);
         }
         reply

@@ -105,10 +105,19 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube: Option<KubeTarget>,
     pub mcp_config: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commands: Option<CommandSets>,
     pub settings: Settings,
     /// Set only in the comparison arms of an experiment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ablation: Option<Ablation>,
+}
+
+/// The sets of `--commands`, and the working directory in which a resumed session runs them again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandSets {
+    pub names: Vec<String>,
+    pub directory: PathBuf,
 }
 
 /// A context of the kubeconfig. It is recorded by name, so that a resumed session reads the same
@@ -266,7 +275,7 @@ impl ToolResult {
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
     Telemetry,
-    /// A tool of an MCP server.
+    /// A tool of an MCP server, or a command.
     External,
     Recall(ResultId),
     /// A list of runbooks and tools. It is no evidence.

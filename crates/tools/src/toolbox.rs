@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Toolset;
 use super::telemetry::{SharedCatalog, TelemetryTools};
+use super::{Output, ToolError, Toolset};
 use cairn_core::facts::Inventory;
 use cairn_session::ToolSpec;
 
@@ -43,6 +43,18 @@ impl Toolbox {
         let mut owners =
             self.toolsets.iter().filter(|(_, specs)| specs.iter().any(|spec| spec.name == name));
         owners.next().map(|(toolset, _)| toolset)
+    }
+
+    /// Runs a tool outside a session. The telemetry tools say best why one of theirs is not offered.
+    pub async fn call(&self, name: &str, arguments: &str) -> Result<Output, ToolError> {
+        match (self.owner(name), &self.telemetry) {
+            (Some(owner), _) => owner.call(name, arguments).await,
+            (None, Some(telemetry)) => telemetry.call(name, arguments).await,
+            (None, None) => {
+                let names: Vec<_> = self.specs().map(|spec| spec.name.as_str()).collect();
+                Err(ToolError(format!("there is no tool {name:?}. There are {}", names.join(", "))))
+            }
+        }
     }
 
     pub fn inventory(&self) -> Inventory {

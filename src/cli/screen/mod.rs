@@ -47,7 +47,7 @@ pub async fn run(args: Args, cli: &clap::Command) -> anyhow::Result<()> {
     let host = Host { follows: args.follow, ..Host::load(args.options)? };
     // Report a wrong path or flag now, rather than after a question has been typed.
     let subject = host.settle(args.subject).await?;
-    subject.task(String::new(), host.settings()?)?;
+    host.commands(&subject.task(String::new(), host.settings()?)?)?;
     host.source_names(&subject)?;
     let question = args.question.filter(|question| !question.trim().is_empty());
     let question = question.or(subject.alert.is_some().then(String::new));

@@ -96,6 +96,22 @@ fn for_the_fault(root: &Finding) -> String {
         Problem::Violation(violation) => {
             format!("Change {} of {}.", violation.setting.field, violation.setting.object)
         }
+        Problem::Edited(edit) => format!(
+            "Check that {it} runs {}, then undo it and deploy again.",
+            edit.change
+        ),
+        Problem::HoldsLock(holder) if holder.pid == 0 => {
+            "Find it in pg_prepared_xacts, then COMMIT PREPARED or ROLLBACK PREPARED.".to_owned()
+        }
+        Problem::HoldsLock(holder) if holder.is_idle() => format!(
+            "Ending pid {} rolls its transaction back. Then find why its client did not commit, \
+             and set idle_in_transaction_session_timeout.",
+            holder.pid
+        ),
+        Problem::HoldsLock(holder) => format!(
+            "See whether pid {} is about to finish: ending it rolls its work back.",
+            holder.pid
+        ),
         _ if is_callee => format!("Check the state of {it} and its own logs."),
         Problem::Stopped { error, .. } if error.reason.is_some() || error.error_type.is_some() => {
             format!("Fix the error with which {it} ended, or roll back the change that brought it.")

@@ -83,7 +83,7 @@ impl Diagnosis {
     }
 
     /// A command that would mend the root cause.
-    pub fn fix(&self) -> Option<&str> {
-        self.culprit()?.findings.first()?.violation()?.fix.as_deref()
+    pub fn fix(&self) -> Option<String> {
+        self.culprit()?.findings.first()?.fix()
     }
 }

@@ -15,6 +15,14 @@ impl Diagnosis {
             return self.leads();
         };
         let mut sentences = vec![headline(root)];
+        // An edit or a held lock is no trouble in itself, so its first effect is told with it.
+        let is_silent = matches!(root.kind(), ProblemKind::Edited | ProblemKind::HoldsLock);
+        let effect = self.chain.get(1).filter(|_| is_silent);
+        sentences.extend(effect.map(headline));
+        if let Problem::Edited(edit) = &root.problem {
+            sentences.push(format!("The change fits because {}", edit.reasons()));
+        }
+        let root = effect.unwrap_or(root);
         sentences.extend(self.preceding.iter().map(|earlier| preceding(earlier, root)));
         sentences.extend(frequency(root));
         // A complaint is told by the chain, and a further error only if it says something else.
@@ -75,6 +83,9 @@ fn headline(root: &Finding) -> String {
             Some(reported) => format!("{}. Kubernetes reports: {reported}", violation.statement),
             None => violation.statement.clone(),
         },
+        (Problem::Edited(edit), _) => format!("For {entity}, {}{time} {}", edit.change, edit.action()),
+        (Problem::HoldsLock(_), _) => format!("In {entity}, {root}"),
+        (Problem::WaitsForLock(_), _) => root.to_string(),
         (
             Problem::NamedInErrors { caller, .. } | Problem::FailedCalls { caller, .. },
             Some(error),

@@ -62,6 +62,9 @@ pub struct Facts {
     pub observation: Option<Box<Observation>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recheck: Option<Recheck>,
+    /// The commits and deploys that belong in a verdict's timeline. The result holds their diffs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Moment>,
 }
 
 /// A notable line of a view.

@@ -1,14 +1,18 @@
 //! What an analyzer finds: an entity, what is wrong with it, since when, and on what basis.
 
 mod condition;
+mod edit;
 mod figures;
+mod lock;
 mod violation;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
 pub use condition::Condition;
+pub use edit::{Edit, Tie};
 pub use figures::{ErrorText, Measure, MetricShift, Occurrences, Proportion, Slowdown, Step};
+pub use lock::{LockHolder, LockWaits};
 pub use violation::{Impact, Rule, Setting, Violation};
 
 use crate::entity::Entity;
@@ -139,6 +143,11 @@ pub enum Problem {
         elsewhere: Proportion,
     },
     Violation(Box<Violation>),
+    /// A commit, a rollout or a Helm revision changed a line that the trouble is about.
+    Edited(Box<Edit>),
+    /// One of its sessions blocks others.
+    HoldsLock(Box<LockHolder>),
+    WaitsForLock(Box<LockWaits>),
 }
 
 impl Finding {
@@ -181,6 +190,16 @@ impl Finding {
     pub fn violation(&self) -> Option<&Violation> {
         match &self.problem {
             Problem::Violation(violation) => Some(violation),
+            _ => None,
+        }
+    }
+
+    /// A command that would mend it.
+    pub fn fix(&self) -> Option<String> {
+        match &self.problem {
+            Problem::Violation(violation) => violation.fix.clone(),
+            Problem::Edited(edit) => edit.undo.clone(),
+            Problem::HoldsLock(holder) => holder.fix(),
             _ => None,
         }
     }

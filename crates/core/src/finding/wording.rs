@@ -26,6 +26,9 @@ impl Finding {
             Problem::Stopped { .. } => "stop or restart",
             Problem::Changed { .. } => "deploy",
             Problem::SharedNode { .. } => "shared node",
+            Problem::Edited(_) => "changed line",
+            Problem::HoldsLock(_) => "held lock",
+            Problem::WaitsForLock(_) => "lock waits",
             Problem::Violation(violation) => match violation.rule {
                 Rule::Resolves => "broken reference",
                 Rule::Selects => "selects nothing",
@@ -101,6 +104,9 @@ impl fmt::Display for Finding {
                 elsewhere.describe(false),
             ),
             Problem::Violation(violation) => violation.statement.clone(),
+            Problem::Edited(edit) => format!("{} {}", edit.change, edit.action()),
+            Problem::HoldsLock(holder) => holder.to_string(),
+            Problem::WaitsForLock(waits) => waits.to_string(),
         })
     }
 }

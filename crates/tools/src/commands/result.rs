@@ -1,11 +1,14 @@
 //! What a program wrote, as a result.
 
+use std::future::pending;
 use std::io;
 
 use crate::{Output, ToolError, mcp};
 use cairn_commands::{Captured, Ending, Invocation};
-use cairn_core::facts::Gap;
+use cairn_core::facts::{Facts, Gap};
 use cairn_core::text;
+use cairn_redact::SourceSecrets;
+use cairn_session::Origin;
 
 /// The most of a program's complaint that a gap quotes.
 const REASON_CHARS: usize = 300;
@@ -14,31 +17,85 @@ pub fn not_started(invocation: &Invocation, error: &io::Error) -> String {
     let program = text::one_line(&invocation.program, 80);
     match (&invocation.directory, error.kind()) {
         (Some(gone), _) if !gone.is_dir() => {
-            format!("cannot run {program} in {}, which is gone", gone.display())
+            format!("cannot run {program} in {}, which is no folder", gone.display())
         }
         (_, io::ErrorKind::NotFound) => format!("{program} is not installed, or not on PATH"),
         _ => format!("cannot run {program}: {error}"),
     }
 }
 
-/// With a view of the records, where the output holds any.
-pub async fn compressed(
+/// A program that cannot be started is a gap, like any source that fails.
+pub async fn capture(source: &str, invocation: &Invocation) -> Result<Captured, Gap> {
+    let gap = |error| Gap { source: source.to_owned(), reason: not_started(invocation, &error) };
+    invocation.run(pending()).await.map_err(gap)
+}
+
+/// Runs a program for its result.
+pub async fn of(
+    source: &str,
+    invocation: &Invocation,
+    view_tokens: Option<usize>,
+) -> Result<Output, ToolError> {
+    match capture(source, invocation).await {
+        Ok(captured) => output(source.to_owned(), captured, view_tokens).await,
+        Err(gap) => Ok(failure(gap)),
+    }
+}
+
+pub fn failure(gap: Gap) -> Output {
+    let body = format!("Gap: {gap}");
+    plain(body, Facts { headline: gap.reason.clone(), gaps: vec![gap], ..Facts::default() })
+}
+
+pub fn plain(body: String, facts: Facts) -> Output {
+    Output { origin: Origin::External, body, view: None, facts }
+}
+
+/// With `view_tokens`, any records in the output get a view.
+pub async fn output(
     source: String,
     captured: Captured,
-    view_tokens: usize,
+    view_tokens: Option<usize>,
 ) -> Result<Output, ToolError> {
-    let mine = move || {
-        let output = mcp::result::output(&source, &source, written(&captured), view_tokens);
+    let read = move || {
+        let body = masked(&written(&captured));
+        let output = match view_tokens {
+            Some(tokens) => mcp::result::output(&source, &source, body, tokens),
+            None => {
+                let lines = text::plural(body.lines().count() as u64, "line");
+                plain(body, Facts { headline: format!("{lines} from {source}"), ..Facts::default() })
+            }
+        };
         with_ending(output, &source, &captured)
     };
-    let mined = tokio::task::spawn_blocking(mine).await;
-    mined.map_err(|error| ToolError(format!("the tool failed: {error}")))
+    let output = tokio::task::spawn_blocking(read).await;
+    output.map_err(|error| ToolError(format!("the tool failed: {error}")))
+}
+
+/// Without the credentials that another line marks, such as a Secret's data. An excerpt or a
+/// search would part them from that line, and no later redaction could tell them.
+pub fn masked(text: &str) -> String {
+    let mut secrets = SourceSecrets::default();
+    // Reading from memory cannot fail.
+    let _ = secrets.scan(text.as_bytes());
+    secrets.mask(text)
 }
 
 fn written(Captured { stdout, stderr, .. }: &Captured) -> String {
     let parts = [stdout.trim_end(), stderr.trim_end()].into_iter().filter(|part| !part.is_empty());
     let written = parts.collect::<Vec<_>>().join("\n");
     if written.is_empty() { "There was no output.".to_owned() } else { written }
+}
+
+/// What a program that did not succeed leaves unseen.
+pub fn gap(source: &str, Captured { stderr, ending, .. }: &Captured) -> Gap {
+    let reason = match ending {
+        Ending::Exited(_) if !stderr.trim().is_empty() => {
+            format!("failed: {}", text::one_line(stderr, REASON_CHARS))
+        }
+        _ => ending.to_string(),
+    };
+    Gap { source: source.to_owned(), reason }
 }
 
 /// Says how the program ended in the first line, which no excerpt leaves out.
@@ -51,16 +108,13 @@ fn with_ending(mut output: Output, source: &str, captured: &Captured) -> Output 
     for text in output.view.iter_mut().chain([&mut output.body]) {
         text.insert_str(0, &notice);
     }
-    let reason = match ending {
-        // A status can be the answer: `grep` found nothing, or a unit is not running.
-        Ending::Exited(_) if !stdout.trim().is_empty() || stderr.trim().is_empty() => {
-            return output;
-        }
-        Ending::Exited(_) => format!("failed: {}", text::one_line(stderr, REASON_CHARS)),
-        stopped => stopped.to_string(),
-    };
-    output.facts.headline = format!("{source} {reason}");
-    output.facts.gaps.push(Gap { source: source.to_owned(), reason });
+    // A status can be the answer: `grep` found nothing, or a unit is not running.
+    let has_answered = !stdout.trim().is_empty() || stderr.trim().is_empty();
+    if !(matches!(ending, Ending::Exited(_)) && has_answered) {
+        let gap = gap(source, captured);
+        output.facts.headline = format!("{source} {}", gap.reason);
+        output.facts.gaps.push(gap);
+    }
     output
 }
 
