@@ -57,7 +57,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ))),
     );
     let findings =
-        [vec![check_config(&host), check_sessions(&host), model], sources, servers, commands].concat();
+        [vec![check_config(&host), check_sessions(&host), model], sources, servers, commands]
+            .concat();
 
     let width = findings.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default();
     for (name, outcome) in &findings {

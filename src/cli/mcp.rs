@@ -92,7 +92,8 @@ impl Server {
     }
 
     async fn look(&self, name: &str, arguments: &str) -> Result<String, ToolError> {
-        let reader = if commands::is_command(name, arguments) { Reader::External } else { Reader::Local };
+        let reader =
+            if commands::is_command(name, arguments) { Reader::External } else { Reader::Local };
         let arguments = self.redactor.lock().await.restore_arguments(arguments, reader);
         let output = self.tools.call(name, &arguments).await;
         let mut redactor = self.redactor.lock().await;

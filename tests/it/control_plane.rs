@@ -63,6 +63,8 @@ fn each_fault_gets_the_same_verdict_live_from_yaml_and_from_describe() {
         }
     }
     assert_only_read_and_no_credential_kept(&sandbox, &server);
+    #[cfg(unix)]
+    crate::commands::cluster::assert_sets_only_read_and_name_the_revision(&sandbox, &server);
     assert_denials_are_gaps(&server);
     assert_trusted_only_with_its_authority(&server);
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));

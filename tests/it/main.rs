@@ -12,6 +12,7 @@ mod causes_in_logs;
 mod causes_without_a_baseline;
 mod clearing;
 mod clickhouse;
+mod commands;
 mod control_plane;
 mod crashes;
 mod documents;

@@ -1,7 +1,7 @@
 //! `cairn mcp`, spoken to line by line as any other agent would.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::support::backend::{AT, Backend, SECOND, configured, loki};
 const LOG: &str = "2026-01-05T14:06:11Z ERROR login of ann@example.com failed password=hunter2xyz\n\
                    2026-01-05T14:06:12Z INFO cache warm\n";
 
-struct Client {
+pub struct Client {
     child: Child,
     replies: BufReader<ChildStdout>,
     sandbox: Sandbox,
@@ -25,7 +25,11 @@ impl Client {
     }
 
     fn start_in(sandbox: Sandbox, args: &[&str]) -> Self {
-        let mut command = sandbox.command(&[&["mcp"], args].concat());
+        Self::spawn(sandbox.command(&[&["mcp"], args].concat()), sandbox)
+    }
+
+    /// `sandbox` takes its temporary files.
+    pub fn spawn(mut command: Command, sandbox: Sandbox) -> Self {
         command.env("TMPDIR", sandbox.path());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
@@ -40,7 +44,7 @@ impl Client {
         writeln!(self.child.stdin.as_mut().unwrap(), "{message}").unwrap();
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    pub fn ask(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
         let mut line = String::new();
         self.replies.read_line(&mut line).unwrap();
@@ -48,7 +52,7 @@ impl Client {
     }
 
     /// The text of a call's result, or of its error.
-    fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
         let result = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
         if result["isError"] == true { Err(text) } else { Ok(text) }

@@ -49,8 +49,11 @@ impl Session {
     }
 
     fn as_holder(&self) -> LockHolder {
-        let names =
-            [("application", &self.application), ("user", &self.user), ("database", &self.database)];
+        let names = [
+            ("application", &self.application),
+            ("user", &self.user),
+            ("database", &self.database),
+        ];
         let named = |(what, name): (&str, &Option<String>)| {
             Some(format!("{what} {}", text::one_line(name.as_ref()?, NAME_CHARS)))
         };
@@ -139,7 +142,9 @@ mod tests {
             blocked_by: blocked_by.to_vec(),
             waiting_since: (!blocked_by.is_empty()).then(|| now.plus(-waited)),
             transaction_since: None,
-            state: Some(if blocked_by.is_empty() { "idle in transaction" } else { "active" }.into()),
+            state: Some(
+                if blocked_by.is_empty() { "idle in transaction" } else { "active" }.into(),
+            ),
             query: None,
             application: None,
             user: None,

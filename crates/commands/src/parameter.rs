@@ -87,7 +87,8 @@ impl Parameter {
                 number.map(|n| n.to_string()).ok_or(format!("a whole number from 0 to {max}"))
             }
             Kind::Time => {
-                let time = parse_time(value).ok_or("a time like 2025-03-04T14:05:00Z or 20m ago")?;
+                let time =
+                    parse_time(value).ok_or("a time like 2025-03-04T14:05:00Z or 20m ago")?;
                 jiff::fmt::strtime::format(self.format.as_deref().unwrap_or("%FT%TZ"), time)
                     .map_err(|error| format!("declared with a valid format: {error}"))
             }

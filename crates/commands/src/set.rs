@@ -152,7 +152,9 @@ impl Set {
     pub fn description(&self) -> String {
         let signature = |(name, command): (&String, &Command)| {
             let mut own = Vec::new();
-            for Placeholder { name, is_optional } in command.args.iter().flat_map(Template::placeholders) {
+            for Placeholder { name, is_optional } in
+                command.args.iter().flat_map(Template::placeholders)
+            {
                 let parameter = self.declared.parameters.get(name).filter(|one| !one.internal);
                 let Some(parameter) = parameter else { continue };
                 let mark = if is_optional || parameter.default.is_some() { "?" } else { "" };
@@ -178,7 +180,11 @@ impl Set {
     pub fn request(&self, command: &str, values: &Values) -> Result<(Invocation, Reading), String> {
         let Some((_, declared)) = self.offered().find(|(name, _)| *name == command) else {
             let command = text::one_line(command, 40);
-            return Err(format!("{} has no command {command:?}. {}", self.name, self.description()));
+            return Err(format!(
+                "{} has no command {command:?}. {}",
+                self.name,
+                self.description()
+            ));
         };
         let is_taken = |name: &String| {
             self.parameters().any(|(offered, _)| offered == name)

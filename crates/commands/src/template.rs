@@ -50,6 +50,9 @@ impl Template {
             let value = found.get(1).and_then(|name| values.get(name.as_str()));
             value.map_or(&found[0], String::as_str).to_owned()
         };
-        self.arguments().iter().map(|one| PLACEHOLDER.replace_all(one, value).into_owned()).collect()
+        self.arguments()
+            .iter()
+            .map(|one| PLACEHOLDER.replace_all(one, value).into_owned())
+            .collect()
     }
 }

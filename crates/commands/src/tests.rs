@@ -60,12 +60,16 @@ fn no_value_of_any_shipped_parameter_adds_an_argument_or_becomes_a_flag() {
                 given.insert(key.clone(), hostile.to_owned());
                 let Ok(made) = set.invocation(command, &given) else { continue };
                 let case = format!("{name} {command} {key}={hostile:?}: {:?}", made.args);
-                assert!(matches!(parameter(key).kind, Kind::Text | Kind::Path | Kind::Time), "{case}");
+                assert!(
+                    matches!(parameter(key).kind, Kind::Text | Kind::Path | Kind::Time),
+                    "{case}"
+                );
                 assert_eq!(made.args.len(), usual.args.len(), "{case}");
                 for (at, (made, before)) in made.args.iter().zip(&usual.args).enumerate() {
                     // Free text stands only as the value of a flag, or after the end of the options.
                     let flag = before.split_once('=').filter(|_| before.starts_with("--"));
-                    let is_value = flag.is_some_and(|(flag, _)| made.starts_with(&format!("{flag}=")))
+                    let is_value = flag
+                        .is_some_and(|(flag, _)| made.starts_with(&format!("{flag}=")))
                         || !made.starts_with('-')
                             && usual.args[..at].iter().any(|one| one == "--" || one == "-e");
                     assert!(made == before || is_value && !made.contains("://"), "{case}");
@@ -102,7 +106,10 @@ fn an_optional_argument_is_left_out_with_its_group() {
     let args = |given| set.request("get", &given).map(|(invocation, _)| invocation.args.join(" "));
     assert_eq!(args(values([])).unwrap(), "{{end}} -n5");
     assert_eq!(args(values([("key", "a"), ("count", "9")])).unwrap(), "{{end}} -k a -n9");
-    assert_eq!(args(values([("count", "10")])).unwrap_err(), "count must be a whole number from 0 to 9");
+    assert_eq!(
+        args(values([("count", "10")])).unwrap_err(),
+        "count must be a whole number from 0 to 9"
+    );
     assert_eq!(set.description(), "Read-only. command: get(key? count?)");
 }
 

@@ -68,7 +68,9 @@ pub fn plan(case: Option<&Case>, now: Phase) -> Vec<PlanStep> {
 
 /// The next calls, or nothing when it is time to conclude.
 pub fn next(memory: &Memory) -> Option<Stage> {
-    if let Some(stage) = overview(memory).or_else(|| diagnosis(memory)).or_else(|| commands::survey(memory)) {
+    if let Some(stage) =
+        overview(memory).or_else(|| diagnosis(memory)).or_else(|| commands::survey(memory))
+    {
         return Some(stage);
     }
     let mut planned = Vec::new();

@@ -71,7 +71,10 @@ impl Case {
             trace: findings().chain(symptom).find_map(|finding| finding.pointers.trace.clone()),
             shows_in: symptom.as_ref().map(|symptom| symptom.entity.name.clone()).filter(is_other),
             rival: rival.map(|rival| rival.service.clone()).filter(is_other),
-            rules_out_a_lock: diagnosis.culprit().and(findings().next()).is_some_and(rules_out_a_lock),
+            rules_out_a_lock: diagnosis
+                .culprit()
+                .and(findings().next())
+                .is_some_and(rules_out_a_lock),
         }
     }
 
@@ -92,7 +95,9 @@ impl Case {
 
 fn rules_out_a_lock(root: &Finding) -> bool {
     use Condition::{ConnectionLimit, LockWait, PoolExhausted};
-    let is_other = |one: Condition| one.is_definite() && !matches!(one, LockWait | PoolExhausted | ConnectionLimit);
+    let is_other = |one: Condition| {
+        one.is_definite() && !matches!(one, LockWait | PoolExhausted | ConnectionLimit)
+    };
     root.violation().is_some_and(|violation| violation.rule != Rule::Ready)
         || root.error().and_then(|error| error.condition).is_some_and(is_other)
 }

@@ -26,7 +26,9 @@ pub fn survey(memory: &Memory) -> Option<Stage> {
         ("Does anything in the database wait for a lock?", locks()),
         ("What was committed or deployed before the trouble began?", recent_changes(None)),
     ];
-    let is_due = |(_, call): &(&str, Call)| memory.offers(&call.name) && memory.notes_on(call).next().is_none();
+    let is_due = |(_, call): &(&str, Call)| {
+        memory.offers(&call.name) && memory.notes_on(call).next().is_none()
+    };
     let (why, call) = stages.into_iter().find(is_due).filter(|_| memory.contents.steps_left > 1)?;
     Some(Stage::new(Phase::Survey, why, [call]))
 }
@@ -39,7 +41,9 @@ fn with_case<'m>(memory: &'m Memory, call: &Call) -> Option<&'m Note> {
 /// but not a cause that the telemetry names outright, such as a full disk.
 pub fn deepest_case<'m>(memory: &'m Memory) -> Option<&'m Note> {
     let of_telemetry = with_case(memory, &calls::changes(None));
-    let is_settled = of_telemetry.and_then(|note| note.kept.case.as_ref()).is_some_and(|case| case.rules_out_a_lock);
+    let is_settled = of_telemetry
+        .and_then(|note| note.kept.case.as_ref())
+        .is_some_and(|case| case.rules_out_a_lock);
     let lock = with_case(memory, &locks()).filter(|_| !is_settled);
     lock.or_else(|| with_case(memory, &recent_changes(None))).or(of_telemetry)
 }
@@ -58,19 +62,26 @@ pub fn complete(memory: &Memory, mut verdict: ConcludeArgs) -> ConcludeArgs {
     }
     if let Some((pointer, kept)) = lock {
         match (&kept.case, kept.seen.first()) {
-            (Some(case), _) => verdict.cause += &format!(" Apart from that [{pointer}]: {}", case.cause),
+            (Some(case), _) => {
+                verdict.cause += &format!(" Apart from that [{pointer}]: {}", case.cause)
+            }
             (None, Some(calm)) if verdict.confidence == Confidence::Undetermined => {
                 verdict.cause += &format!(" {calm}.");
-                verdict.evidence.push(Citation { pointer: pointer.to_string(), quote: calm.clone() });
+                verdict
+                    .evidence
+                    .push(Citation { pointer: pointer.to_string(), quote: calm.clone() });
             }
             _ => {}
         }
     } else if with_case(memory, &locks()).is_some() {
-        let felt = with_case(memory, &calls::changes(None)).and_then(|note| note.kept.case.as_ref());
+        let felt =
+            with_case(memory, &calls::changes(None)).and_then(|note| note.kept.case.as_ref());
         let felt = felt.filter(|case| case.confidence > Confidence::Undetermined);
         verdict.symptom.extend(felt.map(|case| format!(" {}", case.symptom)));
     }
-    if let Some((pointer, related)) = changes.and_then(|(id, kept)| Some((id, kept.changed.first()?))) {
+    if let Some((pointer, related)) =
+        changes.and_then(|(id, kept)| Some((id, kept.changed.first()?)))
+    {
         verdict.cause += &format!(" One change may be related: {related} [{pointer}].");
     }
     verdict

@@ -174,7 +174,9 @@ fn changes(memory: &Memory, time: Option<&str>) -> Answer {
 /// A diagnosis's findings, or else a view's events.
 fn moments(result: &ToolResult) -> Vec<(Nanos, String)> {
     let id = result.id;
-    if let Some(diagnosis) = result.facts.diagnosis.as_ref().filter(|_| result.facts.changes.is_empty()) {
+    if let Some(diagnosis) =
+        result.facts.diagnosis.as_ref().filter(|_| result.facts.changes.is_empty())
+    {
         let moment = |one: &Finding| Some((one.since()?, format!("{}: {one} [{id}]", one.entity)));
         return findings(diagnosis).filter_map(moment).collect();
     }

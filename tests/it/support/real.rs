@@ -13,13 +13,17 @@ pub struct Real(Child, Sandbox);
 
 impl Real {
     pub fn start(name: &str, folder: Sandbox, ready: &[&str]) -> Self {
+        Self::start_until(name, folder, |_| curl(ready, "").is_ok())
+    }
+
+    pub fn start_until(name: &str, folder: Sandbox, is_ready: impl Fn(&Self) -> bool) -> Self {
         let child = Command::new(format!("{ROOT}/.ci/start-backend"))
             .arg(name)
             .arg(folder.path())
             .stderr(Stdio::null())
             .spawn();
         let real = Self(child.unwrap(), folder);
-        let is_up = within(180, || curl(ready, "").is_ok());
+        let is_up = within(180, || is_ready(&real));
         assert!(is_up, "{name} did not start: {}", real.file("server.log"));
         real
     }

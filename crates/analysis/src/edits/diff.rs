@@ -25,7 +25,9 @@ pub fn changed_lines(diff: &str) -> Vec<Line<'_>> {
     let (mut is_header, mut above, mut run) = (true, Vec::new(), Vec::new());
     for line in diff.lines().chain([""]) {
         if !is_header && line.starts_with(['+', '-', '\\']) {
-            run.extend(line.split_at_checked(1).filter(|(sign, text)| *sign != "\\" && is_code(text)));
+            run.extend(
+                line.split_at_checked(1).filter(|(sign, text)| *sign != "\\" && is_code(text)),
+            );
             continue;
         }
         if is_deployed(file) {
@@ -61,7 +63,8 @@ fn is_deployed(file: &str) -> bool {
 
 fn is_code(line: &str) -> bool {
     let line = line.trim_start();
-    let is_comment = ["#", "//", "/*", "* ", "-- ", ";", "<!--"].iter().any(|s| line.starts_with(s));
+    let is_comment =
+        ["#", "//", "/*", "* ", "-- ", ";", "<!--"].iter().any(|s| line.starts_with(s));
     !line.is_empty() && line.len() <= LINE_BYTES && (!is_comment || line.starts_with("#define"))
 }
 
@@ -71,15 +74,19 @@ fn paired<'a>(run: &[(&str, &'a str)]) -> Vec<(Option<&'a str>, Option<&'a str>)
         return Vec::new();
     }
     let side = |own: &str| -> Vec<&'a str> {
-        let is_moved = |text: &str| run.iter().any(|(s, other)| *s != own && other.trim() == text.trim());
+        let is_moved =
+            |text: &str| run.iter().any(|(s, other)| *s != own && other.trim() == text.trim());
         run.iter().filter(|(sign, text)| *sign == own && !is_moved(text)).map(|one| one.1).collect()
     };
     let (mut removed, added) = (side("-"), side("+"));
-    let shared = |a: &str, b: &str| a.trim().bytes().zip(b.trim().bytes()).take_while(|(a, b)| a == b).count();
+    let shared = |a: &str, b: &str| {
+        a.trim().bytes().zip(b.trim().bytes()).take_while(|(a, b)| a == b).count()
+    };
     let mut pairs = Vec::new();
     for &line in &added {
         let is_its = |old: &str| {
-            shared(old, line) > 0 && added.iter().all(|other| shared(old, other) <= shared(old, line))
+            shared(old, line) > 0
+                && added.iter().all(|other| shared(old, other) <= shared(old, line))
         };
         let candidates = (0..removed.len()).filter(|&at| is_its(removed[at]));
         let old = candidates.max_by_key(|&at| shared(removed[at], line));

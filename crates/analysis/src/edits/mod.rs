@@ -65,7 +65,8 @@ pub struct Ranking {
 /// The finding that a change would have to explain. A deploy in the logs only says that there was one.
 fn trouble(diagnosis: &Diagnosis) -> Option<&Finding> {
     let first = diagnosis.culprit().or(diagnosis.suspects.first().filter(|one| one.is_strong))?;
-    let is_trigger = |one: &&Finding| matches!(one.kind(), ProblemKind::Changed | ProblemKind::NewLine);
+    let is_trigger =
+        |one: &&Finding| matches!(one.kind(), ProblemKind::Changed | ProblemKind::NewLine);
     first.findings.iter().find(|finding| !is_trigger(finding))
 }
 
@@ -79,16 +80,20 @@ pub fn rank(changes: &[Change], diagnosis: &Diagnosis, services: &[String]) -> R
     let chain = diagnosis.chain.iter().map(|link| &link.entity);
     let involved = caller(trouble).into_iter().chain([&trouble.entity]).chain(chain);
     let clues = Clues::new(trouble, involved.map(|one| one.name.as_str()).collect(), services);
-    let is_early = |change: &Change| trouble.since().is_none_or(|since| change.at <= since.plus(MOMENT));
+    let is_early =
+        |change: &Change| trouble.since().is_none_or(|since| change.at <= since.plus(MOMENT));
     let early = changes.iter().enumerate().filter(|(_, change)| is_early(change));
     let early: Vec<_> = early.map(|(n, one)| (n, one, diff::changed_lines(&one.diff))).collect();
     let best_line = |(position, change, lines): &(usize, &Change, Vec<diff::Line<'_>>)| {
         // Git lists the newest first, and several commits may share a second.
-        let is_later = |n: usize, other: &Change| (other.at, Reverse(n)) > (change.at, Reverse(*position));
+        let is_later =
+            |n: usize, other: &Change| (other.at, Reverse(n)) > (change.at, Reverse(*position));
         let is_undone = |line: &diff::Line<'_>| {
             let later = early.iter().filter(|(n, other, _)| is_later(*n, other));
             let mut later = later.flat_map(|(.., lines)| lines);
-            later.any(|new| line.after.is_some() && (new.file, new.before) == (line.file, line.after))
+            later.any(|new| {
+                line.after.is_some() && (new.file, new.before) == (line.file, line.after)
+            })
         };
         let weighed = lines.iter().filter_map(|line| Some((clues.weigh(line)?, line)));
         let standing = weighed.filter(|((weight, _), line)| *weight > 0 && !is_undone(line));
@@ -109,11 +114,13 @@ pub fn rank(changes: &[Change], diagnosis: &Diagnosis, services: &[String]) -> R
     // A commit and the rollout that carries it are one change, but two commits are rivals.
     let blamed = first.filter(|first| {
         let source = changes[first.change].source;
-        !candidates.any(|other| other.weight == first.weight && changes[other.change].source == source)
+        !candidates
+            .any(|other| other.weight == first.weight && changes[other.change].source == source)
     });
     let blamed = blamed.cloned();
     related.sort_by_key(|one| blamed.as_ref().is_none_or(|blamed| blamed.change != one.change));
-    let diagnosis = blamed.map(|one| rooted_in(one.edit, changes[one.change].at, trouble, diagnosis));
+    let diagnosis =
+        blamed.map(|one| rooted_in(one.edit, changes[one.change].at, trouble, diagnosis));
     Ranking { related, diagnosis }
 }
 
@@ -153,7 +160,10 @@ fn rooted_in(edit: Edit, at: Nanos, trouble: &Finding, old: &Diagnosis) -> Diagn
         when: Some(Interval { range: TimeRange::at(at), ongoing: false }),
         pointers: Pointers::default(),
     };
-    let start = old.chain.iter().position(|link| link.entity == *entity && link.kind() != ProblemKind::Changed);
+    let start = old
+        .chain
+        .iter()
+        .position(|link| link.entity == *entity && link.kind() != ProblemKind::Changed);
     let effects = start.map_or(std::slice::from_ref(trouble), |start| &old.chain[start..]);
     let chain: Vec<_> = [&root].into_iter().chain(effects).cloned().collect();
     let known = old.suspects.iter().find(|suspect| suspect.entity == *entity);

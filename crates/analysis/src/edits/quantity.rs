@@ -47,7 +47,8 @@ impl<'a> Quantity<'a> {
     pub fn reports(self, setting: Self) -> bool {
         let Some(reported) = self.scaled else { return self.number == setting.number };
         // A setting without a unit is in milliseconds or in seconds.
-        let readings = setting.scaled.map_or([setting.number, setting.number * 1e3], |one| [one; 2]);
+        let readings =
+            setting.scaled.map_or([setting.number, setting.number * 1e3], |one| [one; 2]);
         readings.iter().any(|&limit| (limit..=limit * OVERSHOOT).contains(&reported))
     }
 }

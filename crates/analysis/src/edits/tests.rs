@@ -52,7 +52,11 @@ fn a_lowered_timeout_is_found_in_any_syntax() {
         "-retries: 2\n-deadline: 5s\n+deadline: 200ms\n+retries: 3",
         " [client]\n+timeout = \"200ms\"",
     ] {
-        assert_eq!(blamed(TIMED_OUT, &[(1.0, "a.py", "-x = 1\n+x = 2"), (9.0, "conf", hunk)]), Some(1), "{hunk}");
+        assert_eq!(
+            blamed(TIMED_OUT, &[(1.0, "a.py", "-x = 1\n+x = 2"), (9.0, "conf", hunk)]),
+            Some(1),
+            "{hunk}"
+        );
     }
 }
 

@@ -27,9 +27,12 @@ struct Settings {
 impl Settings {
     fn behind(finding: &Finding) -> Option<Self> {
         let condition = finding.error().and_then(|error| error.condition);
-        let (words, are_limits): (&[_], _) = match (condition, finding.metric().map(|m| m.measure)) {
+        let (words, are_limits): (&[_], _) = match (condition, finding.metric().map(|m| m.measure))
+        {
             (Some(Condition::Timeout), _) => (&["timeout", "deadline"], true),
-            (Some(Condition::PoolExhausted), _) => (&["pool", "connections", "conns", "workers"], true),
+            (Some(Condition::PoolExhausted), _) => {
+                (&["pool", "connections", "conns", "workers"], true)
+            }
             (Some(Condition::ConnectionLimit), _) => (&["connection", "conns", "pool"], false),
             (Some(Condition::OutOfMemory), _) => (&["memory", "heap", "xmx"], true),
             (Some(Condition::OutOfFiles), _) => (&["file limit", "nofile", "ulimit"], true),
@@ -43,7 +46,9 @@ impl Settings {
 
     fn are_in(&self, words: &BTreeSet<String>) -> bool {
         // Only a long word is safe to find inside another: `readtimeout`, but not `report`.
-        let is = |word: &String, own: &str| word == own || own.len() > TELLING_LETTERS && word.contains(own);
+        let is = |word: &String, own: &str| {
+            word == own || own.len() > TELLING_LETTERS && word.contains(own)
+        };
         words.iter().any(|word| self.words.iter().any(|own| is(word, own)))
     }
 }
@@ -65,7 +70,8 @@ impl<'a> Clues<'a> {
         static NAME: LazyLock<Regex> =
             LazyLock::new(|| text::pattern(r"[A-Za-z][A-Za-z0-9]*(?:[_.:/-][A-Za-z0-9]+)+=?"));
         let error = finding.error();
-        let of_error = error.into_iter().flat_map(|error| error.reason.iter().chain([&error.message]));
+        let of_error =
+            error.into_iter().flat_map(|error| error.reason.iter().chain([&error.message]));
         let setting = finding.violation().map(|violation| &violation.setting.value);
         let said: Vec<&str> = of_error.chain(setting).map(String::as_str).collect();
         let names = said.iter().flat_map(|text| NAME.find_iter(text)).map(|name| name.as_str());
@@ -81,7 +87,10 @@ impl<'a> Clues<'a> {
         Self {
             settings: Settings::behind(finding),
             quantities: said.iter().flat_map(|text| Quantity::all_in(text)).collect(),
-            names: names.chain(setting.map(String::as_str).filter(|value| value.len() >= TELLING_LETTERS)).filter(is_telling).collect(),
+            names: names
+                .chain(setting.map(String::as_str).filter(|value| value.len() >= TELLING_LETTERS))
+                .filter(is_telling)
+                .collect(),
             words: said.iter().flat_map(|text| words(text)).collect(),
             others: services.iter().map(String::as_str).filter(is_other).collect(),
             involved,
@@ -122,7 +131,8 @@ impl<'a> Clues<'a> {
                 && !error_words::is_alarming(word)
                 && name.iter().chain(service).all(|told| !words(told).contains(*word))
         });
-        weight += i32::from(service.is_some()) + i32::from(word.is_some()) - 3 * i32::from(is_elsewhere);
+        weight +=
+            i32::from(service.is_some()) + i32::from(word.is_some()) - 3 * i32::from(is_elsewhere);
         ties.extend(service.map(|service| Tie::Service((*service).to_owned())));
         ties.extend(word.cloned().map(Tie::Word));
         Some((weight, ties))

@@ -96,10 +96,9 @@ fn for_the_fault(root: &Finding) -> String {
         Problem::Violation(violation) => {
             format!("Change {} of {}.", violation.setting.field, violation.setting.object)
         }
-        Problem::Edited(edit) => format!(
-            "Check that {it} runs {}, then undo it and deploy again.",
-            edit.change
-        ),
+        Problem::Edited(edit) => {
+            format!("Check that {it} runs {}, then undo it and deploy again.", edit.change)
+        }
         Problem::HoldsLock(holder) if holder.pid == 0 => {
             "Find it in pg_prepared_xacts, then COMMIT PREPARED or ROLLBACK PREPARED.".to_owned()
         }

@@ -83,7 +83,9 @@ fn headline(root: &Finding) -> String {
             Some(reported) => format!("{}. Kubernetes reports: {reported}", violation.statement),
             None => violation.statement.clone(),
         },
-        (Problem::Edited(edit), _) => format!("For {entity}, {}{time} {}", edit.change, edit.action()),
+        (Problem::Edited(edit), _) => {
+            format!("For {entity}, {}{time} {}", edit.change, edit.action())
+        }
         (Problem::HoldsLock(_), _) => format!("In {entity}, {root}"),
         (Problem::WaitsForLock(_), _) => root.to_string(),
         (

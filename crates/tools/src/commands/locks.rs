@@ -39,7 +39,8 @@ fn output(source: &str, sessions: &[Session], rows: &str) -> Output {
     let diagnoses = locks::diagnose(sessions);
     let gaps = sessions.iter().any(Session::is_hidden).then(|| Gap {
         source: source.to_owned(),
-        reason: "this role cannot see the state and queries of others. Grant it pg_monitor".to_owned(),
+        reason: "this role cannot see the state and queries of others. Grant it pg_monitor"
+            .to_owned(),
     });
     let mut facts = Facts { gaps: Vec::from_iter(gaps), ..Facts::default() };
     let mut lines = Vec::new();

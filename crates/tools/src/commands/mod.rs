@@ -49,14 +49,17 @@ impl Commands {
         let directory = task.commands.as_ref().map(|commands| commands.directory.clone());
         let set = |name: &String| {
             if is_taken(name) {
-                return Err(format!("[commands.{name}]: cairn has a tool of that name. Choose another"));
+                return Err(format!(
+                    "[commands.{name}]: cairn has a tool of that name. Choose another"
+                ));
             }
             let mut set = Set::named(name, declared)?;
             if let Some(kube) = task.kube.as_ref().filter(|_| name == "kubectl" || name == "helm") {
                 set.preset("context", &kube.context);
                 namespaces.iter().for_each(|namespace| set.preset("namespace", namespace));
             }
-            let repositories = task.paths.iter().filter(|path| name == "git" && path.join(".git").exists());
+            let repositories =
+                task.paths.iter().filter(|path| name == "git" && path.join(".git").exists());
             repositories.chain(&directory).for_each(|directory| set.preset_directory(directory));
             Ok(set)
         };
@@ -80,7 +83,9 @@ impl Commands {
     pub async fn check(&self) -> Vec<(String, Result<String, String>)> {
         let check = async |set: &Set| {
             let outcome = match set.check() {
-                Some(check) => recent::stdout(set, check, &[]).await.map(|_| format!("{check} works")),
+                Some(check) => {
+                    recent::stdout(set, check, &[]).await.map(|_| format!("{check} works"))
+                }
                 None => Ok("declared; name a command in `check` to try it".to_owned()),
             };
             (format!("commands {}", set.name), outcome.map_err(|gap| gap.reason))
@@ -98,7 +103,8 @@ impl Commands {
             Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
             _ => Err(ToolError("each argument must be one string or number".to_owned())),
         };
-        let mut values: Values = schema::object(arguments)?.into_iter().map(plain).collect::<Result<_, _>>()?;
+        let mut values: Values =
+            schema::object(arguments)?.into_iter().map(plain).collect::<Result<_, _>>()?;
         values.retain(|_, value| !value.trim().is_empty());
         let command = values.remove(COMMAND).unwrap_or_default();
         let (invocation, reading) = set.request(command.trim(), &values).map_err(ToolError)?;
@@ -124,7 +130,8 @@ impl Toolset for Commands {
             (Some(set), _) => self.run_declared(set, arguments).await,
             (None, RECENT_CHANGES) => self.recent_changes(schema::parse(arguments)?).await,
             (None, _) => {
-                let invocation = Invocation { directory: self.directory.clone(), ..approvable(arguments)? };
+                let invocation =
+                    Invocation { directory: self.directory.clone(), ..approvable(arguments)? };
                 result::of(&invocation.program, &invocation, Some(self.view_tokens)).await
             }
         }
@@ -150,7 +157,8 @@ fn invocation(argv: Vec<String>) -> Result<Invocation, ToolError> {
 fn spec(set: &Set) -> ToolSpec {
     let mut properties = Map::from_iter([(COMMAND.to_owned(), json!({"type": "string"}))]);
     for (name, parameter) in set.parameters() {
-        let mut schema = json!({"type": if parameter.kind == Kind::Integer { "integer" } else { "string" }});
+        let mut schema =
+            json!({"type": if parameter.kind == Kind::Integer { "integer" } else { "string" }});
         if !parameter.choices.is_empty() && parameter.kind != Kind::Integer {
             schema["enum"] = json!(parameter.choices);
         }
@@ -166,7 +174,8 @@ fn spec(set: &Set) -> ToolSpec {
 fn is_taken(name: &str) -> bool {
     Tool::named(name).is_ok()
         || host::specs().iter().any(|spec| spec.name == name)
-        || ["plan", "query", "discover_skills", mcp::CALL_TOOL, RUN_COMMAND, RECENT_CHANGES].contains(&name)
+        || ["plan", "query", "discover_skills", mcp::CALL_TOOL, RUN_COMMAND, RECENT_CHANGES]
+            .contains(&name)
 }
 
 /// Whether a call's arguments go to another program, which must not be handed a credential.

@@ -63,7 +63,10 @@ pub async fn output(
             Some(tokens) => mcp::result::output(&source, &source, body, tokens),
             None => {
                 let lines = text::plural(body.lines().count() as u64, "line");
-                plain(body, Facts { headline: format!("{lines} from {source}"), ..Facts::default() })
+                plain(
+                    body,
+                    Facts { headline: format!("{lines} from {source}"), ..Facts::default() },
+                )
             }
         };
         with_ending(output, &source, &captured)

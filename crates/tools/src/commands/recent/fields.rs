@@ -24,7 +24,8 @@ pub fn diff(name: &str, before: &Value, after: &Value) -> String {
         diff += "\n@@";
         for (sign, value) in [('-', old), ('+', new)] {
             let Some(value) = value else { continue };
-            let value = if is_secret { MASK.to_owned() } else { text::one_line(value, VALUE_CHARS) };
+            let value =
+                if is_secret { MASK.to_owned() } else { text::one_line(value, VALUE_CHARS) };
             diff += &format!("\n{sign}{}: {value}", text::one_line(path, VALUE_CHARS));
         }
     }

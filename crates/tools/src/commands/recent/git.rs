@@ -19,7 +19,9 @@ pub async fn commits(set: Option<&Set>, period: TimeRange) -> Found {
     let (since, until) = (period.from.to_string(), period.to.to_string());
     let values = [("since", &*since), ("until", &until), ("limit", &(COMMITS + 1).to_string())];
     let Some(patches) = found.or_gap(invocation(set, "patches", &values)) else { return found };
-    let Some(captured) = found.or_gap(result::capture(&set.name, &patches).await) else { return found };
+    let Some(captured) = found.or_gap(result::capture(&set.name, &patches).await) else {
+        return found;
+    };
     // The newest come first, so what a stopped run has written is what matters most.
     found.gaps.extend((!captured.ending.is_success()).then(|| result::gap(&set.name, &captured)));
     // Every line of a diff has a prefix, so only a commit's own starts with a NUL.

@@ -56,8 +56,10 @@ pub async fn revisions(set: Option<&Set>, namespaces: &[String], period: TimeRan
 
 async fn history(set: &Set, release: &Release, period: TimeRange) -> Found {
     let (mut found, Release { name, namespace, .. }) = (Found::default(), release);
-    let values = [("release", &**name), ("namespace", namespace), ("limit", &(REVISIONS + 1).to_string())];
-    let history: Vec<Revision> = found.or_gap(json(set, "revisions", &values).await).unwrap_or_default();
+    let values =
+        [("release", &**name), ("namespace", namespace), ("limit", &(REVISIONS + 1).to_string())];
+    let history: Vec<Revision> =
+        found.or_gap(json(set, "revisions", &values).await).unwrap_or_default();
     if history.len() > REVISIONS && period.from <= history[0].updated.into() {
         let reason = format!("only the last {REVISIONS} revisions of {name} were read");
         found.gaps.push(Gap { source: set.name.clone(), reason });
@@ -95,7 +97,8 @@ async fn history(set: &Set, release: &Release, period: TimeRange) -> Found {
 
 async fn settings(set: &Set, release: &Release, revision: &Revision) -> Result<Value, Gap> {
     let number = revision.revision.to_string();
-    let values = [("release", &*release.name), ("namespace", &release.namespace), ("revision", &number)];
+    let values =
+        [("release", &*release.name), ("namespace", &release.namespace), ("revision", &number)];
     let values: Value = json(set, "all_values", &values).await?;
     Ok(json!({"chart": revision.chart, "values": values}))
 }

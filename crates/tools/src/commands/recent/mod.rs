@@ -7,8 +7,6 @@ mod page;
 mod rollouts;
 
 use jiff::Timestamp;
-use jiff::civil::Time;
-use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -57,7 +55,10 @@ impl Commands {
         has_source.then(|| schema::spec::<RecentChangesArgs>(RECENT_CHANGES, description))
     }
 
-    pub(super) async fn recent_changes(&self, args: RecentChangesArgs) -> Result<Output, ToolError> {
+    pub(super) async fn recent_changes(
+        &self,
+        args: RecentChangesArgs,
+    ) -> Result<Output, ToolError> {
         let diagnosis = self.diagnosis().await;
         let inventory = self.telemetry.as_ref().map(|tools| tools.inventory()).unwrap_or_default();
         let end = inventory.range.map(|range| range.to);
@@ -65,7 +66,8 @@ impl Commands {
         let usual = usual.unwrap_or_else(|| Timestamp::now().into());
         let at = args.at.as_deref().map(str::trim).filter(|at| !at.is_empty());
         let onset = at.map_or(Ok(usual), |at| instant(at, usual))?;
-        let since = |seconds: f64| TimeRange { from: onset.plus(-seconds), to: onset.plus(AFTER_SECONDS) };
+        let since =
+            |seconds: f64| TimeRange { from: onset.plus(-seconds), to: onset.plus(AFTER_SECONDS) };
         let (commits, releases, rollouts) = tokio::join!(
             git::commits(self.set("git"), since(COMMIT_SECONDS)),
             helm::revisions(self.set("helm"), &self.namespaces, since(DEPLOY_SECONDS)),
@@ -76,7 +78,12 @@ impl Commands {
             let all = [commits, releases, rollouts].map(|found| (found.changes, found.gaps));
             let (changes, gaps): (Vec<_>, Vec<_>) = all.into_iter().unzip();
             let changes = changes.concat();
-            page::output(&changes, edits::rank(&changes, &diagnosis, &services), onset, gaps.concat())
+            page::output(
+                &changes,
+                edits::rank(&changes, &diagnosis, &services),
+                onset,
+                gaps.concat(),
+            )
         };
         let output = tokio::task::spawn_blocking(write).await;
         output.map_err(|error| ToolError(format!("the tool failed: {error}")))
@@ -92,28 +99,41 @@ impl Commands {
 
 /// A time of day is one on the day of `near`.
 fn instant(text: &str, near: Nanos) -> Result<Nanos, ToolError> {
-    let of_day = || {
-        let day = Timestamp::from(near).to_zoned(TimeZone::UTC);
-        let time: Time = text.trim_end_matches('Z').parse().ok().filter(|_| text.contains(':'))?;
-        Some(day.with().time(time).build().ok()?.timestamp())
-    };
-    let time = parse_time(text).filter(|_| text.len() > "14:05:00".len() || !text.contains(':'));
+    let day = Timestamp::from(near).strftime("%F");
+    let of_day = format!("{day}T{}Z", text.trim_end_matches('Z')).parse::<Timestamp>().ok();
     let wrong = "at must be a time like 14:05, 2025-03-04T14:05:00Z or 20m ago";
-    time.or_else(of_day).map(Into::into).ok_or(ToolError(wrong.to_owned()))
+    of_day.or_else(|| parse_time(text)).map(Into::into).ok_or(ToolError(wrong.to_owned()))
 }
 
-fn invocation(set: &Set, command: &str, values: &[(&str, &str)]) -> Result<cairn_commands::Invocation, Gap> {
+fn invocation(
+    set: &Set,
+    command: &str,
+    values: &[(&str, &str)],
+) -> Result<cairn_commands::Invocation, Gap> {
     let values = values.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
-    set.invocation(command, &values.collect()).map_err(|reason| Gap { source: set.name.clone(), reason })
+    set.invocation(command, &values.collect())
+        .map_err(|reason| Gap { source: set.name.clone(), reason })
 }
 
 /// What a command of a set prints, if it succeeds.
-pub(super) async fn stdout(set: &Set, command: &str, values: &[(&str, &str)]) -> Result<String, Gap> {
+pub(super) async fn stdout(
+    set: &Set,
+    command: &str,
+    values: &[(&str, &str)],
+) -> Result<String, Gap> {
     let captured = result::capture(&set.name, &invocation(set, command, values)?).await?;
-    if captured.ending.is_success() { Ok(captured.stdout) } else { Err(result::gap(&set.name, &captured)) }
+    if captured.ending.is_success() {
+        Ok(captured.stdout)
+    } else {
+        Err(result::gap(&set.name, &captured))
+    }
 }
 
-async fn json<T: DeserializeOwned>(set: &Set, command: &str, values: &[(&str, &str)]) -> Result<T, Gap> {
+async fn json<T: DeserializeOwned>(
+    set: &Set,
+    command: &str,
+    values: &[(&str, &str)],
+) -> Result<T, Gap> {
     serde_json::from_str(&stdout(set, command, values).await?).map_err(|error| Gap {
         source: set.name.clone(),
         reason: format!("its {command} cannot be read: {error}"),
@@ -128,14 +148,17 @@ async fn listings<T: DeserializeOwned>(
     limit: &str,
     found: &mut Found,
 ) -> Vec<T> {
-    let values = |everywhere, namespace| [("everywhere", everywhere), ("namespace", namespace), ("limit", limit)];
+    let values = |everywhere, namespace| {
+        [("everywhere", everywhere), ("namespace", namespace), ("limit", limit)]
+    };
     if namespaces.is_empty() {
         let denied = match json(set, command, &values("true", "")).await {
             Ok(all) => return vec![all],
             Err(gap) => gap,
         };
         let own = found.or_gap(json(set, command, &values("false", "")).await);
-        let reason = format!("only the context's namespace was read, since listing all {}", denied.reason);
+        let reason =
+            format!("only the context's namespace was read, since listing all {}", denied.reason);
         found.gaps.extend(own.is_some().then_some(Gap { reason, ..denied }));
         return Vec::from_iter(own);
     }

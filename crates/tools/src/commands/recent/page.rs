@@ -35,10 +35,18 @@ pub fn output(changes: &[Change], ranking: Ranking, onset: Nanos, gaps: Vec<Gap>
     lines.extend(gaps.iter().map(|gap| format!("Gap: {gap}")));
     lines.extend(order.iter().take(LISTED).map(|&one| {
         let reasons = rank(one).map(|rank| format!(": {}", related[rank].edit.reasons()));
-        format!("{:.0} {} | {}{}", changes[one].at, told(one), remark(one), reasons.unwrap_or_default())
+        format!(
+            "{:.0} {} | {}{}",
+            changes[one].at,
+            told(one),
+            remark(one),
+            reasons.unwrap_or_default()
+        )
     }));
     let folded = changes.len().saturating_sub(LISTED);
-    lines.extend((folded > 0).then(|| format!("Folded: {}", text::plural(folded as u64, "other change"))));
+    lines.extend(
+        (folded > 0).then(|| format!("Folded: {}", text::plural(folded as u64, "other change"))),
+    );
     if let Some(diagnosis) = &diagnosis {
         lines.extend(diagnosis.symptom.iter().map(|one| format!("Symptom: {}: {one}", one.entity)));
         lines.extend(diagnosis.fix().map(|fix| format!("Fix, not run: {fix}")));
@@ -68,7 +76,11 @@ pub fn output(changes: &[Change], ranking: Ranking, onset: Nanos, gaps: Vec<Gap>
     let facts = Facts {
         headline,
         gaps,
-        highlights: related.iter().map(|one| Highlight::new(&told(one.change), true)).take(LISTED).collect(),
+        highlights: related
+            .iter()
+            .map(|one| Highlight::new(&told(one.change), true))
+            .take(LISTED)
+            .collect(),
         leads: Vec::from_iter(lead),
         figures: Vec::from_iter((!moments.is_empty()).then(|| Figure::Timeline(moments.clone()))),
         changes: moments,

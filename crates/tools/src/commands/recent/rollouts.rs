@@ -57,7 +57,9 @@ impl Commands {
     /// As JSON, from a live cluster or a capture.
     pub(super) fn known_replica_sets(&self) -> Vec<String> {
         let cluster = self.telemetry.as_ref().and_then(|telemetry| telemetry.cluster());
-        cluster.map(|cluster| cluster.revised_replica_sets().map(str::to_owned).collect()).unwrap_or_default()
+        cluster
+            .map(|cluster| cluster.revised_replica_sets().map(str::to_owned).collect())
+            .unwrap_or_default()
     }
 
     pub(super) async fn rollouts(&self, period: TimeRange) -> Found {
@@ -65,14 +67,16 @@ impl Commands {
         let parse = |json: &String| Revision::of(serde_json::from_str(json).ok()?);
         let mut all: Vec<_> = self.known_replica_sets().iter().filter_map(parse).collect();
         if let Some(set) = self.set("kubectl").filter(|_| all.is_empty()) {
-            let lists: Vec<List> = listings(set, "replica_sets", &self.namespaces, "", &mut found).await;
+            let lists: Vec<List> =
+                listings(set, "replica_sets", &self.namespaces, "", &mut found).await;
             all.extend(lists.into_iter().flat_map(|list| list.items).filter_map(Revision::of));
         }
         // By age and not by number: a rollback renumbers an old ReplicaSet, and leaves no time.
         all.sort_by(|a, b| (&a.owner, a.created, a.number).cmp(&(&b.owner, b.created, b.number)));
         for revisions in all.chunk_by(|a, b| a.owner == b.owner) {
             let earlier = [None].into_iter().chain(revisions.iter().map(Some));
-            let within = revisions.iter().zip(earlier).filter(|(one, _)| period.contains(one.created));
+            let within =
+                revisions.iter().zip(earlier).filter(|(one, _)| period.contains(one.created));
             found.changes.extend(within.map(|(revision, earlier)| revision.after(earlier)));
         }
         found.changes.reverse();
