@@ -72,6 +72,8 @@ impl Parameter {
             fits.then(|| value.to_owned()).ok_or(format!("made of letters, digits and {signs}"))
         };
         match self.kind {
+            // Programs put a name into the path of a request.
+            Kind::Name if value.contains("..") => Err("a name without ..".to_owned()),
             Kind::Name => made_of("_.-/:@"),
             Kind::Revision => made_of("_.-/~^"),
             Kind::Path if value.starts_with(['/', '\\', '~']) || value.contains(':') => {

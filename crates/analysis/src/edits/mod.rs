@@ -5,17 +5,18 @@
 
 mod diff;
 mod quantity;
+mod root;
 #[cfg(test)]
 mod tests;
 mod ties;
 
 use std::cmp::Reverse;
 
-use cairn_core::diagnosis::{Confidence, Diagnosis, Suspect};
-use cairn_core::entity::{Entity, EntityKind};
-use cairn_core::finding::{Basis, Condition, Edit, Finding, Pointers, Problem, ProblemKind, Tie};
+use cairn_core::diagnosis::Diagnosis;
+use cairn_core::finding::{Basis, Edit, Finding, ProblemKind, Tie};
 use cairn_core::text;
-use cairn_core::time::{Interval, Nanos, TimeRange};
+use cairn_core::time::Nanos;
+use root::{caller, rooted_in};
 use ties::Clues;
 
 use crate::thresholds::MOMENT;
@@ -62,21 +63,45 @@ pub struct Ranking {
     pub diagnosis: Option<Diagnosis>,
 }
 
-/// The finding that a change would have to explain. A deploy in the logs only says that there was one.
-fn trouble(diagnosis: &Diagnosis) -> Option<&Finding> {
-    let first = diagnosis.culprit().or(diagnosis.suspects.first().filter(|one| one.is_strong))?;
+/// The findings that a change would have to explain, the likeliest first.
+fn troubles(diagnosis: &Diagnosis) -> Vec<&Finding> {
+    let is_error = |finding: &&Finding| finding.error().is_some();
+    let Some(culprit) = diagnosis.culprit() else {
+        // New errors that nothing in the telemetry explains are just what a bad setting leaves.
+        let leads = diagnosis.suspects.iter().flat_map(|suspect| &suspect.findings);
+        let errors = leads.chain(&diagnosis.unexplained).filter(is_error);
+        return errors.filter(|finding| finding.basis == Basis::Change).collect();
+    };
+    // A deploy in the logs only says that there was one.
     let is_trigger =
         |one: &&Finding| matches!(one.kind(), ProblemKind::Changed | ProblemKind::NewLine);
-    first.findings.iter().find(|finding| !is_trigger(finding))
+    let mut own = culprit.findings.iter().filter(|finding| !is_trigger(finding));
+    let root = own.next();
+    // Beside an error that gives no reason, another may. Beside a real slowdown, timeouts are effects.
+    let is_vague = root.and_then(Finding::error).is_some_and(|error| error.condition.is_none());
+    root.into_iter().chain(own.filter(is_error).filter(|_| is_vague)).collect()
 }
 
 pub fn onset(diagnosis: &Diagnosis) -> Option<Nanos> {
-    trouble(diagnosis).and_then(Finding::since).or(diagnosis.incident.map(|one| one.range.from))
+    let first = troubles(diagnosis).into_iter().find_map(Finding::since);
+    first.or(diagnosis.incident.map(|incident| incident.range.from))
 }
 
 /// `services` are all that the telemetry knows.
 pub fn rank(changes: &[Change], diagnosis: &Diagnosis, services: &[String]) -> Ranking {
-    let Some(trouble) = trouble(diagnosis) else { return Ranking::default() };
+    let rankings =
+        troubles(diagnosis).into_iter().map(|one| against(one, changes, diagnosis, services));
+    let merit =
+        |one: &Ranking| (one.diagnosis.is_some(), one.related.first().map(|first| first.weight));
+    rankings.min_by_key(|ranking| Reverse(merit(ranking))).unwrap_or_default()
+}
+
+fn against(
+    trouble: &Finding,
+    changes: &[Change],
+    diagnosis: &Diagnosis,
+    services: &[String],
+) -> Ranking {
     let chain = diagnosis.chain.iter().map(|link| &link.entity);
     let involved = caller(trouble).into_iter().chain([&trouble.entity]).chain(chain);
     let clues = Clues::new(trouble, involved.map(|one| one.name.as_str()).collect(), services);
@@ -133,55 +158,5 @@ fn edit(change: &Change, line: &diff::Line<'_>, ties: Vec<Tie>) -> Edit {
         after: line.after.map(safe),
         ties,
         undo: change.undo.clone(),
-    }
-}
-
-fn caller(finding: &Finding) -> Option<&Entity> {
-    match &finding.problem {
-        Problem::NamedInErrors { caller, .. } | Problem::FailedCalls { caller, .. } => Some(caller),
-        _ => None,
-    }
-}
-
-/// The diagnosis with the edit as its root, and the service that was edited as its first suspect.
-fn rooted_in(edit: Edit, at: Nanos, trouble: &Finding, old: &Diagnosis) -> Diagnosis {
-    // A timeout is the caller's setting, although its errors accuse the callee.
-    let is_callers = |caller: &&Entity| {
-        trouble.error().is_some_and(|error| error.condition == Some(Condition::Timeout))
-            || trouble.entity.kind == EntityKind::Host
-            || ties::is_named(&caller.name, &ties::words(&edit.file))
-    };
-    let entity = caller(trouble).filter(is_callers).unwrap_or(&trouble.entity);
-    let is_quoted = edit.ties.iter().any(|tie| matches!(tie, Tie::Value(_)));
-    let root = Finding {
-        entity: entity.clone(),
-        problem: Problem::Edited(Box::new(edit)),
-        basis: Basis::Change,
-        when: Some(Interval { range: TimeRange::at(at), ongoing: false }),
-        pointers: Pointers::default(),
-    };
-    let start = old
-        .chain
-        .iter()
-        .position(|link| link.entity == *entity && link.kind() != ProblemKind::Changed);
-    let effects = start.map_or(std::slice::from_ref(trouble), |start| &old.chain[start..]);
-    let chain: Vec<_> = [&root].into_iter().chain(effects).cloned().collect();
-    let known = old.suspects.iter().find(|suspect| suspect.entity == *entity);
-    let first = Suspect {
-        entity: entity.clone(),
-        service: known.map_or(&entity.name, |known| &known.service).clone(),
-        object: known.and_then(|known| known.object.clone()),
-        score: 1.0,
-        is_strong: true,
-        findings: chain.iter().filter(|link| link.entity == *entity).cloned().collect(),
-    };
-    let others = old.suspects.iter().filter(|suspect| suspect.entity != *entity).cloned();
-    let most = if is_quoted { Confidence::Confirmed } else { Confidence::Probable };
-    Diagnosis {
-        confidence: old.confidence.clamp(Confidence::Probable, most),
-        suspects: [first].into_iter().chain(others).collect(),
-        symptom: old.symptom.clone().or_else(|| chain.last().cloned()),
-        chain,
-        ..old.clone()
     }
 }

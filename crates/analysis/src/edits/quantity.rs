@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::ties::words;
 use cairn_core::text;
 
 /// An error reports the time that passed, which is a little over the limit.
@@ -19,17 +18,25 @@ pub struct Quantity<'a> {
 }
 
 impl<'a> Quantity<'a> {
-    /// A number without a unit takes the one in its line: `timeout_ms = 5`, `from_secs(5)`.
+    /// The unit follows the number, or ends the name before it: `timeout_ms = 5`, `from_secs(5)`.
     pub fn all_in(line: &'a str) -> Vec<Self> {
-        static NUMBER: LazyLock<Regex> =
-            LazyLock::new(|| text::pattern(r"([0-9][0-9_]*(?:\.[0-9]+)?)( ?[A-Za-z]+)?"));
-        let of_line = words(line).iter().filter(|word| word.len() > 1).find_map(|word| scale(word));
+        static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+            text::pattern(
+                r#"(?x) (?: (?<name> [A-Z]?[a-z]+ | [A-Z]+ ) ["']? \s* [=:(] \s* ["']? )?
+                (?<written> (?<digits> [0-9][0-9_]* (?:\.[0-9]+)? )
+                    (?: (?: \ ? | \ ?\*\ ?time\. ) (?<unit> [A-Za-z]+ ) )? )"#,
+            )
+        });
         let quantity = |found: regex::Captures<'a>| {
-            let digits = found.get(1)?;
-            let number: f64 = digits.as_str().replace('_', "").parse().ok()?;
-            let own = found.get(2).and_then(|unit| scale(&unit.as_str().trim().to_lowercase()));
-            let written = if own.is_some() { found.get_match() } else { digits }.as_str();
-            Some(Self { written, number, scaled: own.or(of_line).map(|scale| number * scale) })
+            let scale_of = |part| scale(&found.name(part)?.as_str().to_lowercase());
+            let number: f64 = found["digits"].replace('_', "").parse().ok()?;
+            let unit = scale_of("unit");
+            let written = found.name(if unit.is_some() { "written" } else { "digits" })?.as_str();
+            Some(Self {
+                written,
+                number,
+                scaled: unit.or(scale_of("name")).map(|one| number * one),
+            })
         };
         NUMBER.captures_iter(line).filter_map(quantity).collect()
     }

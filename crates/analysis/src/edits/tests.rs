@@ -1,4 +1,7 @@
-use cairn_core::finding::{ErrorText, Occurrences};
+use cairn_core::diagnosis::{Confidence, Suspect};
+use cairn_core::entity::Entity;
+use cairn_core::finding::{Condition, ErrorText, Occurrences, Pointers, Problem};
+use cairn_core::time::{Interval, TimeRange};
 
 use super::*;
 

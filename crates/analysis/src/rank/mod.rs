@@ -93,6 +93,12 @@ impl Causality<'_, '_> {
             }
             match (cause == one.entity(), is_suspect(cause)) {
                 (true, false) => diagnosis.unexplained.push(one.finding.clone()),
+                // Errors that accuse a healthy callee would otherwise be told nowhere.
+                (false, false)
+                    if diagnosis.culprit().is_none() && one.finding.error().is_some() =>
+                {
+                    diagnosis.unexplained.push(one.finding.clone());
+                }
                 (false, true) => diagnosis
                     .explained
                     .push(Effect { finding: one.finding.clone(), cause: cause.clone() }),

@@ -19,12 +19,13 @@ impl Diagnosis {
         let is_silent = matches!(root.kind(), ProblemKind::Edited | ProblemKind::HoldsLock);
         let effect = self.chain.get(1).filter(|_| is_silent);
         sentences.extend(effect.map(headline));
-        if let Problem::Edited(edit) = &root.problem {
-            sentences.push(format!("The change fits because {}", edit.reasons()));
-        }
+        let reasons = match &root.problem {
+            Problem::Edited(edit) => Some(format!("The change fits: {}", edit.reasons())),
+            _ => None,
+        };
         let root = effect.unwrap_or(root);
         sentences.extend(self.preceding.iter().map(|earlier| preceding(earlier, root)));
-        sentences.extend(frequency(root));
+        sentences.extend(frequency(root).into_iter().chain(reasons));
         // A complaint is told by the chain, and a further error only if it says something else.
         let further = culprit.findings.iter().filter(|finding| match finding.error() {
             _ if finding.kind() == ProblemKind::NamedInErrors => false,
