@@ -50,7 +50,8 @@ pub fn assert_sets_only_read_and_name_the_revision(sandbox: &Sandbox, server: &R
     sandbox.write("cart.log", (-400..200).map(line).collect::<String>());
     let cairn = |args: &str| {
         let mut command = sandbox.command(&args.split(' ').collect::<Vec<_>>());
-        command.env("HOME", sandbox.path());
+        // The programs would inherit cairn's cap on memory.
+        command.env("HOME", sandbox.path()).env("CAPPED_KIB", "unlimited");
         command
     };
 

@@ -109,12 +109,16 @@ impl<'a> Clues<'a> {
         let mut ties = Vec::from_iter(name.map(|name| Tie::Name(name.to_owned())));
         if let Some((settings, value)) = moved {
             ties.insert(0, Tie::Setting(settings.words[0].to_owned()));
+            let mut stated = self.quantities.iter().filter(|one| one.has_unit());
             if let Some(reported) = self.quantities.iter().find(|one| one.reports(value)) {
                 ties.push(Tie::Value(reported.written.to_owned()));
                 weight += 3;
-            } else if self.quantities.iter().any(|one| one.has_unit()) {
-                // The errors state the limit that was hit, and it is another.
+            } else if stated.clone().any(|one| one.compare(value).is_gt()) {
+                // The errors state another limit, or the sum of several attempts.
                 weight -= 3;
+            } else if stated.next().is_some() {
+                // The errors came before this limit was reached.
+                return None;
             }
         }
         if ties.is_empty() {
