@@ -2,7 +2,7 @@ use super::set::SHIPPED;
 use super::*;
 
 /// Flags, second commands and references to files, in the syntax of each program.
-const HOSTILE: [&str; 24] = [
+const HOSTILE: [&str; 23] = [
     "-o",
     "--output=written",
     " --output=written",
@@ -26,7 +26,6 @@ const HOSTILE: [&str; 24] = [
     "a'; SELECT pg_terminate_backend(1); --",
     "HEAD:../key",
     "../key",
-    "1960-01-01T00:00:00Z",
 ];
 
 fn valid(parameter: &Parameter) -> String {
@@ -60,10 +59,7 @@ fn no_value_of_any_shipped_parameter_adds_an_argument_or_becomes_a_flag() {
                 given.insert(key.clone(), hostile.to_owned());
                 let Ok(made) = set.invocation(command, &given) else { continue };
                 let case = format!("{name} {command} {key}={hostile:?}: {:?}", made.args);
-                assert!(
-                    matches!(parameter(key).kind, Kind::Text | Kind::Path | Kind::Time),
-                    "{case}"
-                );
+                assert!(matches!(parameter(key).kind, Kind::Text | Kind::Path), "{case}");
                 assert_eq!(made.args.len(), usual.args.len(), "{case}");
                 for (at, (made, before)) in made.args.iter().zip(&usual.args).enumerate() {
                     // Free text stands only as the value of a flag, or after the end of the options.
@@ -77,6 +73,13 @@ fn no_value_of_any_shipped_parameter_adds_an_argument_or_becomes_a_flag() {
             }
         }
     }
+}
+
+#[test]
+fn a_time_that_would_be_written_as_a_negative_number_is_refused() {
+    let set = Set::named("aws", &Declarations::new()).unwrap();
+    let early = values([("name", "a"), ("since", "1960-01-01T00:00:00Z")]);
+    assert!(set.request("logs", &early).unwrap_err().contains("cannot start like a flag"));
 }
 
 #[test]

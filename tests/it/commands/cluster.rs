@@ -69,7 +69,10 @@ pub fn assert_sets_only_read_and_name_the_revision(sandbox: &Sandbox, server: &R
         );
     }
     let diffs = stdout(&mut cairn("tool recent_changes --raw --kube -n released"));
-    assert_has(&diffs, &["+spec.containers.app.env.LEDGER_TIMEOUT: 200ms", "DB_PASSWORD"]);
+    assert_has(&diffs, &["+spec.containers.app.env.LEDGER_TIMEOUT: 200ms"]);
+    let through_commands = stdout(&mut cairn("tool recent_changes --raw --commands helm,kubectl"));
+    assert_has(&through_commands, &["+values.password: <redacted>", "DB_PASSWORD: <redacted>"]);
+    assert!(!(diffs + &through_commands).contains("canary"));
 
     let mut client =
         Client::spawn(cairn("mcp --commands helm,kubectl --kube -n released"), Sandbox::new());
