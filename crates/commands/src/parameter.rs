@@ -75,6 +75,9 @@ impl Parameter {
             // Programs put a name into the path of a request.
             Kind::Name if value.contains("..") => Err("a name without ..".to_owned()),
             Kind::Name => made_of("_.-/:@"),
+            Kind::Revision if value.starts_with(['.', '/']) => {
+                Err("a commit or a range, such as HEAD~3..HEAD".to_owned())
+            }
             Kind::Revision => made_of("_.-/~^"),
             Kind::Path if value.starts_with(['/', '\\', '~']) || value.contains(':') => {
                 Err("a relative path".to_owned())

@@ -8,7 +8,7 @@ const HOSTILE: [&str; 23] = [
     " --output=written",
     "\t-x",
     "--",
-    "+5",
+    "+x",
     "a --output=written",
     "a\n--output=written",
     "a\0b",

@@ -129,7 +129,7 @@ fn a_model_is_shown_no_credential_and_a_program_gets_no_model_key() {
     let sandbox = with_stand_ins(
         r#"case $0 in
         *kubectl) printf 'data:\n  dsn: Y2FuYXJ5LW9uZQ==\nkind: Secret\n' ;;
-        *helm) printf 'db:\n  password: canary-two-2\n' ;;
+        *helm) printf 'db:\n  password: canary-two-2\n---\nkind: Secret\ndata: {a: "canary,4-4", b: canary-5}\n' ;;
         *docker) echo '[{"Env": ["DB_PASSWORD=canary-three-3", "MODE=fast"]}]' ;;
         *) echo "key ${OPENAI_API_KEY-unset}" ;;
         esac"#,

@@ -21,13 +21,17 @@ static YAML_DATA: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?m)(?:^|[ "]|\\n)(data|stringData): *(?:\r?$|\\+[nr]|"[,}])"#));
 static YAML_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"^{QUOTE}?([\w.-]+){QUOTE}?:(?: +|$)")));
+static FLOW_DATA: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)(?:^| )(data|stringData): *\{([^{}]*)\}"));
+static FLOW_ENTRY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"([\w.-]+)["']?: *(?:"([^"]*)"|'([^']*)'|([^,]*[^,\s]))"#));
 static JSON_TOKEN: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"{QUOTE}(?:data|stringData){QUOTE}: *\{{|[{{}}]|{MARK}")));
 static JSON_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"{QUOTE}([\w.-]+){QUOTE}: *")));
 
 pub fn in_yaml(text: &str, lines: &Lines<'_>) -> Vec<Secret> {
-    let mut found = Vec::new();
+    let mut found = in_flow_style(text, lines);
     for data in YAML_DATA.captures_iter(text).filter_map(|header| header.get(1)) {
         let entries = lines.below(data.start());
         let Some(indent) = entries.first().map(|entry| entry.indent) else { continue };
@@ -46,6 +50,25 @@ pub fn in_yaml(text: &str, lines: &Lines<'_>) -> Vec<Secret> {
                 },
                 None => Secret::alone(entry.content),
             });
+        }
+    }
+    found
+}
+
+/// `stringData: {key: value}`, as a chart may write it.
+fn in_flow_style(text: &str, lines: &Lines<'_>) -> Vec<Secret> {
+    let mut found = Vec::new();
+    for mapping in FLOW_DATA.captures_iter(text) {
+        let Some((data, entries)) = mapping.get(1).zip(mapping.get(2)) else { continue };
+        let is_secret = data.as_str() == "stringData"
+            || lines.siblings(data.start()).iter().any(|field| MARKED.is_match(field));
+        let place =
+            |part: regex::Match<'_>| entries.start() + part.start()..entries.start() + part.end();
+        for entry in FLOW_ENTRY.captures_iter(entries.as_str()).filter(|_| is_secret) {
+            let value = entry.iter().skip(2).flatten().find(|value| !value.is_empty());
+            found.extend(
+                value.map(|value| Secret { value: place(value), key: entry.get(1).map(place) }),
+            );
         }
     }
     found
