@@ -191,6 +191,10 @@ impl Telemetry {
         resolve::time(&self.whole(), Signal::Logs, text).ok().map(|named| named.from.into())
     }
 
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub fn has_metric(&self, name: &str) -> bool {
         self.index.metrics().iter().any(|metric| metric.name == name)
     }

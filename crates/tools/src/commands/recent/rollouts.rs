@@ -56,10 +56,8 @@ impl Revision {
 impl Commands {
     /// As JSON, from a live cluster or a capture.
     pub(super) fn known_replica_sets(&self) -> Vec<String> {
-        let cluster = self.telemetry.as_ref().and_then(|telemetry| telemetry.cluster());
-        cluster
-            .map(|cluster| cluster.revised_replica_sets().map(str::to_owned).collect())
-            .unwrap_or_default()
+        let Some(telemetry) = &self.telemetry else { return Vec::new() };
+        telemetry.current().cluster().revised_replica_sets().map(str::to_owned).collect()
     }
 
     pub(super) async fn rollouts(&self, period: TimeRange) -> Found {
