@@ -31,7 +31,9 @@ pub fn recheck(index: &Index, cluster: &Cluster, claims: &Claims) -> Recheck {
     let since = claims.seen.range.map(|range| range.to);
     let check = |finding: &Finding| {
         let uncounted = match finding.problem {
-            Problem::Changed { .. } => Some("a change is an event, and no state to check"),
+            Problem::Changed { .. } | Problem::Edited(_) => {
+                Some("a change is an event, and no state to check")
+            }
             Problem::SharedNode { .. } => Some("it sums up the findings of the node's workloads"),
             _ => None,
         };

@@ -98,6 +98,9 @@ pub fn of(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
         Problem::Silence { .. }
         | Problem::Changed { .. }
         | Problem::SharedNode { .. }
+        | Problem::Edited(_)
+        | Problem::HoldsLock(_)
+        | Problem::WaitsForLock(_)
         | Problem::Violation(_) => return None,
     };
     Some(trials).filter(|trials| !trials.all.is_empty())
