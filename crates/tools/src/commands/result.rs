@@ -7,7 +7,7 @@ use crate::{Output, ToolError, mcp};
 use cairn_commands::{Captured, Ending, Invocation};
 use cairn_core::facts::{Facts, Gap};
 use cairn_core::text;
-use cairn_redact::SourceSecrets;
+use cairn_redact::{Scan, SourceSecrets};
 use cairn_session::Origin;
 
 /// The most of a program's complaint that a gap quotes.
@@ -78,9 +78,10 @@ pub async fn output(
 /// Without the credentials that another line marks, such as a Secret's data. An excerpt or a
 /// search would part them from that line, and no later redaction could tell them.
 pub fn masked(text: &str) -> String {
-    let mut secrets = SourceSecrets::default();
+    let (mut scan, mut secrets) = (Scan::default(), SourceSecrets::default());
     // Reading from memory cannot fail.
-    let _ = secrets.scan(text.as_bytes());
+    let _ = scan.read(text.as_bytes());
+    secrets.add(&scan);
     secrets.mask(text)
 }
 
