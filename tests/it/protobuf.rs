@@ -130,6 +130,7 @@ fn every_framing_is_read_and_a_pointer_opens_its_record() {
     let messages = requests.each_ref().map(|request| encode("", request));
     let pack = |bytes: &[u8]| zstd::encode_all(bytes, 0).unwrap();
     let plain = messages.each_ref().map(|message| prefixed(message)).concat();
+    let second = regex::Regex::new(r"f1:2\S*~\w{5}").unwrap();
     for file in [
         messages.each_ref().map(|message| prefixed(&pack(message))).concat(),
         requests.map(|request| prefixed(&pack(request.to_string().as_bytes()))).concat(),
@@ -143,7 +144,7 @@ fn every_framing_is_read_and_a_pointer_opens_its_record() {
             sandbox.stdout(&["tool", "records", &arguments.to_string(), "--from", "otlp"])
         };
         let listed = records(json!({"contains": "second"}));
-        let pointer = regex::Regex::new(r"f1:2\S*~\w{5}").unwrap().find(&listed).expect(&listed);
+        let pointer = second.find(&listed).expect(&listed);
         assert_has(&records(json!({"pointer": pointer.as_str()})), &["cart", "second", "north"]);
     }
 }

@@ -16,6 +16,7 @@ const NOTE_BYTES: usize = 8_000;
 const PLAN_STEPS: usize = 30;
 const PLAN_STEP_CHARS: usize = 200;
 
+#[expect(clippy::large_enum_variant, reason = "one is made for each call, and matched at once")]
 pub enum Handled {
     Answer(Answer),
     Recalled(Output),

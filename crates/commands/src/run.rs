@@ -166,7 +166,8 @@ async fn read(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) -> Resul
     if pipe.limit() == 0 { Err(Flood) } else { Ok(()) }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::future::pending;
 

@@ -161,7 +161,7 @@ impl Run {
         if !statement.readonly() || statement.column_count() == 0 {
             return Err(rusqlite::Error::InvalidQuery);
         }
-        let columns: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+        let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
         let (mut found, mut rows) = (statement.query([])?, Vec::new());
         while rows.len() <= MAX_ROWS
             && let Some(row) = found.next()?

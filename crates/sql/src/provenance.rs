@@ -62,8 +62,8 @@ fn spells(sql: &str, figure: &str) -> bool {
         let (before, after) = (&sql[..at], &sql[at + figure.len()..]);
         let keyword = before.trim_end_matches(|c: char| c.is_ascii_digit() || ", \n".contains(c));
         let keyword = keyword.split_whitespace().next_back().unwrap_or_default().to_lowercase();
-        !(before.ends_with(continues) || after.starts_with(continues))
-            && !["limit", "by"].contains(&keyword.as_str())
+        let is_whole = !before.ends_with(continues) && !after.starts_with(continues);
+        is_whole && !["limit", "by"].contains(&keyword.as_str())
     })
 }
 

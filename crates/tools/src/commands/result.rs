@@ -122,7 +122,8 @@ fn with_ending(mut output: Output, source: &str, captured: &Captured) -> Output 
     output
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use crate::commands::run_for_operator;
 
