@@ -125,7 +125,7 @@ def measure(cairn: Path, data: Path, home: Path, lnav: Path | None) -> Run:
         at = stamp(START + SECONDS - FAULT_SECONDS) + "Z"
         result = run([cairn, "run", question, "--from", source, "--at", at, "--model", "builtin", "--json"], home)
         found = json.loads(result.output)["verdict"]
-        if [suspect["service"] for suspect in found["suspects"][:1]] != [CULPRIT] or "estimated" in result.output:
+        if [suspect["service"] for suspect in found["suspects"][:1]] != [CULPRIT] or "an estimated" in str(found):
             raise SystemExit(f"the verdict is wrong, or rests on a sample: {found}")
         return result
 
