@@ -151,7 +151,7 @@ def measure(cairn: Path, data: Path, home: Path, lnav: Path | None) -> Run:
 
     shutil.rmtree(home / "cache")
     count = ";select count(*) from all_logs"
-    peer = lnav and ("lnav", show("lnav, logs alone", run([lnav, "-n", "-c", count, data / "logs"], home)))
+    peer = ("lnav", show("lnav, logs alone", run([lnav, "-n", "-c", count, data / "logs"], home))) if lnav else None
     show("verdict, cold, logs alone", verdict(data / "logs"), peer)
     return cold
 

@@ -55,6 +55,6 @@ mod tests {
         };
         let all: Vec<_> = TEMPLATE.lines().map(uncomment).collect();
         let config: Config = toml::from_str(&all.join("\n")).unwrap();
-        assert_eq!((config.sources.len(), config.mcp.len()), (8, 2));
+        assert_eq!((config.sources.len(), config.mcp.len()), (9, 2));
     }
 }

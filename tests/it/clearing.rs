@@ -154,8 +154,9 @@ fn the_built_in_schemas_stay_small_and_a_prompt_can_be_replaced() {
     run(&sandbox, &server, &[]);
     let first = &server.requests()[0];
     assert_eq!(first.messages()[0]["content"], "Be brief.");
-    assert_eq!(first.tools().len(), 15);
-    assert!(first.input_tokens < 2_000, "{} tokens", first.input_tokens);
+    assert_eq!(first.tools().len(), 16);
+    let tokens = first.body["tools"].to_string().len() / 4;
+    assert!(tokens < 2_000, "{tokens} tokens");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::diagnosed::Diagnosed;
 use super::{Agent, Halt};
 use cairn_context::excerpt;
+use cairn_core::finding::Problem;
 use cairn_core::recheck::Claims;
 use cairn_session::{Activity, Answer, Entry, Event, Log, Speaker, State, ToolResult};
 use cairn_tools::telemetry::TelemetryTools;
@@ -48,6 +49,11 @@ fn claims(entries: &[Entry]) -> Result<Claims, &'static str> {
     let diagnosed = Diagnosed::of(&state, suspect).ok_or(
         "cairn has no measured finding about the verdict's suspect. Resume the session, and ask whether it has recovered",
     )?;
+    if diagnosed.root().is_some_and(|root| matches!(root.problem, Problem::HoldsLock(_))) {
+        return Err(
+            r#"a lock leaves no telemetry. See who waits now: cairn tool psql '{"command":"locks"}' --commands psql"#,
+        );
+    }
     Ok(Claims { findings: diagnosed.findings_to_symptom(), seen: state.inventory.clone() })
 }
 

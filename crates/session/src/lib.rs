@@ -2,6 +2,7 @@
 //! state, and the store that makes them durable.
 
 mod event;
+mod fold;
 mod id;
 mod protocol;
 mod settings;

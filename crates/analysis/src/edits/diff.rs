@@ -1,5 +1,7 @@
 //! The changed lines of a unified diff, each beside the line that it replaces.
 
+use super::Source;
+
 /// Longer lines are generated: bundles, hashes, embedded files.
 const LINE_BYTES: usize = 400;
 /// In a longer run of changed lines a file was rewritten, and no line replaces another.
@@ -19,8 +21,8 @@ pub struct Line<'a> {
     pub is_in_new_file: bool,
 }
 
-/// Without comments, documents and tests.
-pub fn changed_lines(diff: &str) -> Vec<Line<'_>> {
+/// Without comments, nor a repository's documents and tests.
+pub fn changed_lines(diff: &str, source: Source) -> Vec<Line<'_>> {
     let (mut found, mut file, mut is_in_new_file) = (Vec::new(), "", false);
     let (mut is_header, mut above, mut run) = (true, Vec::new(), Vec::new());
     for line in diff.lines().chain([""]) {
@@ -30,7 +32,7 @@ pub fn changed_lines(diff: &str) -> Vec<Line<'_>> {
             );
             continue;
         }
-        if is_deployed(file) {
+        if source != Source::Git || is_deployed(file) {
             found.extend(paired(&run).into_iter().map(|(before, after)| Line {
                 file,
                 parents: parents(&above, after.or(before).unwrap_or_default()),

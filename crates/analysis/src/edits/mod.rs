@@ -108,7 +108,8 @@ fn against(
     let is_early =
         |change: &Change| trouble.since().is_none_or(|since| change.at <= since.plus(MOMENT));
     let early = changes.iter().enumerate().filter(|(_, change)| is_early(change));
-    let early: Vec<_> = early.map(|(n, one)| (n, one, diff::changed_lines(&one.diff))).collect();
+    let early: Vec<_> =
+        early.map(|(n, one)| (n, one, diff::changed_lines(&one.diff, one.source))).collect();
     let best_line = |(position, change, lines): &(usize, &Change, Vec<diff::Line<'_>>)| {
         // Git lists the newest first, and several commits may share a second.
         let is_later =

@@ -29,9 +29,10 @@ pub struct LockWaits {
 }
 
 impl LockHolder {
-    /// It runs nothing, so the wait will not end by itself.
+    /// It runs nothing in an open transaction, so the wait will not end by itself. An idle session with
+    /// no transaction holds an advisory lock, which may be by design, as when a leader is elected.
     pub fn is_idle(&self) -> bool {
-        self.pid == 0 || self.state.as_ref().is_some_and(|state| state.starts_with("idle"))
+        self.pid == 0 || self.state.as_ref().is_some_and(|state| state.starts_with("idle in"))
     }
 
     /// Cancelling a query would not do: the transaction keeps its locks until it ends.

@@ -2,6 +2,7 @@
 //! `recent_changes`, which reads several sets.
 
 mod locks;
+pub(crate) mod masking;
 mod recent;
 mod result;
 

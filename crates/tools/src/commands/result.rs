@@ -3,11 +3,12 @@
 use std::future::pending;
 use std::io;
 
+use super::masking::masked;
 use crate::{Output, ToolError, mcp};
 use cairn_commands::{Captured, Ending, Invocation};
 use cairn_core::facts::{Facts, Gap};
 use cairn_core::text;
-use cairn_redact::{Scan, SourceSecrets};
+
 use cairn_session::Origin;
 
 /// The most of a program's complaint that a gap quotes.
@@ -73,16 +74,6 @@ pub async fn output(
     };
     let output = tokio::task::spawn_blocking(read).await;
     output.map_err(|error| ToolError(format!("the tool failed: {error}")))
-}
-
-/// Without the credentials that another line marks, such as a Secret's data. An excerpt or a
-/// search would part them from that line, and no later redaction could tell them.
-pub fn masked(text: &str) -> String {
-    let (mut scan, mut secrets) = (Scan::default(), SourceSecrets::default());
-    // Reading from memory cannot fail.
-    let _ = scan.read(text.as_bytes());
-    secrets.add(&scan);
-    secrets.mask(text)
 }
 
 fn written(Captured { stdout, stderr, .. }: &Captured) -> String {

@@ -99,6 +99,12 @@ async fn discover(url: &str, challenge: &str) -> anyhow::Result<AuthorizationMan
     if !found.source.is_discovered() {
         bail!("it wants a valid key in its headers");
     }
+    let mut endpoints =
+        found.metadata.registration_endpoint.iter().chain([&found.metadata.token_endpoint]);
+    ensure!(
+        endpoints.all(|url| is_private_channel(url)),
+        "it would issue its tokens without https"
+    );
     manager.set_metadata(found.metadata);
     Ok(manager)
 }

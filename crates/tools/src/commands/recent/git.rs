@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Found, invocation, result, shell_safe};
+use crate::commands::masking::masked;
 use cairn_analysis::edits::{Change, Source};
 use cairn_commands::Set;
 use cairn_core::facts::Gap;
@@ -44,7 +45,7 @@ fn commit(entry: &str) -> Option<Change> {
         source: Source::Git,
         at: time.parse::<Timestamp>().ok()?.into(),
         title: format!("commit {hash} \"{}\"", text::one_line(fields.next()?, SUBJECT_CHARS)),
-        diff: result::masked(diff.trim_matches('\n')),
+        diff: masked(diff.trim_matches('\n')),
         undo: Some(format!("git revert{mainline} {hash}")),
     })
 }

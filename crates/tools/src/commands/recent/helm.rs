@@ -30,6 +30,8 @@ struct Revision {
     updated: Timestamp,
     chart: String,
     description: String,
+    #[serde(default)]
+    status: String,
 }
 
 pub async fn revisions(set: Option<&Set>, namespaces: &[String], period: TimeRange) -> Found {
@@ -88,7 +90,7 @@ async fn history(set: &Set, release: &Release, period: TimeRange) -> Found {
             at: (*updated).into(),
             title: text::one_line(&title, TITLE_CHARS),
             diff,
-            undo: earlier.and_then(undo),
+            undo: history[..position].iter().rfind(|one| one.status != "failed").and_then(undo),
         });
     }
     found.changes.reverse();

@@ -72,10 +72,14 @@ impl Commands {
         // By age and not by number: a rollback renumbers an old ReplicaSet, and leaves no time.
         all.sort_by(|a, b| (&a.owner, a.created, a.number).cmp(&(&b.owner, b.created, b.number)));
         for revisions in all.chunk_by(|a, b| a.owner == b.owner) {
-            let earlier = [None].into_iter().chain(revisions.iter().map(Some));
-            let within =
-                revisions.iter().zip(earlier).filter(|(one, _)| period.contains(one.created));
-            found.changes.extend(within.map(|(revision, earlier)| revision.after(earlier)));
+            for (position, revision) in revisions.iter().enumerate() {
+                // What ran before it has the highest number, which after a rollback is not the youngest.
+                let older = revisions[..position].iter().filter(|one| one.number < revision.number);
+                let earlier = older.max_by_key(|one| one.number).or(revisions[..position].last());
+                found
+                    .changes
+                    .extend(period.contains(revision.created).then(|| revision.after(earlier)));
+            }
         }
         found.changes.reverse();
         found
