@@ -4,10 +4,14 @@
 The folder holds one folder for each case, and labels.tsv with the columns case, at and service.
 
   benches/models.py first CAIRN FOLDER             needs `pip install tiktoken`
-  benches/models.py runs CAIRN FOLDER CASES FLAG...   the first CASES faults, clearing off and on
+  benches/models.py runs CAIRN FOLDER CASES URL FLAG...
+
+`runs` takes the first CASES faults with clearing off and on, against a local server without a key. A request
+that was sent before gets the same reply again, so the two arms differ only from the first clear on.
 """
 
 import csv
+import functools
 import http.server
 import json
 import os
@@ -15,6 +19,8 @@ import subprocess
 import sys
 import tempfile
 import threading
+import urllib.request
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -38,26 +44,40 @@ def run(cairn: str, folder: Path, case: dict[str, str], flags: list[str]) -> str
         return subprocess.run(command + flags, env=environment, capture_output=True, text=True, check=False).stdout
 
 
+def serve(answer: Callable[[bytes], bytes]) -> str:
+    """The base URL of a server that streams what `answer` gives for a request's body, or refuses an empty one."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            events = answer(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(200 if events else 401)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(events)
+
+        def log_message(self, format: str, *args: object) -> None:
+            pass
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/v1"
+
+
 def first(cairn: str, folder: Path) -> None:
     import tiktoken
 
     bodies: list[str] = []
 
-    class Recorder(http.server.BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            bodies.append(self.rfile.read(int(self.headers["content-length"])).decode())
-            self.send_error(401)
+    def record(body: bytes) -> bytes:
+        bodies.append(body.decode())
+        return b""
 
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    server = http.server.HTTPServer(("127.0.0.1", 0), Recorder)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = serve(record)
     encoding = tiktoken.get_encoding("o200k_base")
     sizes, right = [], 0
     for case in faults(folder):
         bodies.clear()
-        run(cairn, folder, case, ["--model", "recorded", "--base-url", f"http://127.0.0.1:{server.server_port}/v1"])
+        run(cairn, folder, case, ["--model", "recorded", "--base-url", url])
         sizes.append(len(encoding.encode(bodies[0])))
         right += f"Diagnosis: {case['service']} |" in bodies[0]
     print(f"The first request blames the true service in {right} of {len(sizes)} cases.")
@@ -75,7 +95,15 @@ def outcome(printed: str, truth: str) -> str:
     return f"{said} | {result['steps']} | {result['clears']} | {result['usage']['input_tokens']:,}"
 
 
-def runs(cairn: str, folder: Path, cases: int, flags: list[str]) -> None:
+def runs(cairn: str, folder: Path, cases: int, url: str, flags: list[str]) -> None:
+    @functools.cache
+    def ask(body: bytes) -> bytes:
+        request = urllib.request.Request(f"{url}/chat/completions", body, {"Content-Type": "application/json"})
+        with urllib.request.urlopen(request) as reply:
+            return bytes(reply.read())
+
+    flags = [*flags, "--base-url", serve(ask)]
+
     def both_arms(case: dict[str, str]) -> None:
         arms = [outcome(run(cairn, folder, case, flags + more), case["service"]) for more in ([], ["--clear"])]
         print(f"| {case['case']} | {' | '.join(arms)} |", flush=True)
@@ -90,7 +118,7 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["first", binary, data]:
             first(binary, Path(data))
-        case ["runs", binary, data, count, *rest]:
-            runs(binary, Path(data), int(count), rest)
+        case ["runs", binary, data, count, base_url, *rest]:
+            runs(binary, Path(data), int(count), base_url, rest)
         case _:
             sys.exit(__doc__)

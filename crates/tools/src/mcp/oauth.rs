@@ -99,12 +99,9 @@ async fn discover(url: &str, challenge: &str) -> anyhow::Result<AuthorizationMan
     if !found.source.is_discovered() {
         bail!("it wants a valid key in its headers");
     }
-    let mut endpoints =
-        found.metadata.registration_endpoint.iter().chain([&found.metadata.token_endpoint]);
-    ensure!(
-        endpoints.all(|url| is_private_channel(url)),
-        "it would issue its tokens without https"
-    );
+    let is_private = is_private_channel(&found.metadata.token_endpoint)
+        && found.metadata.registration_endpoint.as_deref().is_none_or(is_private_channel);
+    ensure!(is_private, "it would issue its tokens without https");
     manager.set_metadata(found.metadata);
     Ok(manager)
 }
