@@ -354,7 +354,7 @@ fn with_stored_fixture(format: u32) -> Sandbox {
 
 #[test]
 fn a_session_of_every_format_opens_whole_from_its_folder_and_from_its_export() {
-    for format in [1, 2] {
+    for format in [1, 2, 3] {
         let (export, imported) = (fixture(format).join("export.jsonl"), Sandbox::new());
         imported.stdout(&["import", export.to_str().unwrap()]);
         // These two have become the task's `ablation`, which a usual session does not have.
