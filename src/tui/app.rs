@@ -34,6 +34,8 @@ pub type Ticket = u64;
 #[derive(Debug)]
 pub enum Request {
     Home,
+    /// Ends what the operator started with `!`.
+    StopCommands,
     Open(Opening),
     Body {
         ticket: Ticket,
@@ -110,6 +112,7 @@ pub struct App {
     message: Option<Message>,
     /// The last key was Ctrl+C.
     cancelled: bool,
+    has_running_command: bool,
     tickets: Ticket,
     /// Where the log view was left.
     bookmark: Option<Browse>,
@@ -128,6 +131,7 @@ impl App {
             modals: Vec::new(),
             message: None,
             cancelled: false,
+            has_running_command: false,
             tickets: 0,
             bookmark: None,
         }
@@ -178,7 +182,10 @@ impl App {
         self.modals.iter_mut().chain([&mut self.base]).for_each(|view| view.receive(&reply));
         match reply {
             Reply::Theme(theme) => self.theme = *theme,
-            Reply::Message(message) => self.message = Some(message),
+            Reply::Message(message) => {
+                self.has_running_command &= !matches!(message, Message::Error(_));
+                self.message = Some(message);
+            }
             Reply::Added { session, exhibit, .. }
                 if Some(&session) != self.watch.session.as_ref() =>
             {
@@ -188,7 +195,7 @@ impl App {
                 ));
             }
             Reply::Added { exhibit, remark, .. } => {
-                self.message = None;
+                (self.message, self.has_running_command) = (None, false);
                 self.send(Command::Provide(exhibit));
                 remark.into_iter().for_each(|remark| self.send(Command::Say(remark)));
             }
@@ -264,6 +271,12 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         let (cancelled, message) = (std::mem::take(&mut self.cancelled), self.message.take());
+        if key.code == KeyCode::Esc
+            && self.modals.is_empty()
+            && std::mem::take(&mut self.has_running_command)
+        {
+            return self.requests.push(Request::StopCommands);
+        }
         let (view, scene) = self.top();
         match keys::action(&view.scopes(scene), key) {
             Some(Action::Cancel) if cancelled => self.act(Action::Quit),
@@ -411,8 +424,9 @@ impl App {
         while !self.modals.is_empty() && !is_approval(self.top()) {
             self.close();
         }
+        self.has_running_command |= matches!(offer, Offer::Command(_));
         self.message = Some(Message::Info(match &offer {
-            Offer::Command(argv) => format!("Running {}…", argv.join(" ")),
+            Offer::Command(argv) => format!("Running {}… esc stops it.", argv.join(" ")),
             _ => "Adding the evidence…".to_owned(),
         }));
         self.requests.push(Request::Add { offer, remark });

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use super::app::{Reply, Ticket};
 use super::host::Host;
@@ -52,8 +53,15 @@ impl Job {
         Ok(tools.call("query", &json!({ "sql": sql }).to_string()).await?)
     }
 
-    pub async fn add(self, offer: Offer, remark: Option<String>) -> Result<Reply> {
-        let exhibit = exhibit::prepare(offer, self.current().await.ok(), &self.browser).await?;
+    pub async fn add(
+        self,
+        offer: Offer,
+        remark: Option<String>,
+        stop: Arc<Notify>,
+    ) -> Result<Reply> {
+        let stopped = stop.notified();
+        let exhibit =
+            exhibit::prepare(offer, self.current().await.ok(), &self.browser, stopped).await?;
         Ok(Reply::Added { session: self.session()?.to_owned(), exhibit: Box::new(exhibit), remark })
     }
 

@@ -73,6 +73,7 @@ struct Screen {
     browser: Browser,
     /// The job that reads a page of the log view, and the view that waits for it.
     paging: Option<(Ticket, AbortHandle)>,
+    stop_commands: Arc<tokio::sync::Notify>,
 }
 
 /// Runs until the operator quits or the terminal is lost.
@@ -94,6 +95,7 @@ pub async fn run(
         opening: None,
         browser: Browser::default(),
         paging: None,
+        stop_commands: Arc::default(),
     };
     match beginning {
         Beginning::Start => {}
@@ -230,7 +232,10 @@ impl Screen {
                 )
                 .await
             }),
-            Request::Add { offer, remark } => self.start(job.add(offer, remark)),
+            Request::Add { offer, remark } => {
+                self.start(job.add(offer, remark, Arc::clone(&self.stop_commands)))
+            }
+            Request::StopCommands => self.stop_commands.notify_waiters(),
             Request::Theme(name) => {
                 let themes = self.themes.clone();
                 self.jobs.spawn_blocking(move || {

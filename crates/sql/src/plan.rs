@@ -7,6 +7,7 @@ use rusqlite::vtab::{IndexConstraintOp as Op, IndexInfo};
 use crate::schema::{Column, Table};
 use crate::time;
 use cairn_redact::MASK;
+use cairn_telemetry::record::Level;
 
 /// Rough sizes, which only have to rank the ways to join.
 const TABLE_ROWS: f64 = 1e6;
@@ -73,6 +74,11 @@ pub fn choose(table: Table, info: &mut IndexInfo) -> rusqlite::Result<Plan> {
             }
             (_, operator) if operator != Op::SQLITE_INDEX_CONSTRAINT_EQ => continue,
             (Column::TraceId, _) => Step::Trace,
+            (Column::Level, _)
+                if literal.is_some_and(is_level_as_shown) && table.is_constant_in_group(column) =>
+            {
+                Step::Group(column)
+            }
             _ if !["BINARY", "NOCASE"].contains(&&*collation.to_uppercase()) => continue,
 
             _ if table.is_constant_in_group(column) => Step::Group(column),
@@ -106,4 +112,10 @@ fn longest_literal(pattern: ValueRef<'_>) -> Option<String> {
     let parts = parts.filter(|part| !is_of_a_mask(&part.to_lowercase()));
     let longest = parts.max_by_key(|part| part.len())?;
     (longest.len() >= LEAST_SEARCH_BYTES).then(|| longest.to_owned())
+}
+
+/// Another spelling, such as `warning`, is left to the collation.
+fn is_level_as_shown(literal: rusqlite::types::ValueRef<'_>) -> bool {
+    let word = literal.as_str().unwrap_or_default();
+    Level::from_word(word).is_some_and(|level| format!("{level:?}").eq_ignore_ascii_case(word))
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 
-use crate::schema::TRACE_COLLATION;
+use crate::schema::{LEVEL_COLLATION, TRACE_COLLATION};
 use crate::{Run, functions, time, vtab};
 use cairn_telemetry::read::structured::ids;
+use cairn_telemetry::record::Level;
 
 pub const SQL_BYTES: usize = 8_000;
 /// For all the queries of the process together.
@@ -37,6 +39,10 @@ pub fn open(run: &Arc<Run>) -> rusqlite::Result<Connection> {
     ] {
         connection.set_limit(limit, value)?;
     }
+    // Otherwise a misspelt "column" is taken for a string, and the query gives a wrong answer.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    let severity = |word: &str| Level::from_word(word).ok_or_else(|| word.to_lowercase());
+    connection.create_collation(LEVEL_COLLATION, move |a, b| severity(a).cmp(&severity(b)))?;
     let period = run.database.index.period();
     let value = |text: &str| ids::trace_id(text).map(|id| id.0);
     connection.create_collation(TRACE_COLLATION, move |a, b| value(a).cmp(&value(b)))?;

@@ -5,6 +5,8 @@ use cairn_core::text;
 
 use crate::{Database, time};
 
+/// Compares levels by severity, so that `level >= 'warn'` holds for errors.
+pub(crate) const LEVEL_COLLATION: &str = "severity";
 /// Compares trace ids by their value, so that one matches as its source spelled it.
 pub(crate) const TRACE_COLLATION: &str = "trace";
 
@@ -179,7 +181,8 @@ impl Table {
             match column {
                 Column::Time => format!("{name} TEXT COLLATE {}", time::COLLATION),
                 Column::TraceId => format!("{name} TEXT{hidden} COLLATE {TRACE_COLLATION}"),
-                Column::Level | Column::Status | Column::Kind => {
+                Column::Level => format!("{name} TEXT{hidden} COLLATE {LEVEL_COLLATION}"),
+                Column::Status | Column::Kind => {
                     format!("{name} TEXT{hidden} COLLATE NOCASE")
                 }
                 _ if column.is_number() => format!("{name} REAL{hidden}"),

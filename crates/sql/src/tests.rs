@@ -220,3 +220,11 @@ fn a_search_for_masked_personal_data_is_refused_and_does_not_count_zero() {
     logs.masker.personal = true;
     assert!(matches!(logs.query(sql, TIME_LIMIT), Err(Error::NamesMaskedValue)));
 }
+
+#[test]
+fn levels_compare_by_severity_and_a_misspelt_column_is_no_string() {
+    let shop = shop(100);
+    assert_eq!(rows(&shop, "SELECT count(*) FROM logs WHERE level >= 'warning'"), ["10"]);
+    assert_eq!(rows(&shop, "SELECT count(*) FROM logs WHERE level < 'error'"), ["90"]);
+    assert!(shop.query(r#"SELECT "mesage" FROM logs"#, TIME_LIMIT).is_err());
+}

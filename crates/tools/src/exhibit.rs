@@ -36,11 +36,13 @@ pub enum Offer {
     Command(Vec<String>),
 }
 
-/// Without `tools`, no name in the evidence can be tied to a service.
+/// Without `tools`, no name in the evidence can be tied to a service. When `stop` is ready, a command
+/// ends with what it has written.
 pub async fn prepare(
     offer: Offer,
     tools: Option<Telemetry>,
     browser: &Browser,
+    stop: impl Future<Output = ()>,
 ) -> Result<Exhibit, ToolError> {
     let tokens = tools.as_ref().map_or(Settings::default().view_tokens(), |it| it.options.tokens);
     let (heading, exhibit) = match offer {
@@ -68,7 +70,10 @@ pub async fn prepare(
                 false => word.clone(),
             });
             let shown = shown.collect::<Vec<_>>().join(" ");
-            let Output { body, view, facts, .. } = commands::run_for_operator(argv).await?;
+            let Output { body, view, mut facts, .. } =
+                commands::run_for_operator(argv, stop).await?;
+            // The verdict never relied on it, so a mistyped command must not lower the confidence.
+            facts.gaps.clear();
             let exhibit = Exhibit { label: label("command", &shown), body, view, facts };
             (format!("The operator ran: {shown}"), exhibit)
         }

@@ -92,6 +92,9 @@ pub fn outcome(state: &State, theme: &Theme) -> Span<'static> {
         (Some(Ending::Concluded), Some(verdict)) => {
             span(format!("✓ {}", verdict.confidence), theme.good)
         }
+        (Some(Ending::Answered), _) if !state.may_answer_in_prose() => {
+            span("○ no verdict", theme.warn)
+        }
         (Some(Ending::Concluded | Ending::Answered), _) => span("✓ answered", theme.good),
         (Some(Ending::Failed(_)), _) => span("✗ failed", theme.bad),
         (Some(Ending::Interrupted), _) => span("‖ interrupted", theme.warn),

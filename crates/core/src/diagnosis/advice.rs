@@ -81,6 +81,9 @@ fn for_the_fault(root: &Finding) -> String {
             Condition::NameNotResolved => format!(
                 "Look the name up from the caller, and check its spelling and the resolver; start at {it}."
             ),
+            Condition::Timeout if is_callee => format!(
+                "Check that {it} runs and how fast it answers. If it is as fast as ever, check its caller's timeout and the network path."
+            ),
             _ if is_callee => {
                 format!("Check that {it} runs and listens, then the network path to it.")
             }

@@ -6,7 +6,6 @@ pub(crate) mod masking;
 mod recent;
 mod result;
 
-use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -184,13 +183,9 @@ pub fn is_command(name: &str, arguments: &str) -> bool {
     name == RUN_COMMAND || schema::object(arguments).is_ok_and(|given| given.contains_key(COMMAND))
 }
 
-/// Runs what the operator typed. Dropping the future stops the program and its children.
-pub async fn run_for_operator(argv: Vec<String>) -> Result<Output, ToolError> {
-    run_for_operator_until(argv, pending()).await
-}
-
-/// As [`run_for_operator`]. When `interrupt` is ready, the output so far becomes the result.
-pub async fn run_for_operator_until(
+/// Runs what the operator typed. When `interrupt` is ready, the output so far becomes the result.
+/// Dropping the future stops the program and its children.
+pub async fn run_for_operator(
     argv: Vec<String>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<Output, ToolError> {

@@ -119,7 +119,9 @@ mod tests {
     use crate::commands::run_for_operator;
 
     async fn script(text: &str) -> crate::Output {
-        run_for_operator(["sh", "-c", text].map(String::from).into()).await.unwrap()
+        run_for_operator(["sh", "-c", text].map(String::from).into(), std::future::pending())
+            .await
+            .unwrap()
     }
 
     #[tokio::test]
@@ -136,7 +138,9 @@ mod tests {
         let answered = script("echo inactive; exit 3").await;
         assert_eq!(answered.body, "sh ended with exit status: 3.\ninactive");
         assert!(answered.facts.gaps.is_empty());
-        let missing = run_for_operator(vec!["no-such-program".to_owned()]).await.unwrap_err();
+        let missing = run_for_operator(vec!["no-such-program".to_owned()], std::future::pending())
+            .await
+            .unwrap_err();
         assert_eq!(missing.0, "no-such-program is not installed, or not on PATH");
     }
 }

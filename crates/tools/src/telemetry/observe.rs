@@ -25,7 +25,7 @@ static ERROR_TYPE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// An indexed record, given as the `text` that the evidence has of it.
+/// An indexed record, given as the `text` that the evidence has after its pointer.
 pub fn record(tools: &Telemetry, entry: Entry<'_>, text: &str) -> Observation {
     let service = tools.index.name(entry.service()).to_owned();
     let mut observation = read(Some(tools), text);
@@ -36,7 +36,7 @@ pub fn record(tools: &Telemetry, entry: Entry<'_>, text: &str) -> Observation {
         observation.errors.extend(entry.error_type().map(str::to_owned));
     }
     Observation {
-        quote: Highlight::new(text, false).quote,
+        quote: Highlight::new(&format!("{} {text}", entry.pointer()), false).quote,
         callee: callee.filter(|callee| *callee != service),
         service: Some(service),
         ..observation

@@ -66,7 +66,7 @@ pub fn exhibit(
         template: Some(entry.template().id.to_string()),
         when: entry.time().map(TimeRange::at),
         recurs: history(entry),
-        ..observe::record(tools, entry, &pointed[lead])
+        ..observe::record(tools, entry, &records[lead])
     };
     let services: BTreeSet<_> = entries.iter().map(|entry| index.name(entry.service())).collect();
     let headline = format!("{count} of {}", text::some(services, 3));

@@ -100,7 +100,8 @@ async fn evidence_says_whose_error_it_shows_and_a_long_selection_is_compressed()
     let tools = tools(folder.path(), 280).await;
     let page = browser.page(tools.clone(), Browse::at(Place::Row(0))).await.unwrap();
     let observed = async |offer| {
-        let exhibit = prepare(offer, Some(tools.clone()), &browser).await.unwrap();
+        let exhibit =
+            prepare(offer, Some(tools.clone()), &browser, std::future::pending()).await.unwrap();
         let observation = *exhibit.facts.observation.unwrap();
         assert!(exhibit.body.contains(&observation.quote));
         (observation, exhibit.view)
@@ -128,8 +129,37 @@ async fn a_file_that_is_no_text_is_refused_with_the_reason() {
     std::fs::write(folder.path().join("core"), b"\x7fELF\0\0\0\x01ab").unwrap();
     std::fs::write(folder.path().join("blank"), "\n").unwrap();
     for (name, reason) in [("core", "not text"), ("blank", "empty"), ("", "not a file")] {
-        let refused =
-            prepare(Offer::File(folder.path().join(name)), None, &Browser::default()).await;
+        let refused = prepare(
+            Offer::File(folder.path().join(name)),
+            None,
+            &Browser::default(),
+            std::future::pending(),
+        )
+        .await;
         assert!(refused.unwrap_err().0.contains(reason), "{name}");
     }
+}
+
+#[tokio::test]
+async fn an_added_line_s_pointer_is_not_taken_for_an_address() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = "2025-03-04T14:00:00Z ERROR smtp relay: connection refused\n";
+    std::fs::write(folder.path().join("mailer.log"), line.repeat(30)).unwrap();
+    let files = Files { paths: vec![folder.path().into()], ..Files::default() };
+    let tools =
+        Telemetry::open(files, Options { tokens: 1_000, ..Options::default() }).await.unwrap();
+    let entry = tools.index.entries(tools.index.templates()[0].id).nth(25).unwrap();
+    let observation = crate::telemetry::observe::record(&tools, entry, line);
+    assert!(
+        observation.callee.is_none() && observation.quote.starts_with("f1:26"),
+        "{observation:?}"
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_command_that_the_operator_stops_says_so_and_leaves_no_gap() {
+    let sleep = Offer::Command(vec!["sleep".into(), "300".into()]);
+    let exhibit = prepare(sleep, None, &Browser::default(), async {}).await.unwrap();
+    assert!(exhibit.facts.gaps.is_empty() && exhibit.body.contains("\nsleep "), "{}", exhibit.body);
 }
