@@ -48,7 +48,7 @@ fn rows(database: &Database, sql: &str) -> Vec<String> {
 fn records_are_counted_grouped_and_taken_apart() {
     let shop = shop(100);
     for (sql, expected) in [
-        ("select level, count(*) from logs group by 1", &["ERROR|10", "INFO|90"][..]),
+        ("select level, count(*) from logs group by 1", &["INFO|90", "ERROR|10"][..]),
         (
             "select count(*) from logs where level in ('error', 'ERROR') and service = 'web'",
             &["10"],
