@@ -370,6 +370,18 @@ fn a_2_mb_result_is_stored_whole_shown_in_part_and_cleared() {
     assert!(session.show("r1").trim_end() == text);
 }
 
+#[test]
+fn a_search_in_a_long_result_does_not_part_a_secret_from_what_marks_it() {
+    let settings: String = (0..3_000).map(|n| format!("  key{n}: value\n")).collect();
+    let text = format!(
+        "kind: ConfigMap\ndata:\n{settings}---\nkind: Secret\nstringData:\n  smtp: plum-orchard-9\n"
+    );
+    let search = Reply::call("recall_observation", json!({"pointer": "r1", "grep": "smtp"}));
+    let session = Backend::new([reading("get")], &text).session("", [call("get"), search], &[]);
+    assert!(session.results()[1].contains("smtp: <redacted>"), "{}", session.results()[1]);
+    assert!(!session.results().concat().contains("plum"));
+}
+
 fn refusals() -> impl Iterator<Item = (String, String)> {
     (0..100).map(|n| {
         let line = if n == 77 {

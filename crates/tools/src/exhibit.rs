@@ -121,7 +121,7 @@ fn read(path: &Path) -> Result<String, ToolError> {
 }
 
 fn of_text(kind: &str, about: &str, body: String, tokens: usize) -> Exhibit {
-    let body = crate::commands::masking::masked(&body);
+    let body = crate::masking::masked(&body);
     let (view, range) = compressed(kind, &body, tokens);
     let headline = format!("{} from the operator", text::size(body.len() as u64));
     let facts = Facts { headline, range, ..Facts::default() };

@@ -4,6 +4,7 @@ pub mod commands;
 pub mod exhibit;
 pub mod host;
 pub mod live;
+mod masking;
 pub mod mcp;
 pub mod schema;
 pub mod skills;

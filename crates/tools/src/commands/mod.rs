@@ -2,7 +2,6 @@
 //! `recent_changes`, which reads several sets.
 
 mod locks;
-pub(crate) mod masking;
 mod recent;
 mod result;
 

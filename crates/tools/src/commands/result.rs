@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::io;
 
-use super::masking::masked;
+use crate::masking::masked;
 use crate::{Output, ToolError, mcp};
 use cairn_commands::{Captured, Ending, Invocation};
 use cairn_core::facts::{Facts, Gap};
@@ -59,13 +59,13 @@ pub async fn output(
     view_tokens: Option<usize>,
 ) -> Result<Output, ToolError> {
     let read = move || {
-        let body = masked(&written(&captured));
+        let body = written(&captured);
         let output = match view_tokens {
-            Some(tokens) => mcp::result::output(&source, &source, body, tokens),
+            Some(tokens) => mcp::result::output(&source, &source, &body, tokens),
             None => {
                 let lines = text::plural(body.lines().count() as u64, "line");
                 plain(
-                    body,
+                    masked(&body),
                     Facts { headline: format!("{lines} from {source}"), ..Facts::default() },
                 )
             }

@@ -160,7 +160,7 @@ impl Toolset for Mcp {
                 let body = self.keys.hide(&tokens.hide(&body)).into_owned();
                 let (server, tool, tokens) =
                     (server.name.clone(), tool.name.clone(), self.view_tokens);
-                let mining = spawn_blocking(move || result::output(&server, &tool, body, tokens));
+                let mining = spawn_blocking(move || result::output(&server, &tool, &body, tokens));
                 Ok(mining.await.unwrap_or_else(|crash| failed(&crash.to_string())))
             }
             Err(Failure::Down(reason)) => Ok(failed(&reason)),

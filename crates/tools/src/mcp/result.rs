@@ -8,6 +8,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::value::RawValue;
 
 use super::connection::Failure;
+use crate::masking::masked;
 use crate::{Output, telemetry};
 use cairn_core::facts::{Facts, Gap};
 use cairn_core::text;
@@ -21,9 +22,10 @@ const LOG_LINES: usize = 200;
 const ENVELOPE_CHARS: usize = 600;
 
 /// Mining is slow work, so this belongs on a thread that may block.
-pub fn output(server: &str, tool: &str, body: String, view_tokens: usize) -> Output {
+pub fn output(server: &str, tool: &str, body: &str, view_tokens: usize) -> Output {
     static CUT_SHORT: LazyLock<Regex> =
         LazyLock::new(|| text::pattern(r#"(?i)(?:truncated|has_?more)"?\s*[:>]\s*true"#));
+    let body = masked(body);
     let (records, envelope) = split(&body);
     let is_long_text =
         || !records.trim_start().starts_with(['{', '[']) && records.lines().count() >= LOG_LINES;

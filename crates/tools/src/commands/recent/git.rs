@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Found, invocation, result, shell_safe};
-use crate::commands::masking::masked;
+use crate::masking::masked;
 use cairn_analysis::edits::{Change, Source};
 use cairn_commands::Set;
 use cairn_core::facts::Gap;
