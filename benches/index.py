@@ -4,7 +4,7 @@
     benches/index.py CAIRN [--records N...] [--lnav PROGRAM] [--keep FOLDER]
 
 It generates two weeks of a shop's logs and spans, half of each, with a fault in the last half
-hour. Twenty million records take 3.4 GB, and their cache and temporary files 4 GB more.
+hour. Twenty million records take 3.4 GB, and their cache 2.4 GB more.
 """
 
 import argparse
@@ -61,9 +61,10 @@ def write_spans(path: Path, spans: int) -> None:
             trace, route, start = f"{source.getrandbits(128):032x}", source.choice(ROUTES), int(now * 1e9)
             fails = now > START + SECONDS - FAULT_SECONDS and source.random() < 0.5
             status = ',"status":{"code":2}' if fails else ""
-            parts = []
+            # Real latencies have a long tail, which rollups cannot pass over.
+            parts, tail = [], int(source.lognormvariate(0, 1.2) * 3_000_000)
             for hop, resource in enumerate(resources):
-                nanos = (5 - hop) * 20_000_000 + int(source.random() * 4_000_000)
+                nanos = (5 - hop) * 20_000_000 + tail + int(source.random() * 4_000_000)
                 pair = []
                 for span in (2 * hop + 1, 2 * hop + 2):
                     parent = f'"parentSpanId":"{span - 1:016x}",' if span > 1 else ""

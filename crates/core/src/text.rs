@@ -42,6 +42,7 @@ pub fn one_line(text: &str, limit: usize) -> String {
 }
 
 /// The longest start of `text` that has at most `bytes` bytes and ends between two characters.
+#[inline]
 pub fn prefix(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }

@@ -24,18 +24,18 @@ pub fn each_after(
     file: impl Read,
     mut visit: impl FnMut(&str, usize, usize) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (mut file, mut bytes) = (BufReader::new(file), Vec::new());
+    let mut file = BufReader::new(file);
     loop {
-        bytes.clear();
+        let (repeated, mut bytes) = (block.len(), block.into_bytes());
         let read = file.by_ref().take(BLOCK_BYTES).read_to_end(&mut bytes);
         let read =
             read.and_then(|_| file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes));
-        let repeated = block.len();
+        let added = bytes.len() - repeated;
         // The strict check is many times faster, and nearly always passes.
-        block +=
-            &str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
-        if !bytes.is_empty() {
-            visit(&block, repeated, bytes.len())?;
+        block = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        if added > 0 {
+            visit(&block, repeated, added)?;
         }
         match read {
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),

@@ -3,6 +3,10 @@
 //! The words of a log line are too short to pay for a call to `memchr`, and too many to walk a byte
 //! at a time. These searches are inlined, and most end within their first vector.
 
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
+
+use foldhash::fast::FixedState;
 use wide::u8x16;
 
 const LANES: usize = 16;
@@ -28,9 +32,22 @@ impl Lanes {
         self.within(b'0', b'9')
     }
 
+    /// The bytes, with a `0` for each digit.
+    #[inline]
+    fn with_zeros(self) -> u128 {
+        let value = self.0 - u8x16::splat(b'0');
+        let is_digit = value.min(u8x16::splat(9)).simd_eq(value);
+        u128::from_ne_bytes((self.0 - (value & is_digit)).to_array())
+    }
+
     #[inline]
     pub fn letters(self) -> u32 {
         Self(self.0 | u8x16::splat(0x20)).within(b'a', b'z')
+    }
+
+    #[inline]
+    pub fn hex_digits(self) -> u32 {
+        self.digits() | Self(self.0 | u8x16::splat(0x20)).within(b'a', b'f')
     }
 
     /// Spaces, tabs and other control characters.
@@ -83,6 +100,24 @@ pub fn split(text: &str, test: impl Fn(Lanes) -> u32) -> (&str, &str) {
 pub fn around(text: &str, byte: u8) -> Option<(&str, &str)> {
     let (before, rest) = split(text, |lanes| lanes.is(byte));
     Some((before, rest.get(1..)?))
+}
+
+/// The same for texts that differ only in which digits they have.
+#[inline]
+pub fn hash_without_digits(bytes: &[u8], seed: u64) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    let (whole, rest) = bytes.as_chunks();
+    whole.iter().for_each(|&lanes| hasher.write_u128(Lanes(u8x16::new(lanes)).with_zeros()));
+    hasher.write_u128(load(bytes, bytes.len() - rest.len()).0.with_zeros());
+    hasher.write_u64(seed);
+    hasher.write_usize(bytes.len());
+    hasher.finish()
+}
+
+/// Where `part` lies, if it is a slice of `whole`.
+pub fn range_of(part: &str, whole: &str) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+    (start + part.len() <= whole.len()).then(|| start..start + part.len())
 }
 
 #[cfg(test)]

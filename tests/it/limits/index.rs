@@ -197,21 +197,20 @@ fn of_a_record_past_16_mib_the_start_is_shown() {
     assert!(view.len() < 20 * KIB && !view.contains("gone"), "{view}");
 }
 
-/// Limit: Requests that `changes` compares
+/// Limit: Records of the traces that reach past one segment of the index
 #[test]
-#[ignore = "slow: six million requests"]
-fn past_six_million_requests_counts_are_scaled_up_and_called_estimates() {
-    let request = |n: usize| {
-        let (micros, error) = (1_714_978_800_000_000 + 100 * n, n >= 4_200_000);
-        format!("{micros},{:016x},01,till,pay,9,{error}", n + 1)
+#[ignore = "slow: two million spans"]
+fn a_trace_past_a_million_records_is_linked_in_pieces_and_is_a_gap() {
+    let span = |n: usize| {
+        let parent = if n == 0 { "" } else { "1" };
+        format!("{},abcdef12,{:x},{parent},till,pay,9", 1_714_978_800_000_000 + 100 * n, n + 1)
     };
-    let changes = |requests: usize| {
-        let header = "start_time,trace_id,span_id,service,name,duration_ms,error\n".to_owned();
-        let sandbox = holding(header + &lines((0..requests).map(request)));
-        sandbox.capped(2 << 30).view("changes", json!({}))
+    let overview = |spans: usize| {
+        let header = "start_time,trace_id,span_id,parent_id,service,name,duration_ms\n".to_owned();
+        holding(header + &lines((0..spans).map(span))).capped(2 << 30).view("overview", json!({}))
     };
-    assert_has(&changes(6_000_000), &["- 1,800,000 of 1,800,000 requests fail"]);
-    assert_has(&changes(6_000_002), &["1 trace in 2", "- an estimated 1,800,002 of 1,800,002"]);
+    assert!(!overview(1 << 20).contains("Gap: traces"));
+    assert_has(&overview((1 << 20) + 1), &["1,048,577 spans", "Gap: traces: 1 trace too long"]);
 }
 
 /// Limit: Findings of one analyzer that `changes` weighs against each other

@@ -3,45 +3,49 @@
 //! A slow edge has two ends. Each is put on the service that touches the most slow edges and the
 //! fewest sound ones.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use cairn_core::finding::{Finding, Measure, Problem, ProblemKind};
-use cairn_telemetry::index::ServiceId;
+use cairn_telemetry::index::traffic::{self, Edge, Hop, Trial, Trials};
+use cairn_telemetry::index::{Entry, ServiceId};
 use rayon::prelude::*;
 
 use super::Observation;
 use super::request_time::qualify;
 use crate::detect::{self, SlowEpisode};
 use crate::evidence::Evidence;
-use crate::evidence::traffic::{Edge, Hop, RequestId};
 use crate::thresholds::{ALIKE, CALLERS_END, CONTRIBUTION, ONE_SIDED};
 
 /// Only the worst this many edges are kept, since each round compares all their ends.
 const MOST_SLOW_EDGES: usize = 64;
 
-/// A finding against the callee, with the callers' requests in case the blame moves there.
+/// A finding against the callee, until the blame is settled.
 struct SlowEdge<'a> {
     edge: Edge,
     found: Observation<'a>,
-    callers: Vec<RequestId>,
     slow: SlowEpisode,
 }
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let edges = evidence.traffic.hops.par_iter();
     let mut open: Vec<_> =
-        edges.filter_map(|(&edge, hops)| slow_edge(evidence, edge, hops)).collect();
+        edges.filter_map(|(&edge, hops)| slow_edge(evidence, edge, &hops.trials())).collect();
     open.sort_by(|a, b| b.found.severity().total_cmp(&a.found.severity()));
     open.truncate(MOST_SLOW_EDGES);
     let mut settled = Vec::new();
     while let Some((service, sides)) = likeliest_end(evidence, &open, earlier) {
         let touching = open.extract_if(.., |one| one.edge.0 == service || one.edge.1 == service);
-        settled.extend(touching.map(|SlowEdge { edge, found, callers, .. }| {
+        settled.extend(touching.map(|SlowEdge { edge, found, slow }| {
             let is_caller = edge.0 == service;
+            let caller = |hit: &Trial| {
+                let call = evidence.hop(edge, hit);
+                call.server.and_then(Entry::parent).unwrap_or(call.span).id()
+            };
+            let callers = || slow.episode.hits.iter().map(caller).collect();
             Observation {
                 finding: Finding { entity: evidence.entity(service), ..found.finding },
                 specificity: ONE_SIDED.of(sides[usize::from(is_caller)]),
-                requests: if is_caller { callers } else { found.requests },
+                requests: if is_caller { callers() } else { found.requests },
                 ..found
             }
         }));
@@ -49,37 +53,28 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<
     settled
 }
 
-fn slow_edge<'a>(evidence: &Evidence<'a>, edge: Edge, hops: &[Hop]) -> Option<SlowEdge<'a>> {
+fn slow_edge<'a>(
+    evidence: &Evidence<'a>,
+    edge: Edge,
+    hops: &Trials<'_, Hop>,
+) -> Option<SlowEdge<'a>> {
     // The wait for a callee without spans includes its work, which differs by operation.
-    let mut alike = BTreeMap::<_, Vec<&Hop>>::new();
-    for hop in hops.iter().filter(|hop| hop.gap_millis().is_some()) {
-        alike.entry(hop.unanswered_operation()).or_default().push(hop);
-    }
-    let slow = alike.into_iter().filter_map(|(untraced, hops)| {
-        let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
-        let gaps: Vec<_> = hops.iter().filter_map(|hop| hop.gap_millis()).collect();
-        let slow = detect::slowdown(&evidence.timeline, &times, &gaps)?;
+    let hops = hops.filter(|hop| hop.has_gap);
+    let operations: BTreeSet<_> =
+        hops.labels().map(|(hop, _)| hop.unanswered_operation()).collect();
+    let slow = operations.into_iter().filter_map(|untraced| {
+        let alike = hops.filter(|hop| hop.unanswered_operation() == untraced);
+        let slow = detect::slowdown(&evidence.timeline, &alike, traffic::Timing::Own)?;
         let problem = Problem::Delay {
             caller: evidence.entity(edge.0),
             callee: evidence.entity(edge.1),
             traced: untraced.is_none(),
             slowdown: evidence.slowdown(&slow),
         };
-        let answer = |n: usize| hops[n].answer().unwrap_or(hops[n].caller());
-        let found =
-            Observation::of_slowdown(evidence, (evidence.entity(edge.1), problem), &slow, answer);
+        let found = Observation::of_slowdown(evidence, (evidence.entity(edge.1), problem), &slow);
         let hits = &slow.episode.hits;
-        let found = qualify(
-            evidence,
-            &slow,
-            found.showing(hits.get(hits.len() / 2).map(|&n| evidence.index.entry(hops[n].span))),
-        );
-        Some(SlowEdge {
-            edge,
-            found,
-            callers: hits.iter().map(|&n| hops[n].caller()).collect(),
-            slow,
-        })
+        let example = hits.get(hits.len() / 2).map(|hit| evidence.hop(edge, hit).span);
+        Some(SlowEdge { edge, found: qualify(evidence, &slow, found.showing(example)), slow })
     });
     slow.max_by(|a, b| a.found.severity().total_cmp(&b.found.severity()))
 }
@@ -119,18 +114,15 @@ fn side(evidence: &Evidence, open: &[SlowEdge], is_on_side: impl Fn(Edge) -> boo
     let others =
         evidence.traffic.hops.iter().filter(|&(&edge, _)| is_on_side(edge) && edge != worst.edge);
     let likeness: Vec<_> =
-        others.filter_map(|(_, hops)| likeness(&worst.slow, hops)).chain([1.0]).collect();
+        others.filter_map(|(_, hops)| likeness(&worst.slow, &hops.trials())).chain([1.0]).collect();
     (slow().map(severity).sum(), likeness.iter().sum::<f64>() / likeness.len() as f64)
 }
 
 /// From 0 to 1: how far the calls of another edge were slow in the same way at the same time.
 /// `None` if they were too few for that to show.
-fn likeness(slow: &SlowEpisode, hops: &[Hop]) -> Option<f64> {
-    let range = slow.episode.interval.range;
-    let later = &hops[hops.partition_point(|hop| hop.time < range.from)..];
-    let during = later.iter().take_while(|hop| hop.time <= range.to);
-    let gaps: Vec<_> = during.filter_map(|hop| hop.gap_millis()).collect();
-    let expected = gaps.len() as f64 * slow.episode.during.rate();
-    let as_slow = gaps.iter().filter(|&&gap| gap > CONTRIBUTION * slow.slow).count();
+fn likeness(slow: &SlowEpisode, hops: &Trials<'_, Hop>) -> Option<f64> {
+    let during = hops.within(slow.episode.interval.range).filter(|hop| hop.has_gap);
+    let expected = during.len() as f64 * slow.episode.during.rate();
+    let as_slow = during.long(traffic::Timing::Own, |gap| gap > CONTRIBUTION * slow.slow).count();
     (expected >= 2.0).then(|| ALIKE.of(as_slow as f64 / expected))
 }

@@ -2,13 +2,12 @@
 
 use cairn_core::entity::Entity;
 use cairn_core::finding::{Basis, ErrorText, Problem, Proportion};
-use cairn_core::time::Nanos;
+use cairn_telemetry::index::traffic::{Answer, Hop, Route, Trials};
 use cairn_telemetry::index::{Entry, TemplateId};
 use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect::{self, Episode};
-use crate::evidence::traffic::RequestId;
 use crate::evidence::{Evidence, samples};
 use crate::thresholds::{DOMINANCE, MAJORITY, WEAK};
 
@@ -16,8 +15,6 @@ struct Failures<'a> {
     of: Subject,
     episode: Episode,
     basis: Basis,
-    /// The request of each trial.
-    requests: Vec<RequestId>,
     example: Entry<'a>,
 }
 
@@ -30,7 +27,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
     let found: Vec<_> = requests(evidence).into_iter().chain(unanswered_calls(evidence)).collect();
     let examples: Vec<_> = found.iter().map(|failures| vec![failures.example]).collect();
     let read = found.into_iter().zip(samples::read(evidence.index, &examples));
-    let observations = read.map(|(Failures { of, episode, basis, requests, example }, sample)| {
+    let observations = read.map(|(Failures { of, episode, basis, example }, sample)| {
         // A span's message is only its name.
         let ErrorText { reason, error_type, condition, .. } = sample.error;
         let message = reason.or_else(|| error_type.clone());
@@ -57,76 +54,89 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
             _ => DOMINANCE.of(episode.during.rate()),
         };
         let role = if basis == Basis::Peer { Role::Fault } else { Role::Symptom };
-        let found = Observation::of_episode(evidence, subject, (&episode, size), |n| requests[n]);
+        let found = Observation::of_episode(evidence, subject, (&episode, size));
         Observation { role, ..found.on(basis).showing(Some(example)) }
     });
     observations.collect()
 }
 
 /// Failures that began at some time; or else that are the rule, or commoner than among `peers`.
-fn judge(
+fn judge<L>(
     evidence: &Evidence,
-    times: &[Nanos],
-    hits: &[usize],
+    trials: &Trials<'_, L>,
+    fails: impl Fn(&L) -> bool,
     peers: Proportion,
 ) -> Option<(Episode, Basis)> {
-    let change = detect::proportion(&evidence.timeline, times, hits);
+    let change = detect::episode(&evidence.timeline, trials, &fails);
     if let Some(episode) = change.filter(|episode| episode.novelty() > 0.0) {
         return Some((episode, Basis::Change));
     }
-    let is_the_rule = hits.len() as f64 > MAJORITY * times.len() as f64;
+    let hits: Vec<_> = trials.having(fails).collect();
+    let is_the_rule = hits.len() as f64 > MAJORITY * trials.len() as f64;
     let basis = if is_the_rule { Basis::Invariant } else { Basis::Peer };
-    Some((Episode::throughout(times, hits, Some(peers).filter(|_| !is_the_rule))?, basis))
+    Some((Episode::throughout(trials.len(), hits, Some(peers).filter(|_| !is_the_rule))?, basis))
+}
+
+fn share<L>(trials: &Trials<'_, L>, fails: impl Fn(&L) -> bool) -> Proportion {
+    Proportion { hits: trials.count(fails), trials: trials.len() }
+}
+
+fn sum(a: Proportion, b: Proportion) -> Proportion {
+    Proportion { hits: a.hits + b.hits, trials: a.trials + b.trials }
+}
+
+fn others(all: Proportion, own: Proportion) -> Proportion {
+    let trials = all.trials.saturating_sub(own.trials);
+    Proportion { hits: all.hits.saturating_sub(own.hits), trials }
 }
 
 fn requests<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
-    let traffic = &evidence.traffic;
-    let fails = |id: RequestId| traffic.route(id).has_failed_span;
-    let mut totals = vec![Proportion::default(); evidence.index.services().len()];
-    for id in 0..traffic.requests.len() {
-        let total = &mut totals[traffic.route(id).service.position()];
-        (total.hits, total.trials) = (total.hits + usize::from(fails(id)), total.trials + 1);
+    let (index, fails) = (evidence.index, |route: &Route| route.has_failed_span);
+    let mut totals = vec![Proportion::default(); index.services().len()];
+    for (&endpoint, requests) in &evidence.traffic.requests {
+        // A request may also be filed under its last statement.
+        let own = requests.trials().filter(|route| route.operation == endpoint);
+        let total = &mut totals[index.template(endpoint).service.position()];
+        *total = sum(*total, share(&own, fails));
     }
-    let found = traffic.endpoints.par_iter().filter_map(|(&endpoint, ids)| {
-        let hits: Vec<_> = (0..ids.len()).filter(|&n| fails(ids[n])).collect();
-        hits.first()?;
-        let total = totals[evidence.index.template(endpoint).service.position()];
-        let peers = Proportion {
-            hits: total.hits.saturating_sub(hits.len()),
-            trials: total.trials.saturating_sub(ids.len()),
-        };
-        let (episode, basis) = judge(evidence, &traffic.times(ids), &hits, peers)?;
-        let example = traffic.failed_span(ids[*episode.hits.first()?])?;
-        Some(Failures {
-            of: Subject::Requests(endpoint),
-            episode,
-            basis,
-            requests: ids.clone(),
-            example,
-        })
+    let found = evidence.traffic.requests.par_iter().filter_map(|(&endpoint, requests)| {
+        let (requests, total) =
+            (requests.trials(), totals[index.template(endpoint).service.position()]);
+        let peers = others(total, share(&requests, fails));
+        let (episode, basis) = judge(evidence, &requests, fails, peers)?;
+        let example = failed_span(index.entry(episode.hits.first()?.record))?;
+        Some(Failures { of: Subject::Requests(endpoint), episode, basis, example })
     });
     found.collect()
+}
+
+/// Of the request that starts with `first`: the outermost, and of several the latest.
+fn failed_span(first: Entry<'_>) -> Option<Entry<'_>> {
+    let mut pending = vec![first];
+    while let Some(span) = pending.pop() {
+        if span.failed() {
+            return Some(span);
+        }
+        pending.extend(span.children().filter(|child| !child.is_entry_span()));
+    }
+    None
 }
 
 /// The callee cannot be reached, or answers too late. It may have recorded nothing at all, and is
 /// to blame all the same.
 fn unanswered_calls<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
-    let traffic = &evidence.traffic;
-    let calls = || traffic.hops.values().flatten();
+    let (edges, failed) = (&evidence.traffic.hops, |hop: &Hop| hop.failed);
     let total =
-        Proportion { hits: calls().filter(|hop| hop.failed).count(), trials: calls().count() };
-    let found = traffic.hops.par_iter().filter_map(|(&(caller, callee), hops)| {
-        let times: Vec<_> = hops.iter().map(|hop| hop.time).collect();
-        let is_relayed = |n: usize| hops[n].answer().is_some_and(|id| traffic.route(id).failed);
-        let hits: Vec<_> = (0..hops.len()).filter(|&n| hops[n].failed && !is_relayed(n)).collect();
-        let failed = hops.iter().filter(|hop| hop.failed).count();
-        let peers = Proportion { hits: total.hits - failed, trials: total.trials - hops.len() };
-        let (episode, basis) = judge(evidence, &times, &hits, peers)?;
+        edges.values().map(|hops| share(&hops.trials(), failed)).fold(Proportion::default(), sum);
+    let found = edges.par_iter().filter_map(|(&edge @ (caller, callee), hops)| {
+        let (hops, is_not_relayed) =
+            (hops.trials(), |hop: &Hop| hop.failed && hop.answer != Answer::Failure);
+        let (episode, basis) =
+            judge(evidence, &hops, is_not_relayed, others(total, share(&hops, failed)))?;
         let of =
             Subject::Calls { caller: evidence.entity(caller), callee: evidence.entity(callee) };
-        let requests = hops.iter().map(|hop| hop.answer().unwrap_or(hop.caller())).collect();
-        let example = evidence.index.entry(hops[*episode.hits.first()?].span);
-        Some(Failures { of, example, episode, basis, requests })
+        let example = evidence.hop(edge, episode.hits.first()?).span;
+        Some(Failures { of, example, episode, basis })
     });
     found.collect()
 }

@@ -11,15 +11,15 @@ use cairn_core::entity::Entity;
 use cairn_core::facts::Signal;
 use cairn_core::finding::{Basis, Condition, ErrorText, Occurrences, Problem};
 use cairn_core::time::{Interval, Nanos, TimeRange};
+use cairn_telemetry::index::traffic::{Carrier, History, Step, Trials};
 use cairn_telemetry::index::{Entry, Template, TemplateId, Times};
 use cairn_telemetry::record::Level;
-use foldhash::HashSet;
+
 use rayon::prelude::*;
 
 use super::{Observation, Role};
-use crate::detect::{self, Burst, Episode};
+use crate::detect::{self, Burst, Episode, Tested};
 use crate::evidence::samples::{self, Sample};
-use crate::evidence::traffic::RequestId;
 use crate::evidence::vocabulary::Topic;
 use crate::evidence::{Evidence, gravity};
 use crate::thresholds::{CERTAIN, DOMINANCE, FAINT, FEW, MODERATE, NEAR, NEGLIGIBLE};
@@ -36,18 +36,17 @@ const MOST_TIMED: usize = 500;
 const MOST_TESTED: usize = 50_000;
 
 /// A template of warnings or errors, and how it changed.
-struct Candidate<'e, 'a> {
+struct Candidate<'a> {
     template: &'a Template,
     /// From 0 to 1: how much its level says.
     gravity: f64,
-    /// The request and the time of each of its records that lies in one.
-    carriers: &'e [(RequestId, Nanos)],
+    /// Those of its records that lie in a request.
+    carriers: Option<&'a History<Carrier>>,
     change: Option<(Change, f64)>,
 }
 
 enum Change {
-    /// Among these requests.
-    InRequests(Episode, Vec<RequestId>),
+    InRequests(Episode),
     /// With the number of records that each of its events stands for.
     InTime(Burst, f64),
 }
@@ -59,7 +58,7 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
         let gravity = gravity(evidence.index, template);
         let writer = writers.entry(evidence.entities.get(template.service)).or_default();
         writer.add(evidence, template, gravity.is_none());
-        let carriers = evidence.traffic.lines.get(&template.id).map_or(&[][..], Vec::as_slice);
+        let carriers = evidence.traffic.lines.get(&template.id);
         let candidate = |gravity| Candidate { template, gravity, carriers, change: None };
         candidates.extend(gravity.map(|gravity| (template.id, candidate(gravity))));
     }
@@ -87,10 +86,10 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
             let found = changed
                 .filter(|changed| changed.severity() >= standing.severity() / 2.0)
                 .unwrap_or(standing);
-            let during =
-                |time: Nanos| found.finding.when.is_some_and(|when| when.range.contains(time));
-            let requests =
-                one.carriers.iter().filter(|line| during(line.1)).map(|line| line.0).collect();
+            let during = one.carriers.zip(found.finding.when);
+            let requests = during.map_or_else(Vec::new, |(lines, when)| {
+                lines.trials().within(when.range).iter().map(|(_, line)| line.record).collect()
+            });
             // An error about a call to nobody known is still more likely an effect than a cause.
             let specificity =
                 if sample.is_about_a_call() && !is_grave(&sample.error) { STRONG } else { 1.0 };
@@ -183,7 +182,7 @@ impl Writer {
     }
 }
 
-impl<'a> Candidate<'_, 'a> {
+impl<'a> Candidate<'a> {
     /// In the sources, of which the index may hold only exemplars.
     fn count(&self, evidence: &Evidence) -> u64 {
         evidence.index.count(&[self.template], TimeRange::ALL).rounded()
@@ -192,26 +191,21 @@ impl<'a> Candidate<'_, 'a> {
     /// Counts against the requests that could have written the line, so that more traffic, or an
     /// operation that the baseline never used, is no change. `None` if it is not a request's line.
     fn by_request(&self, evidence: &Evidence) -> Option<Option<(Change, f64)>> {
-        let (traffic, count) = (&evidence.traffic, self.count(evidence) as usize);
-        let traced = self.carriers.iter().filter(|(id, _)| traffic.route(*id).is_traced);
-        if count <= FEW || ((traced.count() * traffic.stride) as f64) < NEARLY_ALL * count as f64 {
+        let (carriers, count) = (self.carriers?.trials(), self.count(evidence) as usize);
+        let traced = carriers.count(|request| request.is_traced);
+        if count <= FEW || (traced as f64) < NEARLY_ALL * count as f64 {
             return None;
         }
-        let writers: HashSet<_> = self.carriers.iter().map(|&(id, _)| id).collect();
-        let endpoints: BTreeSet<_> =
-            writers.iter().map(|&id| traffic.route(id).operation).collect();
-        let mut ids: Vec<_> = endpoints
-            .iter()
-            .filter_map(|id| traffic.endpoints.get(id))
-            .flatten()
-            .copied()
-            .collect();
-        if endpoints.len() > 1 {
-            traffic.sort(&mut ids);
-        }
-        Some(traffic.episode(&evidence.timeline, &ids, |id| writers.contains(&id)).map(|episode| {
-            let size = episode.effect_of_errors(&evidence.timeline);
-            (Change::InRequests(episode, ids), size)
+        let endpoints: BTreeSet<_> = carriers.labels().map(|(one, _)| one.operation).collect();
+        let histories = endpoints.iter().filter_map(|id| evidence.traffic.requests.get(id));
+        let endpoints: Vec<_> = histories.map(History::trials).collect();
+        let timeline = &evidence.timeline;
+        let tested = endpoints.iter().map(|requests| Tested::of(timeline, requests)).sum();
+        let hits =
+            Trials::having_in_all(&endpoints, |route| route.takes(Step::Line(self.template.id)));
+        Some(detect::proportion(timeline, tested, &hits).map(|episode| {
+            let size = episode.effect_of_errors(timeline);
+            (Change::InRequests(episode), size)
         }))
     }
 
@@ -238,7 +232,7 @@ impl<'a> Candidate<'_, 'a> {
         let all = evidence.index.entries(self.template.id);
         let changed = self.change.as_ref().filter(|change| change.1 > NEGLIGIBLE).map(|change| {
             all.within(match &change.0 {
-                Change::InRequests(episode, _) => episode.interval.range,
+                Change::InRequests(episode) => episode.interval.range,
                 Change::InTime(burst, _) => burst.interval.range,
             })
         });
@@ -259,12 +253,9 @@ impl<'a> Candidate<'_, 'a> {
         let names_a_cause = error.condition.is_some_and(Condition::is_definite);
         let gravity = if names_a_cause { self.gravity.max(STRONG) } else { self.gravity };
         match change {
-            Change::InRequests(episode, ids) => {
+            Change::InRequests(episode) => {
                 let subject = (entity, errors(evidence.occurrences(episode)));
-                let found =
-                    Observation::of_episode(evidence, subject, (episode, size * gravity), |n| {
-                        ids[n]
-                    });
+                let found = Observation::of_episode(evidence, subject, (episode, size * gravity));
                 Some(Observation { role: self.role(episode.hits.len(), error), ..found })
             }
             Change::InTime(burst, weight) => {

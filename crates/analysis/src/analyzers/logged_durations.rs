@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use cairn_core::facts::Signal;
 use cairn_core::finding::{Problem, Slowdown};
 use cairn_core::time::Nanos;
+use cairn_telemetry::index::traffic::{History, Timing};
 use cairn_telemetry::index::{Entry, Index, Original, Slot, Template};
 use cairn_telemetry::mine::ValueKind;
 use cairn_telemetry::record::Record;
@@ -88,11 +89,13 @@ impl<'a> Timed<'a> {
         Some(self.slot.number_in(&record)? * self.unit)
     }
 
-    fn judge(&self, evidence: &Evidence, values: Vec<(Entry<'a>, f64)>) -> Option<Observation<'a>> {
-        let (entries, millis): (Vec<_>, Vec<_>) = values.into_iter().unzip();
-        let times: Vec<_> = entries.iter().filter_map(|entry| entry.time()).collect();
-        let timeline = &evidence.timeline;
-        let slow = detect::slowdown(timeline, &times, &millis)?;
+    fn judge(
+        &self,
+        evidence: &Evidence<'a>,
+        values: Vec<(Entry<'a>, f64)>,
+    ) -> Option<Observation<'a>> {
+        let (timeline, lines) = (&evidence.timeline, History::of(values.iter().copied()));
+        let slow = detect::slowdown(timeline, &lines.trials(), Timing::Whole)?;
         let episode = &slow.episode;
         let problem = Problem::LoggedDuration {
             line: evidence.wording(self.template.id),
@@ -101,13 +104,13 @@ impl<'a> Timed<'a> {
                 estimated: false,
                 ..evidence.slowdown(&slow)
             },
-            sampled: (entries.len() as u64) < self.template.count(),
+            sampled: (values.len() as u64) < self.template.count(),
         };
         let effect = slow.effect(timeline) * timeline.timeliness(episode.interval);
         let entity = evidence.entity(self.template.service);
         let found =
             Observation::new(entity, problem, Some(episode.interval), Role::Symptom, effect);
-        let found = found.showing(episode.hits.first().map(|&n| entries[n]));
+        let found = found.showing(episode.hits.first().map(|hit| evidence.index.entry(hit.record)));
         // The time may be spent in a callee that logs nothing.
         let specificity = f64::midpoint(MODERATE, STRONG);
         Some(qualify(

@@ -3,19 +3,20 @@
 //! An early return or a swallowed exception logs nothing and fails nothing. All that shows is that
 //! a log statement, an inner span or a call that nearly every request had is missing.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use cairn_core::facts::Signal;
 use cairn_core::finding::{self, Problem, ProblemKind};
 use cairn_core::time::TimeRange;
+use cairn_telemetry::index::traffic::{Route, Step, Timing, Trial, Trials};
 use cairn_telemetry::index::{ServiceId, TemplateId};
 use rayon::prelude::*;
 
 use super::{Observation, Role};
-use crate::detect::{Coverage, Episode};
-use crate::evidence::traffic::{Request, RequestId, Route, Step};
+use crate::detect::{self, Coverage, Episode};
 use crate::evidence::{Evidence, vocabulary};
-use crate::quantile::median;
+use crate::quantile::median_of_counts;
 use crate::thresholds::{FEW, MOMENT, NEAR, SAME_TIME, SKIPPING, STRONG, USUAL_STEP};
 
 /// Steps that a smaller share of the requests took are not tested, which bounds the work.
@@ -24,12 +25,12 @@ const RAREST_TAKEN: f64 = 0.02;
 pub fn analyze<'a>(evidence: &Evidence<'a>, earlier: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let logged = Coverage::of(evidence.index, &[Signal::Logs]);
     // A warning may be a request's first or last line, but says nothing of what was asked.
-    let endpoints = evidence.traffic.endpoints.par_iter().filter(|&(&endpoint, _)| {
+    let endpoints = evidence.traffic.requests.par_iter().filter(|&(&endpoint, _)| {
         let template = evidence.index.template(endpoint);
         template.signal == Signal::Traces || !vocabulary::is_alarming(template)
     });
-    let found =
-        endpoints.filter_map(|(&endpoint, ids)| missing_step(evidence, &logged, endpoint, ids));
+    let found = endpoints
+        .filter_map(|(&endpoint, all)| missing_step(evidence, &logged, endpoint, &all.trials()));
     // A new version may well do its work in other steps.
     let found = found.map(|found| {
         let is_new_version = earlier.iter().any(|change| {
@@ -45,60 +46,58 @@ fn missing_step<'a>(
     evidence: &Evidence<'a>,
     logged: &Coverage,
     endpoint: TemplateId,
-    ids: &[RequestId],
+    requests: &Trials<'_, Route>,
 ) -> Option<Observation<'a>> {
-    let (traffic, timeline) = (&evidence.traffic, &evidence.timeline);
+    let timeline = &evidence.timeline;
     // A request that ends in an error skips the rest of its steps, but says so. It is left to the
     // analyzers of errors, and must not blur what is usual for the others.
-    let ids: Vec<_> =
-        ids.iter().copied().filter(|&id| !traffic.route(id).ends_in_an_error).collect();
+    let requests = requests.filter(|route| !route.ends_in_an_error);
     let mut taken = BTreeMap::<Step, usize>::new();
-    for (route, count) in traffic.routes(&ids) {
+    for (route, count) in requests.labels() {
         route.steps.iter().for_each(|&step| *taken.entry(step).or_default() += count);
     }
-    let fewest = FEW.max((ids.len() as f64 * RAREST_TAKEN) as usize);
+    let fewest = FEW.max((requests.len() as f64 * RAREST_TAKEN) as usize);
     let usual = taken.iter().filter(|&(&step, takers)| {
-        (fewest..ids.len()).contains(takers) && !is_error(evidence, step)
+        (fewest..requests.len()).contains(takers) && !is_error(evidence, step)
     });
-    // The service's own log may start later, or end earlier, than those of the others.
     let service = evidence.index.template(endpoint).service;
-    let lines = evidence.index.templates_of(Signal::Logs, Some(service));
-    let written = lines
-        .filter_map(|line| evidence.index.entries(line.id).timed().period())
-        .reduce(TimeRange::join);
-    let is_written = |request: &Request| written.is_some_and(|range| range.contains(request.time));
+    // Where the export of logs begins or ends, requests lose their lines to the cut.
+    let with_logs = LazyCell::new(|| {
+        // The service's own log may start later, or end earlier, than those of the others.
+        let lines = evidence.index.templates_of(Signal::Logs, Some(service));
+        let written = lines.filter_map(|line| evidence.index.entries(line.id).period());
+        let written = requests.within(written.reduce(TimeRange::join)?);
+        Some(written.filter_each(|request| is_logged(evidence, logged, service, request)))
+    });
     let found = usual.filter_map(|(&step, _)| {
-        let could_take = |&id: &RequestId| match (step, &traffic.requests[id]) {
-            (Step::Span(_) | Step::Call(_), _) => true,
-            // Where the export of logs begins or ends, requests lose their lines to the cut.
-            (_, one) if !is_written(one) || !is_logged(evidence, logged, service, one) => false,
-            (Step::Line(_), _) => true,
+        let branching;
+        let trials = match step {
+            Step::Span(_) | Step::Call(_) => &requests,
+            Step::Line(_) => with_logs.as_ref()?,
             // A request with neither line went down another branch.
-            (Step::Sequence(first, second), _) => {
-                [first, second].iter().any(|&line| traffic.route(id).takes(Step::Line(line)))
+            Step::Sequence(first, second) => {
+                let takes_one = |route: &Route| {
+                    [first, second].iter().any(|&line| route.takes(Step::Line(line)))
+                };
+                branching = with_logs.as_ref()?.filter(takes_one);
+                &branching
             }
         };
-        let trials: Vec<_> = ids.iter().copied().filter(could_take).collect();
-        let episode = traffic.episode(timeline, &trials, |id| !traffic.route(id).takes(step))?;
+        let episode = detect::episode(timeline, trials, |route| !route.takes(step))?;
         let size = size(step, &episode) * timeline.persistence(episode.interval);
-        (size > 0.0 && !does_more(evidence, &trials, &episode)).then(|| {
+        (size > 0.0 && !does_more(trials, step, &episode)).then(|| {
             let (operation, seen) = (evidence.wording(endpoint), evidence.occurrences(&episode));
             let problem = Problem::MissingStep { operation, step: describe(evidence, step), seen };
             let entity = evidence.entity(service);
-            Observation::of_episode(evidence, (entity, problem), (&episode, size), |n| trials[n])
+            Observation::of_episode(evidence, (entity, problem), (&episode, size))
         })
     });
     found.max_by(|a, b| a.severity().total_cmp(&b.severity()))
 }
 
-fn is_logged(
-    evidence: &Evidence,
-    logged: &Coverage,
-    service: ServiceId,
-    request: &Request,
-) -> bool {
+fn is_logged(evidence: &Evidence, logged: &Coverage, service: ServiceId, request: &Trial) -> bool {
     let margin = MOMENT / 2.0;
-    let end = request.time.plus(request.millis() / 1e3 + margin);
+    let end = request.time.plus(request.millis(Timing::Whole) / 1e3 + margin);
     logged.range_at(request.time.plus(-margin)).is_some_and(|range| range.contains(end))
         && !evidence.index.unread(service).any(|unread| unread.contains(end))
 }
@@ -119,11 +118,13 @@ fn is_error(evidence: &Evidence, step: Step) -> bool {
 }
 
 /// Requests that reach more services than before took another way, and were not cut short.
-fn does_more(evidence: &Evidence, ids: &[RequestId], episode: &Episode) -> bool {
-    let reach =
-        |id: RequestId| evidence.traffic.route(id).callees.chunk_by(PartialEq::eq).count() as f64;
-    median(episode.hits.iter().map(|&n| reach(ids[n])))
-        > median(ids[..episode.baseline.trials].iter().map(|&id| reach(id)))
+fn does_more(requests: &Trials<'_, Route>, step: Step, episode: &Episode) -> bool {
+    let reach = |requests: Trials<'_, Route>| {
+        let services = |route: &Route| route.callees.chunk_by(PartialEq::eq).count() as u64;
+        median_of_counts(requests.labels().map(|(route, count)| (services(route), count)))
+    };
+    reach(requests.at(episode.positions()).filter(|route| !route.takes(step)))
+        > reach(requests.at(0..episode.baseline.trials))
 }
 
 /// A branch that depends on the input comes and goes with the mix of requests. Only a step that

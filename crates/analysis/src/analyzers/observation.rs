@@ -4,12 +4,11 @@ use cairn_core::entity::Entity;
 use cairn_core::finding::{Basis, Condition, Finding, Occurrences, Pointers, Problem, ProblemKind};
 use cairn_core::finding::{Proportion, Slowdown};
 use cairn_core::time::Interval;
-use cairn_telemetry::index::Entry;
+use cairn_telemetry::index::{Entry, EntryId};
 
 use crate::detect::{Episode, SlowEpisode, certainty};
 use crate::evidence::Evidence;
 use crate::evidence::samples::Sample;
-use crate::evidence::traffic::RequestId;
 use crate::thresholds::{CERTAIN, PER_TRACE, SAME_TIME};
 
 #[derive(Clone)]
@@ -23,8 +22,8 @@ pub struct Observation<'a> {
     /// From 0 to 1: how far it points at its own entity rather than somewhere else.
     pub specificity: f64,
     pub example: Option<Entry<'a>>,
-    /// The requests that show it.
-    pub requests: Vec<RequestId>,
+    /// A record of each request that shows it.
+    pub requests: Vec<EntryId>,
     pub sample: Option<Sample>,
     /// For latency or failures in metrics: the rise times the usual traffic, where that is known.
     pub harm: Option<f64>,
@@ -78,12 +77,11 @@ impl<'a> Observation<'a> {
         evidence: &Evidence<'a>,
         (entity, problem): (Entity, Problem),
         (episode, size): (&Episode, f64),
-        request_at: impl Fn(usize) -> RequestId,
     ) -> Self {
-        let requests: Vec<_> = episode.hits.iter().map(|&trial| request_at(trial)).collect();
-        let most = PER_TRACE * evidence.traffic.traces(&requests) as f64;
+        let requests: Vec<_> = episode.hits.iter().map(|hit| hit.record).collect();
+        let most = PER_TRACE * episode.traces() as f64;
         let effect = size * evidence.timeline.timeliness(episode.interval);
-        let example = requests.first().map(|&id| evidence.traffic.first(id));
+        let example = requests.first().map(|&id| evidence.index.entry(id).request());
         let plain = Self::new(entity, problem, Some(episode.interval), Role::Symptom, effect);
         Self { significance: episode.significance.min(most), requests, ..plain }.showing(example)
     }
@@ -93,11 +91,10 @@ impl<'a> Observation<'a> {
         evidence: &Evidence<'a>,
         subject: (Entity, Problem),
         slow: &SlowEpisode,
-        request_at: impl Fn(usize) -> RequestId,
     ) -> Self {
         let sized = (&slow.episode, slow.effect(&evidence.timeline));
-        let found = Self::of_episode(evidence, subject, sized, request_at);
-        let further = if slow.is_extreme { evidence.traffic.traces(&found.requests) } else { 0 };
+        let found = Self::of_episode(evidence, subject, sized);
+        let further = if slow.is_extreme { slow.episode.traces() } else { 0 };
         Self { significance: found.significance + further as f64, ..found }
     }
 
@@ -169,13 +166,13 @@ impl<'a> Observation<'a> {
 /// Figures from requests. Where traces were sampled, they are scaled up and marked as estimates.
 impl Evidence<'_> {
     pub fn scaled(&self, Proportion { hits, trials }: Proportion) -> Proportion {
-        let weight = self.traffic.stride as f64 * self.index.mean_span_weight();
+        let weight = self.index.mean_span_weight();
         let scale = |count: usize| (count as f64 * weight).round() as usize;
         Proportion { hits: scale(hits), trials: scale(trials) }
     }
 
     pub fn is_sampled(&self) -> bool {
-        self.traffic.stride > 1 || self.index.coverage().is_some()
+        self.index.coverage().is_some()
     }
 
     pub fn occurrences(&self, episode: &Episode) -> Occurrences {

@@ -5,25 +5,23 @@
 
 use cairn_core::finding::{Basis, Problem};
 use cairn_telemetry::index::TemplateId;
+use cairn_telemetry::index::traffic::{Route, Timing, Trials};
 use rayon::prelude::*;
 
 use super::{Observation, Role};
 use crate::detect::{self, SlowEpisode};
 use crate::evidence::Evidence;
-use crate::evidence::traffic::{Request, RequestId};
 use crate::thresholds::SUGGESTIVE;
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
-    let traffic = &evidence.traffic;
-    let found = traffic.endpoints.par_iter().flat_map_iter(|(&endpoint, ids)| {
-        let operation = || evidence.wording(endpoint);
-        let own = slow(evidence, (endpoint, ids), Request::own_millis, |slow| Problem::SelfTime {
+    let found = evidence.traffic.requests.par_iter().flat_map_iter(|(&endpoint, requests)| {
+        let (requests, operation) = (requests.trials(), || evidence.wording(endpoint));
+        let own = slow(evidence, (endpoint, &requests), Timing::Own, |slow| Problem::SelfTime {
             operation: operation(),
             slowdown: evidence.slowdown(slow),
         });
-        let entering: Vec<_> =
-            ids.iter().copied().filter(|&id| traffic.requests[id].parent().is_none()).collect();
-        let whole = slow(evidence, (endpoint, &entering), Request::millis, |slow| {
+        let entering = requests.filter(|route| route.is_root);
+        let whole = slow(evidence, (endpoint, &entering), Timing::Whole, |slow| {
             Problem::SlowRequests { operation: operation(), slowdown: evidence.slowdown(slow) }
         });
         own.into_iter().chain(whole.map(|whole| Observation { specificity: 0.0, ..whole }))
@@ -33,14 +31,13 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 
 fn slow<'a>(
     evidence: &Evidence<'a>,
-    (endpoint, ids): (TemplateId, &[RequestId]),
-    measure: impl Fn(&Request) -> f64,
+    (endpoint, requests): (TemplateId, &Trials<'_, Route>),
+    timing: Timing,
     problem: impl Fn(&SlowEpisode) -> Problem,
 ) -> Option<Observation<'a>> {
-    let millis: Vec<_> = ids.iter().map(|&id| measure(&evidence.traffic.requests[id])).collect();
-    let slow = detect::slowdown(&evidence.timeline, &evidence.traffic.times(ids), &millis)?;
+    let slow = detect::slowdown(&evidence.timeline, requests, timing)?;
     let entity = evidence.entity(evidence.index.template(endpoint).service);
-    let found = Observation::of_slowdown(evidence, (entity, problem(&slow)), &slow, |n| ids[n]);
+    let found = Observation::of_slowdown(evidence, (entity, problem(&slow)), &slow);
     Some(qualify(evidence, &slow, found))
 }
 

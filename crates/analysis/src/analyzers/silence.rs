@@ -7,22 +7,18 @@ use std::collections::BTreeMap;
 
 use cairn_core::facts::Signal;
 use cairn_core::finding::Problem;
-use cairn_core::time::{Nanos, TimeRange};
-use cairn_telemetry::index::{Entries, ServiceId, Template};
-use foldhash::HashMap;
+use cairn_core::time::TimeRange;
+use cairn_telemetry::index::traffic::Hop;
+use cairn_telemetry::index::{Activity, ServiceId, Template};
 use rayon::prelude::*;
 
 use super::{Observation, Role};
-use crate::detect;
-use crate::evidence::traffic::Hop;
+use crate::detect::{self, Pause, Pauses};
 use crate::evidence::{Evidence, vocabulary};
 use crate::thresholds::{MANY, WEAK};
 
 /// Of a template that its source counted, this many times are tested for a pause.
 const MOST_TESTED: usize = 10_000;
-/// Of more records than this, only the first and the last of each second are looked at.
-const MOST_TIMES: usize = 200_000;
-const SECOND: i64 = 1_000_000_000;
 
 pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observation<'a>> {
     let index = evidence.index;
@@ -36,10 +32,13 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
         let is_routine = records.len() > MANY
             && records.get(0)?.trace().is_none()
             && !vocabulary::is_alarming(template);
-        is_routine.then(|| silence(evidence, Some(evidence.wording(template.id)), &[*template]))?
+        let pause =
+            is_routine.then(|| pause(evidence, &[*template], index.activity(template.id)))??;
+        silence(evidence, Some(evidence.wording(template.id)), &[*template], pause)
     };
     let found = written.into_par_iter().flat_map_iter(|(service, templates)| {
-        let whole = silence(evidence, None, &templates);
+        let whole = pause(evidence, &templates, index.activity_of(service))
+            .and_then(|pause| silence(evidence, None, &templates, pause));
         match whole.filter(|found| {
             found.finding.when.is_some_and(|when| !is_idle(evidence, service, when.range))
         }) {
@@ -53,29 +52,49 @@ pub fn analyze<'a>(evidence: &Evidence<'a>, _: &[Observation<'a>]) -> Vec<Observ
 /// Whether a service is known to be called, and nobody tried to meanwhile.
 fn is_idle(evidence: &Evidence, service: ServiceId, range: TimeRange) -> bool {
     let mut edges = evidence.traffic.hops.iter().filter(|(edge, _)| edge.1 == service).peekable();
-    let is_in_vain = |hop: &Hop| hop.answer().is_none() && range.contains(hop.time);
-    edges.peek().is_some() && !edges.any(|(_, hops)| hops.iter().any(is_in_vain))
+    let in_vain = |hop: &Hop| hop.unanswered_operation().is_some();
+    edges.peek().is_some() && edges.all(|(_, hops)| hops.trials().within(range).count(in_vain) == 0)
+}
+
+/// `activity` is that of the records of all the `templates` together.
+fn pause(
+    evidence: &Evidence,
+    templates: &[&Template],
+    activity: impl Iterator<Item = Activity>,
+) -> Option<Pause> {
+    let index = evidence.index;
+    if index.is_partial() {
+        let mut times = Vec::new();
+        for template in templates {
+            let records = index.entries(template.id);
+            match index.counted_times(template, MOST_TESTED) {
+                Some(counted) => times.extend(counted.times),
+                // A gap in a sample is no silence.
+                None if records.max_weight() > 1.0 => return None,
+                None => times.extend(records.times()),
+            }
+        }
+        times.sort_unstable();
+        return detect::pause(&evidence.timeline, &times);
+    }
+    let times = |period| {
+        let each = templates.iter().flat_map(|it| index.entries(it.id).within(period).times());
+        let mut times: Vec<_> = each.collect();
+        times.sort();
+        times
+    };
+    let mut pauses = Pauses::new(&evidence.timeline);
+    activity.for_each(|events| pauses.add_all(events, times));
+    pauses.timeliest()
 }
 
 fn silence<'a>(
     evidence: &Evidence<'a>,
     line: Option<String>,
     templates: &[&Template],
+    pause: Pause,
 ) -> Option<Observation<'a>> {
-    let (index, mut times) = (evidence.index, Vec::new());
-    let mut whole = Vec::new();
-    for template in templates {
-        let records = index.entries(template.id);
-        match index.counted_times(template, MOST_TESTED) {
-            Some(counted) => times.extend(counted.times),
-            // A gap in a sample is no silence.
-            None if records.max_weight() > 1.0 => return None,
-            None => whole.push(records),
-        }
-    }
-    times.extend(times_of(&whole));
-    times.sort_unstable();
-    let pause = detect::pause(&evidence.timeline, &times)?;
+    let index = evidence.index;
     let before = TimeRange { to: pause.interval.range.from, ..TimeRange::ALL };
     let lasts = templates.iter().filter_map(|it| index.entries(it.id).within(before).next_back());
     let last = lasts.max_by_key(|entry| entry.time())?;
@@ -91,19 +110,4 @@ fn silence<'a>(
         Observation::new(entity, problem, Some(pause.interval), Role::Fault, effect)
             .showing(Some(last)),
     )
-}
-
-/// In no order.
-fn times_of(records: &[Entries<'_>]) -> Vec<Nanos> {
-    let all = records.iter().flat_map(Entries::times);
-    if records.iter().map(Entries::len).sum::<usize>() <= MOST_TIMES {
-        all.collect()
-    } else {
-        let mut seconds = HashMap::<i64, TimeRange>::default();
-        for time in all {
-            let second = seconds.entry(time.0.div_euclid(SECOND)).or_insert(TimeRange::at(time));
-            *second = second.join(TimeRange::at(time));
-        }
-        seconds.into_values().flat_map(|second| [second.from, second.to]).collect()
-    }
 }

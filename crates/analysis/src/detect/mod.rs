@@ -18,8 +18,8 @@ mod slowdown;
 mod timeline;
 
 pub use level::{Point, Shift, climb, shift, values};
-pub use proportion::{Episode, proportion};
-pub use rate::{Burst, burst, pause, spikes};
+pub use proportion::{Episode, Tested, episode, proportion};
+pub use rate::{Burst, Pause, Pauses, burst, pause, spikes};
 pub use significance::{certainty, clustering, fisher, is_significant};
-pub use slowdown::{CallStats, SlowEpisode, slowdown};
+pub use slowdown::{CallStats, SlowEpisode, is_evenly_slow, slowdown};
 pub use timeline::{Coverage, Timeline};

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use cairn_core::time::{Interval, Nanos, TimeRange};
+use cairn_telemetry::index::Activity;
 
 use super::Timeline;
 use super::significance::{clustering, dense_runs};
@@ -56,8 +57,13 @@ pub fn burst(
     let runs = rates.into_iter().flat_map(|rate| dense_runs(&separated, rate));
     // The longest runs and the latest bound the work for a line that comes in thousands of bursts.
     let mut runs: Vec<_> = runs.collect();
-    runs.sort_by_key(|run| std::cmp::Reverse((run.len(), run.start)));
-    let bursts = runs.into_iter().take(MANY).filter_map(|run| {
+    let rank = |run: &Range<usize>| std::cmp::Reverse((run.len(), run.start));
+    if runs.len() > MANY {
+        runs.select_nth_unstable_by_key(MANY, rank);
+        runs.truncate(MANY);
+    }
+    runs.sort_by_key(rank);
+    let bursts = runs.into_iter().filter_map(|run| {
         let seconds = (positions[run.end - 1] - positions[run.start]).max(RESOLUTION);
         let baseline_seconds = positions[run.start].min(elapsed(timeline.baseline_end()));
         let before = positions.partition_point(|&position| position < baseline_seconds);
@@ -78,10 +84,12 @@ pub fn burst(
     let merit = |burst: &Burst| burst.significance.max(0.1) * timeline.timeliness(burst.interval);
     let (burst, before, seconds) = bursts.max_by(|a, b| merit(&a.0).total_cmp(&merit(&b.0)))?;
 
-    let baseline = &positions[..before];
-    let within =
-        |start: usize| baseline.partition_point(|&p| p <= baseline[start] + seconds) - start;
-    let busiest = (0..before).map(within).max().unwrap_or(0) as f64;
+    let (baseline, mut end) = (&positions[..before], 0);
+    let within = |(start, from): (usize, &f64)| {
+        end += baseline[end..].iter().take_while(|&&position| position <= from + seconds).count();
+        end - start
+    };
+    let busiest = baseline.iter().enumerate().map(within).max().unwrap_or(0) as f64;
     Some(Burst { usual: busiest.max(before as f64 * seconds / burst.baseline_seconds), ..burst })
 }
 
@@ -106,21 +114,67 @@ pub struct Pause {
 
 /// The timeliest pause among events at `times`, in order.
 pub fn pause(timeline: &Timeline, times: &[Nanos]) -> Option<Pause> {
-    let coverage = &timeline.coverage;
-    let end = coverage.ranges().next_back()?.to;
-    let gaps = times.iter().zip(times.iter().skip(1).chain([&end]));
-    let pauses = gaps.scan(0.0_f64, |longest, (&from, &to)| {
-        let seconds = coverage.elapsed(to) - coverage.elapsed(from);
-        let longest_before = std::mem::replace(longest, longest.max(seconds));
-        let interval = Interval { range: TimeRange { from, to }, ongoing: to == end };
-        Some(Pause { interval, seconds, longest_before })
-    });
-    pauses
-        .skip(MANY)
-        .filter(|pause| {
-            pause.seconds >= (SILENCE_FACTOR * pause.longest_before).max(2.0 * RESOLUTION)
-        })
-        .max_by(|a, b| timeline.timeliness(a.interval).total_cmp(&timeline.timeliness(b.interval)))
+    let mut pauses = Pauses::new(timeline);
+    times.iter().for_each(|&time| pauses.add(time));
+    pauses.timeliest()
+}
+
+/// Finds the pauses among events that are given in order.
+pub struct Pauses<'t> {
+    timeline: &'t Timeline,
+    /// At least so many events have been given.
+    events: usize,
+    /// The last of them, with the recorded seconds before it.
+    last: Option<(Nanos, f64)>,
+    longest: f64,
+    found: Vec<Pause>,
+}
+
+impl<'t> Pauses<'t> {
+    pub fn new(timeline: &'t Timeline) -> Self {
+        Self { timeline, events: 0, last: None, longest: 0.0, found: Vec::new() }
+    }
+
+    pub fn add(&mut self, time: Nanos) {
+        let elapsed = self.timeline.coverage.elapsed(time);
+        if let Some((from, before)) = self.last.replace((time, elapsed)) {
+            let (seconds, range) = (elapsed - before, TimeRange { from, to: time });
+            if self.stands_out(seconds) && self.events > MANY {
+                let interval = Interval { range, ongoing: false };
+                self.found.push(Pause { interval, seconds, longest_before: self.longest });
+            }
+            self.longest = self.longest.max(seconds);
+        }
+        self.events += 1;
+    }
+
+    /// Adds the events of one segment. Their `times` are asked for only if they may hold a pause.
+    pub fn add_all(&mut self, events: Activity, times: impl FnOnce(TimeRange) -> Vec<Nanos>) {
+        let (period, coverage) = (events.period(), &self.timeline.coverage);
+        let has_no_hole =
+            coverage.range_at(period.from).is_some_and(|range| range.contains(period.to));
+        if has_no_hole && self.events > MANY && !self.stands_out(events.longest_gap()) {
+            self.add(period.from);
+            self.longest = self.longest.max(events.longest_gap());
+            self.last = Some((period.to, coverage.elapsed(period.to)));
+        } else {
+            times(period).into_iter().for_each(|time| self.add(time));
+        }
+    }
+
+    fn stands_out(&self, seconds: f64) -> bool {
+        seconds >= (SILENCE_FACTOR * self.longest).max(2.0 * RESOLUTION)
+    }
+
+    pub fn timeliest(mut self) -> Option<Pause> {
+        let end = self.timeline.coverage.ranges().next_back()?.to;
+        self.add(end);
+        self.found
+            .iter_mut()
+            .for_each(|pause| pause.interval.ongoing = pause.interval.range.to == end);
+        let timeliness = |pause: &Pause| self.timeline.timeliness(pause.interval);
+        self.found.iter().copied().max_by(|a, b| timeliness(a).total_cmp(&timeliness(b)))
+    }
 }
 
 #[cfg(test)]

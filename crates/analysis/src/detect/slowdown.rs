@@ -1,10 +1,10 @@
 //! A run of durations that are longer than before.
 
 use cairn_core::finding::Proportion;
-use cairn_core::time::Nanos;
+use cairn_telemetry::index::traffic::{Timing, Trials};
 
-use super::{Episode, Timeline, proportion};
-use crate::quantile::{median, quantile};
+use super::{Episode, Tested, Timeline, proportion};
+use crate::quantile::median;
 use crate::thresholds::{ADDED_WAIT, CERTAIN, DISTINCT_FACTOR, GROWTH, JITTER, LONG_WAIT};
 use crate::thresholds::{NOISE_FLOOR, SLOW_COUNT, SLOW_SHARE, STALL};
 
@@ -43,17 +43,63 @@ impl SlowEpisode {
 
 /// Tries a ladder of limits, so that a slow tail (lost packets, a lock) is found as well as a shift
 /// of the whole distribution. Failing that, it gives durations that were long from the start.
-pub fn slowdown(timeline: &Timeline, times: &[Nanos], millis: &[f64]) -> Option<SlowEpisode> {
-    let fast = quantile(millis.iter().copied(), 0.1).max(0.0);
-    let limits = std::iter::successors(Some(2.0 * fast + JITTER), |limit| Some(limit * 2.0));
-    let above = |limit: f64| (0..millis.len()).filter(|&n| millis[n] > limit).collect();
-    let ladder = limits.map(above).take_while(|hits: &Vec<_>| !hits.is_empty());
-    let found = ladder.filter_map(|hits| proportion(timeline, times, &hits)).map(|episode| {
-        let baseline = millis[..episode.baseline.trials].iter().copied();
-        let slow = median(episode.hits.iter().map(|&n| millis[n]));
-        let slowest = quantile(baseline.clone(), 0.99);
+pub fn slowdown<L>(
+    timeline: &Timeline,
+    trials: &Trials<'_, L>,
+    timing: Timing,
+) -> Option<SlowEpisode> {
+    changed(timeline, trials, timing).or_else(|| {
+        standing(trials, timing)
+            .filter(|found| !timeline.predates_trouble(found.episode.interval.range))
+    })
+}
+
+/// Whether each of many segments has about the same share of long durations. It reads no trial,
+/// and so overlooks an episode that is small beside the long durations of its own segment.
+pub fn is_evenly_slow<L>(trials: &Trials<'_, L>, timing: Timing) -> bool {
+    const MANY_SEGMENTS: usize = 4;
+    const DEVIATIONS: f64 = 4.0;
+    let spreads = trials.spreads(timing);
+    if spreads.len() < MANY_SEGMENTS {
+        return false;
+    }
+    let (spreads, all) = (Vec::from_iter(spreads), trials.spread(timing));
+    ladder(lowest_limit(all.quantile(0.1)), all.max()).all(|limit| {
+        let share = all.count_above(limit) as f64 / all.count() as f64;
+        spreads.iter().all(|own| {
+            let expected = share * own.count() as f64;
+            (own.count_above(limit) as f64 - expected).abs() <= DEVIATIONS * expected.sqrt() + 1.0
+        })
+    })
+}
+
+fn lowest_limit(fast: f64) -> f64 {
+    2.0 * fast.max(0.0) + JITTER
+}
+
+fn ladder(lowest: f64, most: f64) -> impl Iterator<Item = f64> {
+    std::iter::successors(Some(lowest), |limit| Some(2.0 * limit))
+        .take_while(move |&limit| limit < most)
+}
+
+fn changed<L>(timeline: &Timeline, trials: &Trials<'_, L>, timing: Timing) -> Option<SlowEpisode> {
+    let (least, most) = trials.bounds(timing);
+    if most <= lowest_limit(least) {
+        return None;
+    }
+    let (lowest, mut hits) = (lowest_limit(trials.quantiles(timing, [0.1])[0]), Vec::new());
+    // Unlike `collect`, this runs as one loop over each page.
+    trials.long(timing, |millis| millis > lowest).for_each(|hit| hits.push(hit));
+    let tested = Tested::of(timeline, trials);
+    let episodes = ladder(lowest, most).filter_map(|limit| {
+        hits.retain(|hit| hit.millis(timing) > limit);
+        proportion(timeline, tested, &hits)
+    });
+    let found = episodes.map(|episode| {
+        let [usual, slowest] = trials.at(0..episode.baseline.trials).quantiles(timing, [0.5, 0.99]);
+        let slow = median(episode.hits.iter().map(|hit| hit.millis(timing)));
         let is_extreme = slow > (10.0 * slowest).max(slowest + LONG_WAIT);
-        SlowEpisode { episode, slow, usual: median(baseline), is_extreme }
+        SlowEpisode { episode, slow, usual, is_extreme }
     });
     // Past some significance more adds little, and the size decides.
     let merit = |found: &SlowEpisode| {
@@ -63,22 +109,15 @@ pub fn slowdown(timeline: &Timeline, times: &[Nanos], millis: &[f64]) -> Option<
             * timeline.timeliness(found.episode.interval)
     };
     let best = found.map(|found| (merit(&found), found)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let changed = best.filter(|(merit, _)| *merit > 0.0).map(|(_, found)| found);
-    changed.or_else(|| {
-        standing(times, millis)
-            .filter(|found| !timeline.predates_trouble(found.episode.interval.range))
-    })
+    best.filter(|(merit, _)| *merit > 0.0).map(|(_, found)| found)
 }
 
-fn standing(times: &[Nanos], millis: &[f64]) -> Option<SlowEpisode> {
-    let slow = Some(median(millis.iter().copied())).filter(|&slow| STALL.of(slow) > 0.0)?;
-    let hits: Vec<_> = (0..millis.len()).filter(|&n| millis[n] >= slow / 2.0).collect();
-    Some(SlowEpisode {
-        episode: Episode::throughout(times, &hits, None)?,
-        slow,
-        usual: 0.0,
-        is_extreme: false,
-    })
+fn standing<L>(trials: &Trials<'_, L>, timing: Timing) -> Option<SlowEpisode> {
+    let stalls = |millis: &f64| STALL.of(*millis) > 0.0;
+    let slow = stalls(&trials.bounds(timing).1).then(|| trials.median(timing)).filter(stalls)?;
+    let hits = trials.long(timing, |millis| millis >= slow / 2.0).collect();
+    let episode = Episode::throughout(trials.len(), hits, None)?;
+    Some(SlowEpisode { episode, slow, usual: 0.0, is_extreme: false })
 }
 
 /// Some calls along one edge.
@@ -94,6 +133,11 @@ impl CallStats {
         let hits = calls.clone().filter(|call| call.0).count();
         let failed = Proportion { hits, trials: calls.clone().count() };
         Self { failed, median_millis: median(calls.map(|call| call.1)) }
+    }
+
+    pub fn among<L>(calls: &Trials<'_, L>, failed: impl Fn(&L) -> bool) -> Self {
+        let failed = Proportion { hits: calls.count(failed), trials: calls.len() };
+        Self { failed, median_millis: calls.median(Timing::Whole) }
     }
 
     /// Whether these calls fail or are slow enough for their caller to feel it.

@@ -6,7 +6,7 @@ mod gravity;
 pub mod hosts;
 mod question;
 pub mod samples;
-pub mod traffic;
+
 pub mod vocabulary;
 
 use cairn_core::entity::Entity;
@@ -14,11 +14,11 @@ use cairn_core::graph::{Graph, Relation};
 use cairn_core::text;
 use cairn_core::time::Nanos;
 use cairn_kube::Cluster;
-use cairn_telemetry::index::{Index, ServiceId, TemplateId};
+use cairn_telemetry::index::traffic::{Edge, Traffic, Trial};
+use cairn_telemetry::index::{Call, Index, ServiceId, TemplateId};
 use entities::Entities;
 pub use gravity::gravity;
 pub use question::Question;
-use traffic::Traffic;
 
 use crate::detect::Timeline;
 
@@ -29,7 +29,7 @@ pub struct Evidence<'a> {
     pub index: &'a Index,
     pub cluster: &'a Cluster,
     pub timeline: Timeline,
-    pub traffic: Traffic<'a>,
+    pub traffic: &'a Traffic,
     pub entities: Entities,
     /// The cluster's relations, and who calls whom by traces and by what the files declare.
     pub graph: Graph,
@@ -42,7 +42,7 @@ impl<'a> Evidence<'a> {
         let entities = Entities::of(index, cluster);
         let question = Question::read(question, entities.all());
         let timeline = Timeline::of(index, at);
-        let traffic = Traffic::of(index, |template| gravity(index, template).is_some());
+        let traffic = index.traffic();
         let mut graph = cluster.graph().clone();
         for &(caller, callee) in traffic.hops.keys().chain(index.declared_calls()) {
             graph.add(entities.get(caller).clone(), Relation::Calls, entities.get(callee).clone());
@@ -52,6 +52,19 @@ impl<'a> Evidence<'a> {
 
     pub fn entity(&self, service: ServiceId) -> Entity {
         self.entities.get(service).clone()
+    }
+
+    /// The call behind a trial among the hops along `edge`.
+    pub fn hop(&self, (caller, callee): Edge, trial: &Trial) -> Call<'a> {
+        let record = self.index.entry(trial.record);
+        let answered = record.incoming().filter(|call| call.callee == callee);
+        answered.unwrap_or(Call {
+            caller,
+            callee,
+            client: Some(record),
+            server: None,
+            span: record,
+        })
     }
 
     /// A template's text, as a finding repeats it.

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 
 use cairn_core::diagnosis::Diagnosis;
 use cairn_core::entity::Entity;
-
 use cairn_core::time::TimeRange;
+use cairn_telemetry::index::traffic::{Edge, History, Hop};
 
 use crate::detect::CallStats;
 use crate::evidence::Evidence;
-use crate::evidence::traffic::{Edge, Hop};
 use crate::thresholds::SAME_TIME;
 
 /// The calls along one edge, during the incident and before it.
@@ -32,11 +31,8 @@ pub fn calls(evidence: &Evidence, diagnosis: &Diagnosis) -> Vec<Calls> {
     // Something that happened in a moment is measured by the calls that came after it.
     let from = incident.range.from;
     let during = TimeRange { from, to: incident.range.to.max(from.plus(SAME_TIME)) };
-    let measure = |(&edge, hops): (&Edge, &Vec<Hop>)| {
-        let within = |range: TimeRange| {
-            let hops = hops.iter().filter(move |hop| range.contains(hop.time));
-            CallStats::of(hops.map(|hop| (hop.failed, hop.millis())))
-        };
+    let measure = |(&edge, hops): (&Edge, &History<Hop>)| {
+        let within = |range| CallStats::among(&hops.trials().within(range), |hop| hop.failed);
         let to = from.plus(-1e-9).min(evidence.timeline.baseline_end());
         Calls { edge, during: within(during), baseline: within(TimeRange { to, ..TimeRange::ALL }) }
     };

@@ -7,14 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cairn_core::entity::Entity;
-
 use cairn_core::finding::{Condition, Impact, Measure, Problem, ProblemKind, Rule};
 use cairn_core::graph::{Graph, Reach, Relation};
+use cairn_telemetry::index::{Entry, Pointer};
 use foldhash::HashSet;
 
 use crate::analyzers::{Observation, Role};
 use crate::evidence::datastores::Datastore;
-use crate::evidence::traffic::RequestId;
 use crate::evidence::{Evidence, hosts, vocabulary};
 use crate::thresholds::{
     CLEAR, CONTRIBUTION, EXPLAINED, GROWTH, LONG_WAIT, MOMENT, SAME_TIME, STRONG,
@@ -51,7 +50,8 @@ struct Linker<'e, 'a> {
 /// An observation that a request shows, or a request below it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Shown {
-    request: u32,
+    /// Of its first record.
+    request: Pointer,
     observation: u16,
     is_below: bool,
 }
@@ -108,15 +108,15 @@ fn in_call_graph<'e>(evidence: &'e Evidence, graph: &'e Graph) -> BTreeSet<&'e E
 
 /// Sorted.
 fn shown_by(evidence: &Evidence, all: &[Observation]) -> Vec<Shown> {
-    let (mut shown, parent) =
-        (Vec::new(), |&id: &RequestId| evidence.traffic.requests[id].parent());
+    let mut shown = Vec::new();
     for (one, observation) in all.iter().zip(0..) {
-        let mark = |id: RequestId, is_below| Shown { request: id as u32, observation, is_below };
+        let mark =
+            |first: Entry, is_below| Shown { request: first.pointer(), observation, is_below };
         let mut above = HashSet::default();
-        for request in &one.requests {
-            let new =
-                std::iter::successors(parent(request), parent).take_while(|&id| above.insert(id));
-            shown.extend(new.map(|id| mark(id, true)).chain([mark(*request, false)]));
+        for request in one.requests.iter().map(|&id| evidence.index.entry(id).request()) {
+            let chain = std::iter::successors(Some(request), |one| Some(one.parent()?.request()));
+            let new = chain.skip(1).take_while(|caller| above.insert(caller.pointer()));
+            shown.extend(new.map(|caller| mark(caller, true)).chain([mark(request, false)]));
         }
     }
     shown.sort_unstable();
@@ -267,12 +267,12 @@ impl<'a> Linker<'_, 'a> {
             self.all.iter().map(|cause| self.lies_behind(cause, effect)).collect();
         let severities: Vec<_> = self.all.iter().map(Observation::severity).collect();
         let mut counts = BTreeMap::<usize, usize>::new();
-        for id in &effect.requests {
-            let is_own = self.evidence.entities.get(self.evidence.traffic.route(*id).service)
-                == effect.entity();
+        for first in effect.requests.iter().map(|&id| self.evidence.index.entry(id).request()) {
+            let is_own = self.evidence.entities.get(first.service()) == effect.entity();
+            let request = first.pointer();
             let later =
-                &self.shown_by[self.shown_by.partition_point(|one| one.request < *id as u32)..];
-            let marks = later.iter().take_while(|one| one.request == *id as u32);
+                &self.shown_by[self.shown_by.partition_point(|one| one.request < request)..];
+            let marks = later.iter().take_while(|one| one.request == request);
             let marks = marks.filter(|one| one.is_below || is_own);
             let causes =
                 marks.map(|one| usize::from(one.observation)).filter(|&cause| is_cause[cause]);
@@ -289,7 +289,7 @@ impl<'a> Linker<'_, 'a> {
     /// Without a trace to tell: clear trouble in a dependency at the same time.
     fn by_graph(&self, n: usize) -> Option<Link> {
         let effect = &self.all[n];
-        let is_traced = effect.requests.iter().any(|&id| self.evidence.traffic.route(id).is_traced);
+        let is_traced = effect.requests.iter().any(|&id| self.evidence.index.entry(id).is_span());
         let is_not_ready = rule(effect) == Some(Rule::Ready);
         if is_traced && effect.kind() != ProblemKind::SlowRequests
             || !(can_be_an_effect(effect) || is_not_ready)

@@ -1,15 +1,16 @@
 //! A finding as a series of records, requests or samples, each of which shows it or does not.
 
-use std::collections::BTreeSet;
-
 use cairn_core::entity::Entity;
 use cairn_core::finding::{Finding, Measure, MetricShift, Problem, Slowdown};
 use cairn_core::time::Nanos;
-use cairn_telemetry::index::{Index, ServiceId, Template};
+use cairn_telemetry::index::traffic::{
+    self, Hop, Route,
+    Timing::{Own, Whole},
+};
+use cairn_telemetry::index::{Index, ServiceId, Template, TemplateId};
 
 use crate::analyzers::{Series, classify, logged_millis, takes_step};
 use crate::evidence::Evidence;
-use crate::evidence::traffic::{Hop, RequestId, Route};
 use crate::evidence::vocabulary::{self, Topic};
 
 /// The share of healthy durations and samples that may lie past any threshold.
@@ -53,14 +54,12 @@ impl Trials {
 }
 
 pub fn of(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
-    let (entity, traffic, ids) = (&finding.entity, &evidence.traffic, requests(evidence, finding));
-    let requests = || ids.iter().map(|&id| &traffic.requests[id]);
+    let (entity, requests) = (&finding.entity, || requests(evidence, finding));
     let each = |is_bad: &dyn Fn(&Route) -> bool| {
-        Trials::new(
-            "request",
-            ids.iter().map(|&id| (traffic.requests[id].time, is_bad(traffic.route(id)))),
-        )
+        Trials::new("request", requests().into_iter().map(|(route, one)| (one.time, is_bad(route))))
     };
+    let durations =
+        |measure| requests().into_iter().map(move |(_, one)| (one.time, one.millis(measure)));
     let trials = match &finding.problem {
         Problem::Errors { .. }
         | Problem::NamedInErrors { .. }
@@ -72,22 +71,17 @@ pub fn of(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
             let calls = route.callees.iter().filter(|&&id| evidence.entities.get(id) == callee);
             calls.count() as u64 >= 2 * usual_calls
         }),
-        Problem::SelfTime { slowdown, .. } => {
-            Trials::slow("request", slowdown, requests().map(|r| (r.time, r.own_millis())))
-        }
+        Problem::SelfTime { slowdown, .. } => Trials::slow("request", slowdown, durations(Own)),
         Problem::SlowRequests { slowdown, .. } => {
-            Trials::slow("request", slowdown, requests().map(|r| (r.time, r.millis())))
+            Trials::slow("request", slowdown, durations(Whole))
         }
         Problem::FailedCalls { caller, .. } => {
-            Trials::new("call", hops(evidence, caller, entity).map(|hop| (hop.time, hop.failed)))
+            let hops = hops(evidence, caller, entity).into_iter();
+            Trials::new("call", hops.map(|(hop, one)| (one.time, hop.failed)))
         }
         Problem::Delay { caller, callee, slowdown, .. } => {
-            let hops = hops(evidence, caller, callee);
-            Trials::slow(
-                "call",
-                slowdown,
-                hops.filter_map(|hop| Some((hop.time, hop.gap_millis()?))),
-            )
+            let hops = hops(evidence, caller, callee).into_iter().filter(|(hop, _)| hop.has_gap);
+            Trials::slow("call", slowdown, hops.map(|(_, one)| (one.time, one.millis(Own))))
         }
         Problem::LoggedDuration { slowdown, .. } => {
             let from = finding.since()?;
@@ -142,25 +136,31 @@ fn records(evidence: &Evidence<'_>, finding: &Finding) -> Option<Trials> {
 }
 
 /// The entity's requests: those of the finding's operation, if it has one.
-fn requests(evidence: &Evidence<'_>, finding: &Finding) -> Vec<RequestId> {
-    let (traffic, services) = (&evidence.traffic, evidence.entities.services(&finding.entity));
-    let endpoints = traffic.endpoints.iter().filter(|&(&endpoint, _)| {
+fn requests<'a>(evidence: &Evidence<'a>, finding: &Finding) -> Vec<(&'a Route, traffic::Trial)> {
+    let services = evidence.entities.services(&finding.entity);
+    let is_wanted = |endpoint: TemplateId| {
         services.contains(&evidence.index.template(endpoint).service)
             && finding.operation().is_none_or(|operation| evidence.wording(endpoint) == operation)
-    });
-    let ids: BTreeSet<_> = endpoints.flat_map(|(_, ids)| ids).collect();
-    ids.into_iter().copied().collect()
+    };
+    let mut all = Vec::new();
+    for (&endpoint, requests) in evidence.traffic.requests.iter().filter(|(id, _)| is_wanted(**id))
+    {
+        // A request may also be filed under its last statement.
+        let is_new = |route: &Route| route.operation == endpoint || !is_wanted(route.operation);
+        all.extend(requests.trials().filter(is_new).iter());
+    }
+    all
 }
 
-fn hops<'e, 'a>(
-    evidence: &'e Evidence<'a>,
-    caller: &'e Entity,
-    callee: &'e Entity,
-) -> impl Iterator<Item = &'e Hop> {
-    let edges = evidence.traffic.hops.iter().filter(move |(edge, _)| {
+fn hops<'a>(
+    evidence: &Evidence<'a>,
+    caller: &Entity,
+    callee: &Entity,
+) -> Vec<(&'a Hop, traffic::Trial)> {
+    let edges = evidence.traffic.hops.iter().filter(|(edge, _)| {
         evidence.entities.get(edge.0) == caller && evidence.entities.get(edge.1) == callee
     });
-    edges.flat_map(|(_, hops)| hops)
+    edges.flat_map(|(_, hops)| Vec::from_iter(hops.trials().iter())).collect()
 }
 
 fn series_of<'a>(evidence: &Evidence<'a>, entity: &Entity) -> Vec<Series<'a>> {

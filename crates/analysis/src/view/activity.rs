@@ -9,7 +9,8 @@ use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::{Entries, Index, Template};
 
 /// Of a template with more records, every nth is tested. Counts are still of all.
-const MOST_TESTED: usize = 50_000;
+const MOST_TESTED: usize = 10_000;
+const MOST_SEVERE_TESTED: usize = 50_000;
 /// A steady template is written at this many moments, over this share of its service's time.
 const STEADY_MOMENTS: usize = 8;
 const STEADY_SHARE: f64 = 0.75;
@@ -78,9 +79,10 @@ impl Activity {
     ) -> Self {
         let (entries, timeline) = (index.entries(template.id).timed(), &baseline.timeline);
         let Some(extent) = entries.period() else { return Self::default() };
-        let (times, extent) = match index.counted_times(template, MOST_TESTED) {
+        let most = if severe { MOST_SEVERE_TESTED } else { MOST_TESTED };
+        let (times, extent) = match index.counted_times(template, most) {
             Some(counted) => (counted.times, index.extent(template).unwrap_or(extent)),
-            None => (evenly_sampled(&entries), extent),
+            None => (evenly_sampled(&entries, most), extent),
         };
         let count = |range| index.count(&[template], range).value as usize;
         let moment = |time: &Nanos| (time.0 as f64 / 1e9 / RESOLUTION) as i64;
@@ -170,8 +172,8 @@ impl Activity {
 }
 
 /// The times of the records at one sampling rate, since a denser sample would look like a burst.
-fn evenly_sampled(entries: &Entries<'_>) -> Vec<Nanos> {
-    let step = entries.max_weight() * entries.len().div_ceil(MOST_TESTED) as f64;
+fn evenly_sampled(entries: &Entries<'_>, most: usize) -> Vec<Nanos> {
+    let step = entries.max_weight() * entries.len().div_ceil(most) as f64;
     if entries.max_weight() == 1.0 {
         return entries.times().step_by((step as usize).max(1)).collect();
     }

@@ -92,7 +92,7 @@ fn range(range: &TimeRange) -> String {
 
 impl Page<'_, '_> {
     fn coverage(&self) -> String {
-        let Evidence { index, cluster, traffic, .. } = self.evidence;
+        let Evidence { index, cluster, .. } = self.evidence;
         let records = text::plural(index.records() as u64, "record");
         let series = text::count(index.metrics().len() as u64);
         let mut read = match index.coverage() {
@@ -101,9 +101,6 @@ impl Page<'_, '_> {
         };
         if !cluster.is_empty() {
             read += &format!(", {}", text::plural(cluster.objects().len() as u64, "object"));
-        }
-        if traffic.stride > 1 {
-            read += &format!(", requests estimated from 1 trace in {}", traffic.stride);
         }
         read
     }

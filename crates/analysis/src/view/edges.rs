@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::outcomes::{Outcomes, Trial, Worse};
+use super::outcomes::{Outcomes, Worse};
 use super::{Scope, View, Writer, words};
 use cairn_core::facts::{Edge, ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
-use cairn_telemetry::index::{Call, Entry, Index, ServiceId};
+use cairn_telemetry::index::{Entry, Index, ServiceId};
 
 type Pair = (ServiceId, ServiceId);
 
@@ -18,16 +17,9 @@ pub struct Measured<'a> {
     pub caller: ServiceId,
     pub callee: ServiceId,
     unanswered: u64,
-    answered: u64,
-    outcomes: Outcomes<'a>,
-}
-
-#[derive(Default)]
-struct Calls {
-    trials: Vec<Trial>,
-    unanswered: u64,
     /// Over all time. If it is zero, the callee is probably not traced.
     answered: u64,
+    outcomes: Outcomes<'a>,
 }
 
 /// The wanted edges that touch the scope's service, worst first, then busiest first.
@@ -35,35 +27,13 @@ pub fn measure<'a>(scope: &Scope<'a>, wanted: impl Fn(Pair) -> bool + Sync) -> V
     let wanted = |pair: Pair| {
         scope.service.is_none_or(|service| service == pair.0 || service == pair.1) && wanted(pair)
     };
-    let index = scope.index;
-    let pairs = index.templates().iter().flat_map(|template| &template.edges);
-    let mut edges: HashMap<Pair, Calls> =
-        pairs.filter(|&&pair| wanted(pair)).map(|&pair| (pair, Calls::default())).collect();
-    let is_any_wanted = !edges.is_empty();
-    let mut add = |call: Call<'_>| {
-        if let Some(edge) = edges.get_mut(&(call.caller, call.callee)) {
-            edge.trials.push(Trial::new(call.span, call.failed()));
-            edge.answered += u64::from(call.server.is_some());
-            edge.unanswered += u64::from(call.server.is_none() && call.span.is_in(scope.period));
-        }
-    };
-    if is_any_wanted {
-        index.for_each_trace(|tree| {
-            (0..tree.entries().len()).filter_map(|span| tree.incoming(span)).for_each(&mut add);
-        });
-    }
-    // These need no parent, and some are in no trace.
-    for template in index.templates() {
-        if template.edges.iter().any(|&pair| pair.0 == template.service && wanted(pair)) {
-            index.entries(template.id).filter_map(Entry::unanswered).for_each(&mut add);
-        }
-    }
-    let (timeline, mut edges) = (scope.timeline(), Vec::from_iter(edges));
-    edges.sort_unstable_by_key(|&(pair, _)| pair);
-    let measured = edges.into_par_iter().map(|(pair, calls)| {
-        let ((caller, callee), Calls { mut trials, unanswered, answered }) = (pair, calls);
-        trials.sort_unstable_by_key(Trial::order);
-        let outcomes = Outcomes::of(index, &trials, &timeline, scope.period);
+    let (index, timeline) = (scope.index, scope.timeline());
+    let edges = index.traffic().calls.par_iter().filter(|&(&pair, _)| wanted(pair));
+    let measured = edges.map(|(&(caller, callee), calls)| {
+        let calls = calls.trials();
+        let unanswered = calls.within(scope.period).count(|call| call.is_unanswered) as u64;
+        let answered = calls.count(|call| !call.is_unanswered) as u64;
+        let outcomes = Outcomes::of(index, &calls, &timeline, scope.period);
         Measured { caller, callee, unanswered, answered, outcomes }
     });
     let mut measured: Vec<_> = measured.filter(|edge| edge.outcomes.count > 0).collect();

@@ -6,39 +6,12 @@ use crate::detect::{self, CallStats, Timeline, is_significant};
 use crate::thresholds::{ALWAYS_FAILING, WEAK};
 use cairn_core::text;
 use cairn_core::time::{Interval, Nanos, TimeRange};
-use cairn_telemetry::index::{Count, Entry, EntryId, Index, Latency, Spread, Template};
+use cairn_telemetry::index::traffic::{Outcome, Timing, Trial, Trials};
+use cairn_telemetry::index::{Count, Entry, Index, Latency, Template};
 
-/// Of more durations than this, every nth is tested for a slowdown.
-const MOST_TESTED: usize = 10_000;
-
-/// A span, and whether it or the call that it measures failed. There may be millions.
-#[derive(Clone, Copy)]
-pub struct Trial {
-    /// The start of `TimeRange::ALL` for a span that has none.
-    time: Nanos,
-    order: u64,
-    span: EntryId,
-    millis: f32,
-    weight: f32,
-    failed: bool,
-}
-
-impl Trial {
-    #[inline]
-    pub fn new(span: Entry<'_>, failed: bool) -> Self {
-        let (time, order) = (span.time().unwrap_or(TimeRange::ALL.from), span.reading_order());
-        let (millis, weight) = (span.millis() as f32, span.weight() as f32);
-        Self { time, order, span: span.id(), millis, weight, failed }
-    }
-
-    /// By time, and those of one instant as the sources have them.
-    pub fn order(&self) -> (Nanos, u64) {
-        (self.time, self.order)
-    }
-}
+type Spans<'a> = Trials<'a, Outcome>;
 
 /// What the spans of a period show.
-#[derive(Default)]
 pub struct Outcomes<'a> {
     pub count: u64,
     pub failed: u64,
@@ -64,37 +37,28 @@ pub struct Worse<'a> {
 
 impl<'a> Outcomes<'a> {
     /// Takes the trials of all time in order, so that a narrow period still has a baseline.
-    pub fn of(index: &'a Index, trials: &[Trial], timeline: &Timeline, period: TimeRange) -> Self {
-        let (mut outcomes, mut millis) = (Self::default(), Spread::default());
-        let (mut slowest, mut first_failed) = (None::<&Trial>, None);
-        for trial in trials.iter().filter(|trial| period.contains(trial.time)) {
-            millis.add(trial.millis.into());
-            let share = Count { value: trial.weight.into(), is_exact: trial.weight == 1.0 };
-            outcomes.total = outcomes.total + share;
-            if slowest.is_none_or(|slowest| trial.millis > slowest.millis) {
-                slowest = Some(trial);
-            }
-            if trial.failed {
-                outcomes.failed += 1;
-                outcomes.total_failed = outcomes.total_failed + share;
-                first_failed.get_or_insert(trial.span);
-            }
-        }
-        let timed = &trials[trials.partition_point(|trial| trial.time == TimeRange::ALL.from)..];
+    pub fn of(index: &'a Index, all: &Spans<'_>, timeline: &Timeline, period: TimeRange) -> Self {
+        let (spans, entry) = (all.within(period), |span: Trial| index.entry(span.record));
+        let (failed, millis) = (spans.filter(|span| span.failed), spans.spread(Timing::Whole));
+        let timed =
+            all.within(TimeRange { from: Nanos(TimeRange::ALL.from.0 + 1), ..TimeRange::ALL });
         let concerns = |worse: &Worse<'_>| concerns(worse.interval, period);
+        let (total, longest) = (weight(index, &spans), millis.max());
         Self {
             count: millis.count(),
-            is_latency_estimated: !outcomes.total.is_exact,
+            failed: failed.len() as u64,
+            total,
+            total_failed: weight(index, &failed),
+            is_latency_estimated: !total.is_exact,
             median: millis.quantile(0.5),
             p99: millis.quantile(0.99),
-            failing: (outcomes.failed > 0)
-                .then(|| failing(index, timed, timeline))
+            failing: (!failed.is_empty())
+                .then(|| failing(index, &timed, timeline))
                 .flatten()
                 .filter(concerns),
-            slow: slow(index, timed, timeline).filter(concerns),
-            first_failed: first_failed.map(|span| index.entry(span)),
-            slowest: slowest.map(|trial| index.entry(trial.span)),
-            ..outcomes
+            slow: slow(index, &timed, timeline).filter(concerns),
+            first_failed: failed.iter().next().map(|(_, span)| entry(span)),
+            slowest: spans.long(Timing::Whole, |millis| millis >= longest).next().map(entry),
         }
     }
 
@@ -170,43 +134,37 @@ impl<'a> Outcomes<'a> {
     }
 }
 
-pub fn stats(trials: &[Trial]) -> CallStats {
-    CallStats::of(trials.iter().map(|trial| (trial.failed, trial.millis.into())))
+/// How many spans of the sources these stand for.
+fn weight(index: &Index, spans: &Spans<'_>) -> Count {
+    if !index.is_weighted() {
+        return Count::exact(spans.len() as u64);
+    }
+    let weights = spans.iter().map(|(_, span)| index.entry(span.record).weight());
+    weights.map(|value| Count { value, is_exact: value == 1.0 }).sum()
 }
 
-fn times(trials: &[Trial]) -> Vec<Nanos> {
-    trials.iter().map(|trial| trial.time).collect()
-}
-
-fn failing<'a>(index: &'a Index, trials: &[Trial], timeline: &Timeline) -> Option<Worse<'a>> {
-    let hits: Vec<usize> = (0..trials.len()).filter(|&n| trials[n].failed).collect();
-    let episode = detect::proportion(timeline, &times(trials), &hits)?;
-    let during = &trials[*episode.hits.first()?..][..episode.during.trials];
-    let before = &trials[..episode.baseline.trials];
-    let share = |trials: &[Trial]| {
-        let add = |(all, failed), trial: &Trial| {
-            let weight = f64::from(trial.weight);
-            (all + weight, if trial.failed { failed + weight } else { failed })
-        };
-        let (all, failed): (f64, f64) = trials.iter().fold((0.0, 0.0), add);
-        failed / all
-    };
-    let (level, usual, example) = (share(during), share(before), index.entry(during.first()?.span));
-    (is_significant(episode.significance) && stats(during).is_troubled(&stats(before)))
-        .then_some(Worse { interval: episode.interval, level, usual, example })
+fn failing<'a>(index: &'a Index, spans: &Spans<'_>, timeline: &Timeline) -> Option<Worse<'a>> {
+    let failed = |span: &Outcome| span.failed;
+    let episode = detect::episode(timeline, spans, failed)?;
+    let (during, before) = (spans.at(episode.positions()), spans.at(0..episode.baseline.trials));
+    let share =
+        |spans: &Spans<'_>| weight(index, &spans.filter(failed)).value / weight(index, spans).value;
+    let (interval, example) = (episode.interval, index.entry(episode.hits.first()?.record));
+    (is_significant(episode.significance)
+        && CallStats::among(&during, failed).is_troubled(&CallStats::among(&before, failed)))
+    .then(|| Worse { interval, level: share(&during), usual: share(&before), example })
 }
 
 /// Failures are left out: a refusal is quick and a timeout slow, and neither says how the rest fared.
-fn slow<'a>(index: &'a Index, trials: &[Trial], timeline: &Timeline) -> Option<Worse<'a>> {
-    let succeeded = trials.iter().copied().filter(|trial| !trial.failed);
-    let trials: Vec<_> = succeeded.step_by(trials.len() / MOST_TESTED + 1).collect();
-    let millis: Vec<f64> = trials.iter().map(|trial| trial.millis.into()).collect();
-    let found = detect::slowdown(timeline, &times(&trials), &millis)?;
-    let episode = &found.episode;
-    let slowest = episode.hits.iter().max_by(|&&a, &&b| millis[a].total_cmp(&millis[b]))?;
+fn slow<'a>(index: &'a Index, spans: &Spans<'_>, timeline: &Timeline) -> Option<Worse<'a>> {
+    let succeeded = Some(spans.filter(|span| !span.failed));
+    let uneven = succeeded.filter(|spans| !detect::is_evenly_slow(spans, Timing::Whole))?;
+    let found = detect::slowdown(timeline, &uneven, Timing::Whole)?;
+    let (episode, millis) = (&found.episode, |span: &Trial| span.millis(Timing::Whole));
+    let slowest = episode.hits.iter().max_by(|a, b| millis(a).total_cmp(&millis(b)))?;
     let is_change = !found.is_standing()
         && (is_significant(episode.significance) || found.is_extreme)
         && found.effect(timeline) >= WEAK;
-    let (interval, example) = (episode.interval, index.entry(trials[*slowest].span));
+    let (interval, example) = (episode.interval, index.entry(slowest.record));
     is_change.then_some(Worse { interval, level: found.slow, usual: found.usual, example })
 }

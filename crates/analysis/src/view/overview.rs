@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
+
 use super::axis::{BARS, sparkline};
 use super::cluster;
 use super::scope::absence;
@@ -218,8 +220,9 @@ fn volumes(index: &Index) -> (Vec<[Volume; 4]>, [Volume; 4]) {
 
 fn counts(scope: &Scope<'_>, signal: Signal, cells: usize) -> Vec<f64> {
     let (axis, mut sums) = (scope.axis(signal, cells), vec![0.0; cells]);
-    for template in scope.index.templates_of(signal, None) {
-        let counts = axis.counts(scope.index, template);
+    let templates: Vec<_> = scope.index.templates_of(signal, None).collect();
+    let each = templates.par_iter().map(|template| axis.counts(scope.index, template));
+    for counts in each.collect::<Vec<_>>() {
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
     sums

@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::outcomes::{Outcomes, Trial};
+use super::outcomes::Outcomes;
 use super::values::Values;
 use super::writer::{Writer, cost};
 use super::{Grouping, Scope, View, edges, tree, words};
 use crate::detect::Timeline;
 use cairn_core::facts::{ErrorType, Facts, Highlight, Lead, Signal};
 use cairn_core::text;
-use cairn_telemetry::index::{Entry, ServiceId, Spread, Template, TemplateId};
+use cairn_telemetry::index::traffic::Timing;
+use cairn_telemetry::index::{Entry, ServiceId, Template, TemplateId};
 
 /// An outlier takes this many times its template's median,
 const OUTLIER_FACTOR: f64 = 8.0;
@@ -31,22 +32,19 @@ struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    fn of(scope: &Scope<'a>, template: &'a Template, timeline: &Timeline) -> Self {
-        let mut own = Spread::default();
-        let (mut self_total, mut roots, mut failed_roots, mut enters_service) = (0.0, 0, 0, false);
-        for span in scope.entries(template) {
-            own.add(span.self_millis());
-            self_total += span.self_millis();
-            roots += u64::from(!span.has_parent());
-            failed_roots += u64::from(!span.has_parent() && span.failed());
-            enters_service = enters_service || span.is_entry_span();
-        }
-        let trials: Vec<_> =
-            scope.index.entries(template.id).map(|span| Trial::new(span, span.failed())).collect();
-        let outcomes = Outcomes::of(scope.index, &trials, timeline, scope.period);
-        let (outcomes, self_median) =
-            (outcomes.counted(scope.index, template, scope.period), own.quantile(0.5));
-        Self { template, outcomes, self_median, self_total, roots, failed_roots, enters_service }
+    fn of(scope: &Scope<'a>, template: &'a Template, timeline: &Timeline) -> Option<Self> {
+        let all = scope.index.traffic().spans.get(&template.id)?.trials();
+        let (spans, outcomes) =
+            (all.within(scope.period), Outcomes::of(scope.index, &all, timeline, scope.period));
+        Some(Self {
+            template,
+            outcomes: outcomes.counted(scope.index, template, scope.period),
+            self_median: spans.spread(Timing::Own).quantile(0.5),
+            self_total: spans.sum(Timing::Own),
+            roots: spans.count(|span| span.is_root) as u64,
+            failed_roots: spans.count(|span| span.is_root && span.failed) as u64,
+            enters_service: spans.count(|span| span.enters_service) > 0,
+        })
     }
 
     fn is_sampled(&self) -> bool {
@@ -113,8 +111,10 @@ pub fn span_patterns(scope: &Scope<'_>, grouping: Grouping, only: Option<Templat
         only.is_none_or(|id| id == template.id || Some(id) == template.parent)
     };
     let templates: Vec<&Template> = scope.templates(Signal::Traces).filter(wanted).collect();
-    let operations: Vec<_> =
-        templates.par_iter().map(|template| Operation::of(scope, template, &timeline)).collect();
+    let operations: Vec<_> = templates
+        .par_iter()
+        .filter_map(|template| Operation::of(scope, template, &timeline))
+        .collect();
     if operations.is_empty() {
         return scope.nothing("span_patterns", Signal::Traces, "spans");
     }

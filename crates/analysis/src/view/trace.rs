@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::words;
-use super::{Scope, View, Writer, error_lead, outcomes, records, tree};
+use super::{Scope, View, Writer, error_lead, records, tree};
+use crate::detect::CallStats;
 use cairn_core::facts::{Bar, Edge, ErrorType, Examined, Facts, Figure, Highlight, Signal};
 use cairn_core::text;
 use cairn_core::time::{Nanos, TimeRange};
@@ -115,9 +116,10 @@ pub fn trace(scope: &Scope<'_>, trace: Trace<'_>) -> View {
     let spans = trace.entries().filter(|entry| entry.is_span()).count() as u64;
     let services: BTreeSet<ServiceId> = trace.entries().map(Entry::service).collect();
     let headline = format!(
-        "all {} and {} in {}",
+        "{} {} and {} in {}",
+        if trace.is_whole() { "all" } else { "too large to link whole; a piece with" },
         text::plural(spans, "span"),
-        text::plural(trace.entries().len() as u64 - spans, "log"),
+        text::plural(trace.entries().count() as u64 - spans, "log"),
         text::plural(services.len() as u64, "service"),
     );
     let mut writer = Writer::new(scope.tokens);
@@ -239,9 +241,7 @@ fn edges<'a>(index: &Index, spans: impl Iterator<Item = Entry<'a>>) -> Vec<Edge>
         pairs.entry((call.caller, call.callee)).or_default().push(call);
     }
     let edge = |((caller, callee), calls): ((ServiceId, ServiceId), Vec<Call<'_>>)| {
-        let trials: Vec<_> =
-            calls.iter().map(|call| outcomes::Trial::new(call.span, call.failed())).collect();
-        let stats = outcomes::stats(&trials);
+        let stats = CallStats::of(calls.iter().map(|call| (call.failed(), call.span.millis())));
         Edge {
             caller: index.name(caller).to_owned(),
             callee: index.name(callee).to_owned(),
@@ -249,7 +249,7 @@ fn edges<'a>(index: &Index, spans: impl Iterator<Item = Entry<'a>>) -> Vec<Edge>
             errors: stats.failed.hits as u64,
             median_ms: stats.median_millis,
             // One trace has no baseline.
-            troubled: stats.is_troubled(&outcomes::stats(&[])),
+            troubled: stats.is_troubled(&CallStats::of([].into_iter())),
         }
     };
     pairs.into_iter().map(edge).collect()

@@ -103,7 +103,7 @@ impl Cache {
         let file = File::open(self.folder()?.join(address.name())).ok()?;
         let _ = file.set_modified(SystemTime::now());
         let mut end = file.metadata().ok()?.len();
-        let store = Store::in_file(file);
+        let store = Store::in_file(file)?;
         let mut len = [0; size_of::<u64>()];
         end = end.checked_sub(len.len() as u64)?;
         store.read(end, &mut len).ok()?;
@@ -119,7 +119,7 @@ impl Cache {
         let folder = self.folder()?;
         create_private_folder(folder).ok()?;
         let (file, path) = NamedTempFile::new_in(folder).ok()?.into_parts();
-        Some(Draft { store: Arc::new(Store::in_file(file)), path })
+        Some(Draft { store: Arc::new(Store::in_file(file)?), path })
     }
 
     /// Nothing is synced: what a crash leaves of an entry fails its checksums.

@@ -5,8 +5,8 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 
 #[derive(Default)]
 pub struct Store {
@@ -17,15 +17,51 @@ pub struct Store {
     /// How many more bytes may stay in memory.
     memory: AtomicUsize,
     is_damaged: AtomicBool,
+    permit: Option<Permit>,
+}
+
+/// The right to keep an entry open. A large index has hundreds, and must leave the rest of the
+/// process half of the files that it may open.
+struct Permit;
+
+static MOST_OPEN: LazyLock<u64> = LazyLock::new(|| {
+    const WANTED: u64 = 16_384;
+    const LEAST_ANYWHERE: u64 = 256;
+    rlimit::increase_nofile_limit(WANTED).unwrap_or(LEAST_ANYWHERE) / 2
+});
+static OPEN: AtomicU64 = AtomicU64::new(0);
+
+impl Permit {
+    fn take() -> Option<Self> {
+        let one_more = |open| (open < *MOST_OPEN).then_some(open + 1);
+        OPEN.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        OPEN.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Store {
-    pub(super) fn in_file(file: File) -> Self {
-        Self { file: Some(file).into(), ..Self::default() }
+    /// Nothing if the cache has as many files open as it may.
+    pub(super) fn in_file(file: File) -> Option<Self> {
+        Some(Self { file: Some(file).into(), permit: Some(Permit::take()?), ..Self::default() })
     }
 
     pub(super) fn scratch(folder: Option<PathBuf>, memory_bytes: usize) -> Self {
         Self { folder, memory: memory_bytes.into(), ..Self::default() }
+    }
+
+    /// It is no entry of the cache.
+    pub fn is_scratch(&self) -> bool {
+        self.permit.is_none()
+    }
+
+    /// It is an entry, and half as many are open as may be.
+    pub fn is_one_too_many(&self) -> bool {
+        !self.is_scratch() && OPEN.load(Relaxed) > *MOST_OPEN / 2
     }
 
     /// Whether so many bytes may stay in memory. If so, they are counted.
@@ -86,6 +122,6 @@ fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
 impl Store {
     /// Every write to it fails.
     pub fn read_only() -> Self {
-        Self::in_file(File::open(std::env::current_exe().unwrap()).unwrap())
+        Self::in_file(File::open(std::env::current_exe().unwrap()).unwrap()).unwrap()
     }
 }

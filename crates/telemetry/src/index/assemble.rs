@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use super::budget::Budget;
 use super::part::StreamKey;
-use super::row::{NONE, Stream, UNTIMED};
+use super::row::{NONE, Stream};
 use super::summary::Summary;
 use super::template::Family;
-use super::values::{Budget, Found, Occurrences};
+use super::values::{Found, Occurrences};
 use super::variant::{Key, Variant};
 use super::{Index, ServiceId, Template, TemplateId, metric, subjects};
 use crate::mine::{Grouping, Miner, ShapeId, Templates, Value};
@@ -20,7 +21,7 @@ use cairn_core::text;
 /// The text of the records for whose kind there was no room.
 const CATCH_ALL: &str = "<records of further kinds>";
 /// With fewer records, chance alone may put all of them on one instance.
-const ONE_INSTANCE_RECORDS: usize = 10;
+const ONE_INSTANCE_RECORDS: u32 = 10;
 
 /// The texts of the miner's templates under one grouping.
 struct Mined {
@@ -132,7 +133,6 @@ impl Index {
                 address,
                 role,
                 peer: None,
-                last_time: UNTIMED,
             }
         };
         self.streams = streams.into_vec().into_iter().map(stream).collect();
@@ -188,7 +188,7 @@ fn template(
         },
         only_instance: None,
         message: all.message,
-        rows: 0..0,
+        count: 0,
     })
 }
 
@@ -219,7 +219,7 @@ impl Index {
             let has_several =
                 of_service.get(&(template.service, template.signal)) == Some(&Some(NONE));
             let instance =
-                instance.filter(|_| has_several && template.rows.len() >= ONE_INSTANCE_RECORDS);
+                instance.filter(|_| has_several && template.count >= ONE_INSTANCE_RECORDS);
             template.only_instance =
                 instance.and_then(|instance| self.names.get(instance as usize)).cloned();
         }

@@ -1,18 +1,18 @@
-//! Reads inputs into an index: each into a segment, on any core, and the segments in order.
+//! Reads inputs into an index: parses each on any core, sums them in order, and makes the segments.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::Index;
-use super::arrange::Unsorted;
+use super::arrange::Arranger;
 use super::metric::MOST_SERIES;
 use super::original::Source;
-use super::row::Row;
-use super::segment::Segment;
+use super::parsed::Parsed;
+use super::plan::Spools;
+use super::segment::{self, Shelf};
 use super::services::{MOST_SERVICES, OTHER_SERVICES};
 use super::summary::{NAME_WIDTH, Summary};
 use crate::cache::{Cache, Store};
-use crate::order::Order;
+use crate::order;
 use crate::read::structured::calls;
 use crate::read::{Cause, Input, ReadError};
 use crate::record::ServiceName;
@@ -21,22 +21,24 @@ use cairn_core::text;
 
 /// Each file that is being read, or waits for an earlier one, has a summary in memory.
 const MOST_FILES_AT_ONCE: usize = 4;
-const MOST_FILES_WAITING: usize = 2;
-/// The rows of an index that is not cached go to a temporary file past this.
-pub(super) const MEMORY_BYTES: usize = 48 << 20;
+/// The rows that the cache does not keep go to a temporary file past this.
+const SPOOLED_BYTES: usize = 16 << 20;
 
 /// What an input turned out to be.
 enum Read {
-    Records(Box<Segment>),
+    Records(Box<Parsed>),
     /// It may be a list of calls.
     Document(Vec<(ServiceName, ServiceName)>),
     Failed(ReadError),
 }
 
+#[derive(Default)]
 struct Builder {
     index: Index,
     summary: Summary,
-    rows: Unsorted,
+    spools: Spools,
+    /// For each file, the index's number for each of its streams.
+    numbers: Vec<Vec<u32>>,
 }
 
 impl Index {
@@ -45,39 +47,24 @@ impl Index {
         Self::open(inputs, gaps, coverage, &Cache::default(), &())
     }
 
-    /// Reads the inputs, or takes their segments from the cache, and writes the rows to `store`.
-    pub(super) fn from_inputs(inputs: Vec<Input>, cache: &Cache, store: &Arc<Store>) -> Self {
-        let mut builder = Builder {
-            index: Self::default(),
-            summary: Summary::default(),
-            rows: Unsorted::new(cache),
-        };
-        let threads = inputs.len().min(MOST_FILES_AT_ONCE);
-        let (inputs, taken) = (Mutex::new(inputs.into_iter()), AtomicUsize::new(0));
-        let take = || {
-            let mut inputs = inputs.lock().unwrap_or_else(PoisonError::into_inner);
-            inputs.next().map(|input| (taken.fetch_add(1, Relaxed), input))
-        };
-        let order = Order::new(MOST_FILES_WAITING, |(input, read)| builder.add(input, read));
-        order.run(threads, || {
-            while let Some((position, mut input)) = take() {
-                let read = read(&mut input, cache);
-                order.deliver(position, (input, read));
-            }
-        });
-        drop(order);
+    /// Parses and arranges whatever the cache does not have.
+    pub(super) fn from_inputs(inputs: Vec<Input>, shelf: Shelf, segment_rows: usize) -> Self {
+        let (mut builder, scratch) = (Builder::default(), shelf.cache.scratch(SPOOLED_BYTES));
+        let read = |mut input: Input| (read(&mut input, &shelf.cache, &scratch), input);
+        order::each(inputs, MOST_FILES_AT_ONCE, read, |(read, input)| builder.add(input, read));
 
-        let Builder { mut index, summary, rows } = builder;
+        let Builder { mut index, summary, spools, numbers } = builder;
         if summary.metrics.overflowed {
             let reason =
                 format!("series past the first {} are left out", text::count(MOST_SERIES as u64));
             index.gaps.push(Gap { source: "metrics".to_owned(), reason });
         }
         index.assemble(summary);
-        let links = index.arrange(rows, cache, store);
+        index.shelf = shelf;
+        index.arrange(&spools, &numbers, segment_rows);
         index.note_signals();
         index.note_instances();
-        index.apply(&links);
+        index.apply_links();
         index.find_recorded();
         if index.service(OTHER_SERVICES).is_some() {
             let reason =
@@ -86,9 +73,30 @@ impl Index {
         }
         index
     }
+
+    fn arrange(&mut self, spools: &Spools, numbers: &[Vec<u32>], segment_rows: usize) {
+        let plans = spools.plan(segment_rows);
+        let cut = plans.iter().map(|plan| plan.cut).sum();
+        if cut > 0 {
+            let reason = format!(
+                "{} too long and too large to link whole; their calls and self times are incomplete",
+                text::plural(cut, "trace")
+            );
+            self.gaps.push(Gap { source: "traces".to_owned(), reason });
+        }
+        let arranger = Arranger { spools, streams: &self.streams, numbers, shelf: &self.shelf };
+        let arrange = |(position, plan)| arranger.segment(position, &plan);
+        let (plans, mut segments) = (plans.into_iter().enumerate().collect(), Vec::new());
+        order::each(plans, segment::MOST_THREADS, arrange, |(segment, is_new)| {
+            self.reading.rows_arranged += if is_new { segment.rows.len() } else { 0 };
+            segments.push(segment);
+        });
+        self.reading.is_damaged |= spools.is_damaged();
+        self.attach(segments);
+    }
 }
 
-fn read(input: &mut Input, cache: &Cache) -> Read {
+fn read(input: &mut Input, cache: &Cache, scratch: &Arc<Store>) -> Read {
     if let Err(error) = input.keep() {
         return Read::Failed(error);
     }
@@ -98,7 +106,9 @@ fn read(input: &mut Input, cache: &Cache) -> Read {
             return Read::Document(calls.into_iter().flatten().collect());
         }
     }
-    Read::Records(Box::new(Segment::read(input, cache)))
+    let parsed = Parsed::read(input, cache, scratch);
+    let spools = parsed.spools.into_iter().map(|spool| spool.set_aside(scratch)).collect();
+    Read::Records(Box::new(Parsed { spools, ..parsed }))
 }
 
 impl From<&ReadError> for Gap {
@@ -118,9 +128,10 @@ pub fn file_gap(path: &str, reason: String) -> Gap {
 impl Builder {
     fn add(&mut self, input: Input, read: Read) {
         let file = self.index.sources.len() as u32;
+        self.numbers.push(Vec::new());
         let mut source = Source { input, dialect: None, is_whole: true, records: 0 };
         let outcome = match read {
-            Read::Records(segment) => self.add_segment(*segment, file, &mut source),
+            Read::Records(parsed) => self.add_records(*parsed, file, &mut source),
             Read::Failed(error) => Err(error),
             Read::Document(calls) => {
                 calls
@@ -143,9 +154,9 @@ impl Builder {
         self.index.sources.push(source);
     }
 
-    fn add_segment(
+    fn add_records(
         &mut self,
-        Segment { mut summary, rows, outcome, bytes_read }: Segment,
+        Parsed { mut summary, spools, outcome, bytes_read }: Parsed,
         file: u32,
         source: &mut Source,
     ) -> Result<crate::read::Dialect, ReadError> {
@@ -155,14 +166,13 @@ impl Builder {
             let reason = format!("{count}, the first at line {line}: {reason}");
             self.index.gaps.push(file_gap(&input.name, reason));
         }
-        let streams = self.summary.add_file(summary, file, input.number.unwrap_or(file));
-        let reading = &mut self.index.reading;
-        for table in rows {
-            let renumbered = |row: Row| Row { stream: streams[row.stream as usize], ..row };
-            table.scan().for_each(|row| self.rows.push(renumbered(row)));
-            source.records += table.len();
-            reading.is_damaged |= table.is_damaged();
+        self.numbers[file as usize] =
+            self.summary.add_file(summary, file, input.number.unwrap_or(file));
+        for spool in spools {
+            source.records += spool.rows.len();
+            self.spools.add(file, spool);
         }
+        let reading = &mut self.index.reading;
         reading.bytes += bytes_read;
         reading.may_differ |= input.content().is_some_and(|content| content.was_cut());
         source.is_whole = !problems.is_cut_off;

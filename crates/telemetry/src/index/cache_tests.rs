@@ -51,7 +51,7 @@ impl Folder {
     fn bytes_read(&self) -> u64 {
         let cached = self.open(u64::MAX);
         assert!(describe(&cached) == describe(&self.open(0)), "the cache changed the index");
-        cached.bytes_read()
+        cached.work_done().0
     }
 
     fn entries(&self) -> Vec<PathBuf> {
@@ -128,7 +128,7 @@ fn files_that_grew_are_read_from_their_last_chunk_wherever_they_had_broken_off()
         assert!(folder.bytes_read() < more.len() as u64 + 2 * CHUNK + 200_000, "{name}");
     }
     let index = folder.open(u64::MAX);
-    assert_eq!((index.records(), index.gaps(), index.traces().len()), (20_000, &[][..], 4_501));
+    assert_eq!((index.records(), index.gaps(), index.traces().count()), (20_000, &[][..], 4_501));
 }
 
 #[test]

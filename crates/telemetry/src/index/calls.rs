@@ -2,7 +2,6 @@
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::link::Links;
 use super::row::Row;
 use super::{Entry, Index, ServiceId};
 use crate::read::structured::{full_host, host};
@@ -44,8 +43,12 @@ impl<'a> Entry<'a> {
     /// The call that this span made to a peer from which no span came back.
     #[inline]
     pub fn unanswered(self) -> Option<Call<'a>> {
-        let callee = self.peer().filter(|_| !self.row().is(Row::ANSWERED))?;
-        Some(Call { caller: self.service(), callee, client: Some(self), server: None, span: self })
+        self.peer().filter(|_| !self.row().is(Row::ANSWERED)).map(|callee| self.call_to(callee))
+    }
+
+    #[inline]
+    pub(super) fn call_to(self, callee: ServiceId) -> Call<'a> {
+        Call { caller: self.service(), callee, client: Some(self), server: None, span: self }
     }
 }
 
@@ -94,10 +97,12 @@ impl Index {
 
     /// Names the service at each address: the one that answered most calls to it, the one that
     /// has its name, or else a new one that is only ever called.
-    pub(super) fn resolve_addresses(&mut self, Links { answers, unanswered, .. }: &Links) {
-        let mut answers: Vec<_> = answers.iter().map(|(&pair, &count)| (count, pair)).collect();
-        answers.sort_unstable();
-        for (_, (address, service)) in answers {
+    pub(super) fn resolve_addresses(
+        &mut self,
+        answers: impl Iterator<Item = (u32, ServiceId)>,
+        unanswered: &[bool],
+    ) {
+        for (address, service) in answers {
             self.hosts.insert(self.names[address as usize].clone(), service);
         }
         let (mut resolved, by_interface) = (HashMap::new(), self.by_interface());

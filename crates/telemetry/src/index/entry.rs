@@ -1,9 +1,7 @@
-//! Cheap handles on what the index holds: a record, and a run of records.
-
-use std::ops::Range;
+//! A cheap handle on one record.
 
 use super::row::{NONE, Row, Stream, UNTIMED};
-use super::table::{Cursor, Table};
+use super::segment::Segment;
 use super::{Index, Pointer, ServiceId, Template, Trace};
 use crate::record::Role;
 use cairn_core::facts::Signal;
@@ -14,32 +12,36 @@ use cairn_core::time::{Nanos, TimeRange};
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     index: &'a Index,
+    segment: &'a Segment,
     row: Row,
     id: EntryId,
 }
 
-/// What [`Index::entry`] turns into an entry again. One record may have two.
-#[derive(Debug, Clone, Copy)]
-pub struct EntryId(u32);
+/// What [`Index::entry`] turns into an entry again. One record may have several.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct EntryId(pub(super) u32);
 
 impl Index {
     pub fn entry(&self, EntryId(id): EntryId) -> Entry<'_> {
-        match (id as usize).checked_sub(self.rows.len()) {
-            Some(position) => Entry::traced(self, (position, self.traced.get(position))),
-            None => Entry::new(self, (id as usize, self.rows.get(id as usize))),
+        let segment = &self.segments[self.segments.partition_point(|one| one.first_id <= id) - 1];
+        let position = (id - segment.first_id) as usize;
+        match position.checked_sub(segment.rows.len()) {
+            Some(traced) => Entry::traced(self, segment, segment.traced.get(traced)),
+            None => Entry::new(self, segment, position, segment.rows.get(position)),
         }
     }
 }
 
 impl<'a> Entry<'a> {
     #[inline]
-    pub(super) fn new(index: &'a Index, (position, row): (usize, Row)) -> Self {
-        Self { index, row, id: EntryId(position as u32) }
+    pub(super) fn new(index: &'a Index, segment: &'a Segment, position: usize, row: Row) -> Self {
+        let row = Row { stream: segment.streams[row.stream as usize], ..row };
+        Self { index, segment, row, id: EntryId(segment.first_id + position as u32) }
     }
 
     #[inline]
-    pub(super) fn traced(index: &'a Index, (position, row): (usize, Row)) -> Self {
-        Self::new(index, (index.rows.len() + position, row))
+    pub(super) fn traced(index: &'a Index, segment: &'a Segment, row: Row) -> Self {
+        Self::new(index, segment, segment.rows.len() + row.position as usize, row)
     }
 
     #[inline]
@@ -90,7 +92,7 @@ impl<'a> Entry<'a> {
 
     /// Sorts records about as they were read, as one number.
     #[inline]
-    pub fn reading_order(self) -> u64 {
+    pub(super) fn reading_order(&self) -> u64 {
         let (file, item) = (self.stream().file.min(0xfff), self.row.item.min(0xf_ffff));
         u64::from(file) << 52 | u64::from(self.row.line) << 20 | u64::from(item)
     }
@@ -141,14 +143,20 @@ impl<'a> Entry<'a> {
     }
 
     pub fn trace(self) -> Option<Trace<'a>> {
-        self.row.is_traced().then(|| Trace::of(self.index, &self.row))
+        self.row.is_traced().then(|| Trace::of(self.index, self.segment, &self.row))
     }
 
     /// A span's parent, or the span in which a log entry was written. Parents never form a cycle.
     pub fn parent(self) -> Option<Self> {
-        let position = self.row.parent as usize;
+        let Self { index, segment, row, .. } = self;
         self.has_parent()
-            .then(|| Self::traced(self.index, (position, self.index.traced.get(position))))
+            .then(|| Self::traced(index, segment, segment.traced.get(row.parent as usize)))
+    }
+
+    /// The first record of the request that it is part of, if spans tell; or else itself.
+    pub fn request(self) -> Self {
+        let above = |entry: &Self| Some(entry).filter(|one| !one.is_entry_span())?.parent();
+        std::iter::successors(Some(self), above).last().unwrap_or(self)
     }
 
     #[inline]
@@ -172,118 +180,3 @@ impl<'a> Entry<'a> {
         self.inside().filter(|entry| entry.is_span())
     }
 }
-
-/// Records of one template, in time order. `len`, `nth` and `next_back` take constant time.
-#[derive(Clone)]
-pub struct Entries<'a> {
-    index: &'a Index,
-    rows: Cursor<'a, Row>,
-}
-
-impl<'a> Entries<'a> {
-    pub(super) fn new(index: &'a Index, rows: Range<usize>) -> Self {
-        Self { index, rows: index.rows.range(rows) }
-    }
-
-    pub fn within(&self, period: TimeRange) -> Self {
-        if period == TimeRange::ALL {
-            return self.clone();
-        }
-        let start = self.first_that_is_not(|time| time < period.from.0);
-        Self::new(self.index, start..self.first_that_is_not(|time| time <= period.to.0).max(start))
-    }
-
-    pub(super) fn is_weighted(&self) -> bool {
-        self.index.is_weighted()
-    }
-
-    pub fn since(&self, from: Nanos) -> Self {
-        Self::new(self.index, self.first_that_is_not(|time| time < from.0)..self.rows.positions.end)
-    }
-
-    /// The rollups give the page, so that only one is read.
-    fn first_that_is_not(&self, is_early: impl Fn(i64) -> bool) -> usize {
-        const PAGE: usize = Table::<i64>::PAGE;
-        let Range { start, end } = self.rows.positions;
-        let pages = start.div_ceil(PAGE)..end.div_ceil(PAGE);
-        let first_times = &self.index.rollups.first_times[pages.clone()];
-        let boundary = (pages.start + first_times.partition_point(|&time| is_early(time))) * PAGE;
-        let page = boundary.saturating_sub(PAGE).max(start)..boundary.min(end);
-        self.index.times.partition_point(page, |&time| is_early(time))
-    }
-
-    /// Without the records that have no time.
-    pub fn timed(&self) -> Self {
-        self.since(Nanos(UNTIMED + 1))
-    }
-
-    /// The times of the records that have one. It reads far less than the entries would.
-    pub fn times(&self) -> Instants<'a> {
-        Instants(self.index.times.range(self.timed().rows.positions))
-    }
-
-    pub fn get(&self, position: usize) -> Option<Entry<'a>> {
-        self.clone().nth(position)
-    }
-
-    /// From the first time to the last.
-    pub fn period(&self) -> Option<TimeRange> {
-        let mut times = self.times();
-        let from = times.next()?;
-        Some(TimeRange { from, to: times.next_back().unwrap_or(from) })
-    }
-}
-
-impl<'a> Iterator for Entries<'a> {
-    type Item = Entry<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Entry<'a>> {
-        self.rows.next().map(|row| Entry::new(self.index, row))
-    }
-
-    fn nth(&mut self, position: usize) -> Option<Entry<'a>> {
-        self.rows.nth(position).map(|row| Entry::new(self.index, row))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.rows.size_hint()
-    }
-}
-
-impl DoubleEndedIterator for Entries<'_> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.rows.next_back().map(|row| Entry::new(self.index, row))
-    }
-}
-
-impl ExactSizeIterator for Entries<'_> {}
-
-/// In order. `len`, `nth` and `next_back` take constant time.
-pub struct Instants<'a>(Cursor<'a, i64>);
-
-impl Iterator for Instants<'_> {
-    type Item = Nanos;
-
-    #[inline]
-    fn next(&mut self) -> Option<Nanos> {
-        self.0.next().map(|(_, time)| Nanos(time))
-    }
-
-    #[inline]
-    fn nth(&mut self, position: usize) -> Option<Nanos> {
-        self.0.nth(position).map(|(_, time)| Nanos(time))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.0.size_hint()
-    }
-}
-
-impl DoubleEndedIterator for Instants<'_> {
-    fn next_back(&mut self) -> Option<Nanos> {
-        self.0.next_back().map(|(_, time)| Nanos(time))
-    }
-}
-
-impl ExactSizeIterator for Instants<'_> {}

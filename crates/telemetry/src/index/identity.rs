@@ -88,6 +88,7 @@ impl Index {
         }
         let last = retired.saturating_add(catalog.templates.len() as u32);
         self.issued = Issued { retired, last, merged };
+        self.traffic.take();
 
         let of_streams = self.streams.iter_mut().map(|stream| &mut stream.template);
         let of_templates =

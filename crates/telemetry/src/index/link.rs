@@ -1,29 +1,25 @@
 //! Joins the rows of one trace into a tree.
 
-use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
-use super::arrange::by_template;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Index;
 use super::row::{NONE, Row, Stream};
-use super::{Index, ServiceId, TemplateId};
 use crate::record::Role;
 use cairn_core::facts::Signal;
 
 /// In a larger trace, a log that names no span stays at the top: the search would be quadratic.
 const SEARCHED_SPANS: usize = 500;
 
-/// What linking learns about the system as a whole.
-#[derive(Default)]
+/// What linking learns about the streams of a segment.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Links {
-    /// How often a span of the first template had a parent of the second.
-    parents: HashMap<(TemplateId, TemplateId), u64>,
-    /// The caller and the callee of the calls that a template's spans answer.
-    edges: HashSet<(TemplateId, (ServiceId, ServiceId))>,
-    /// How often a call to an address was answered by a service.
-    pub answers: HashMap<(u32, ServiceId), u64>,
-    /// For each stream, whether any of its spans got no answer.
+    /// How often a span of the first had a parent of the second.
+    parents: HashMap<(u32, u32), u64>,
+    /// For each, whether any of its spans got no answer.
     pub unanswered: Vec<bool>,
-    traces: usize,
-    requests: usize,
 }
 
 pub struct Linker<'a> {
@@ -48,12 +44,10 @@ impl<'a> Linker<'a> {
     }
 
     /// Gives `keep` the rows of a trace level by level, numbered from `start`. So the roots come
-    /// first, and the children of each span lie together, in time order.
-    pub fn link(&mut self, rows: &mut [Row], start: u32, mut keep: impl FnMut(Row)) {
-        if rows.is_empty() {
-            return;
-        }
-        rows.sort_by_key(|row| by_template(self.streams, row));
+    /// first, and the children of each span lie together, in time order. Each follows the position
+    /// that it was given with.
+    pub fn link(&mut self, rows: &mut [Row], start: u32, mut keep: impl FnMut(u32, Row)) {
+        rows.sort_by_key(|row| (row.time, self.stream(row).file, row.line, row.item));
         self.find_parents(rows);
         self.place_loose_logs(rows);
         self.cut_cycles(rows);
@@ -61,7 +55,7 @@ impl<'a> Linker<'a> {
         let mut members = std::mem::take(&mut self.members);
         members.clear();
         members.extend(0..rows.len() as u32);
-        members.sort_unstable_by_key(|&n| (rows[n as usize].parent, rows[n as usize].time, n));
+        members.sort_unstable_by_key(|&n| (rows[n as usize].parent, n));
         let mut rest = &*members;
         while let Some(siblings) =
             rest.chunk_by(|&a, &b| rows[a as usize].parent == rows[b as usize].parent).next()
@@ -80,11 +74,10 @@ impl<'a> Linker<'a> {
         let mut position = start;
         while let Some(&(row, parent)) = self.levels.get((position - start) as usize) {
             self.levels.extend(under(row).map(|&child| (child, position)));
-            keep(Row { parent, position, ..rows[row as usize] });
+            let row = rows[row as usize];
+            keep(row.position, Row { parent, position, ..row });
             position += 1;
         }
-        self.links.traces += 1;
-        self.links.requests += 1 + rows.iter().filter(|row| row.is(Row::CALLED)).count();
         self.members = members;
     }
 
@@ -166,7 +159,10 @@ impl<'a> Linker<'a> {
             if callee.signal != Signal::Traces {
                 continue;
             }
-            *self.links.parents.entry((callee.template, caller.template)).or_default() += 1;
+            if !rows[child as usize].is(Row::GUEST) {
+                let streams = (rows[child as usize].stream, rows[parent].stream);
+                *self.links.parents.entry(streams).or_default() += 1;
+            }
             if callee.service == caller.service {
                 // A client span inside another is the same call, seen by two libraries.
                 if callee.address != 0 {
@@ -176,28 +172,46 @@ impl<'a> Linker<'a> {
             }
             rows[child as usize].bits |= Row::CALLED | if wraps { Row::WRAPPED } else { 0 };
             rows[parent].bits |= Row::ANSWERED;
-            self.links.edges.insert((callee.template, (caller.service, callee.service)));
-            // What a producer names is the broker, and not the consumer that answers.
-            if caller.address != 0 && caller.role != Role::Producer {
-                *self.links.answers.entry((caller.address, callee.service)).or_default() += 1;
-            }
         }
     }
 }
 
 impl Index {
-    pub(super) fn apply(&mut self, links: &Links) {
-        (self.trace_count, self.request_count) = (links.traces, links.requests);
-        for &(template, edge) in &links.edges {
-            self.templates[template.position()].add_edge(edge);
+    /// Sums up what the segments have learnt about the system as a whole.
+    pub(super) fn apply_links(&mut self) {
+        let (mut parents, mut answers) = (BTreeMap::new(), BTreeMap::new());
+        let mut unanswered = vec![false; self.streams.len()];
+        for segment in &self.segments {
+            let (links, numbers) = (&segment.rollups.links, &segment.streams);
+            for (&(child, parent), &count) in &links.parents {
+                let [callee, caller] =
+                    [child, parent].map(|own| &self.streams[numbers[own as usize] as usize]);
+                *parents.entry((callee.template, caller.template)).or_insert(0) += count;
+                if callee.service == caller.service {
+                    continue;
+                }
+                self.templates[callee.template.position()]
+                    .add_edge((caller.service, callee.service));
+                // What a producer names is the broker, and not the consumer that answers.
+                if caller.address != 0 && caller.role != Role::Producer {
+                    *answers.entry((caller.address, callee.service)).or_insert(0) += count;
+                }
+            }
+            for (&number, &is_unanswered) in numbers.iter().zip(&links.unanswered) {
+                unanswered[number as usize] |= is_unanswered;
+            }
         }
-        let mut pairs: Vec<_> = links.parents.iter().map(|(&pair, &count)| (count, pair)).collect();
-        pairs.sort_unstable();
-        for (_, (child, parent)) in pairs.into_iter().filter(|(_, pair)| pair.0 != pair.1) {
+        for (child, parent) in rarest_first(parents).filter(|(child, parent)| child != parent) {
             self.templates[child.position()].parent = Some(parent);
         }
-        self.resolve_addresses(links);
+        self.resolve_addresses(rarest_first(answers), &unanswered);
     }
+}
+
+fn rarest_first<K>(counts: BTreeMap<K, u64>) -> impl Iterator<Item = K> {
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| count);
+    counts.into_iter().map(|(key, _)| key)
 }
 
 fn set_self_time(span: &mut Row, covered_nanos: i64) {

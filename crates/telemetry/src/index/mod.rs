@@ -1,12 +1,13 @@
 //! Every record of an investigation, as rows of numbers that are read from disk page by page.
 //!
-//! Rows are sorted by template, then by time. A template is therefore one range, each page of it
-//! one stretch of time, and a count over any period is two binary searches. The rows of traces are
-//! kept a second time, trace by trace. Raw text stays in the sources and is read again when it is
-//! asked for.
+//! Each file is parsed into a summary and a spool of rows. The rows of all files are then dealt
+//! into segments of time, within which they are sorted by template, then by time. The rows of
+//! traces are kept a second time, trace by trace. Raw text stays in the sources and is read again
+//! when it is asked for.
 
 mod arrange;
 mod assemble;
+mod budget;
 mod build;
 #[cfg(test)]
 mod cache_tests;
@@ -20,17 +21,25 @@ mod fingerprint;
 mod identity;
 mod link;
 mod metric;
+mod numbering;
 mod original;
+mod packing;
+mod parsed;
 mod part;
+mod plan;
 mod pointer;
+mod quantity;
 mod recorded;
 mod recount;
 mod row;
+mod runs;
 mod sampling;
 mod saved;
 mod segment;
+#[cfg(test)]
+mod segment_tests;
 mod services;
-mod sort;
+mod spool;
 mod spread;
 mod subjects;
 mod summary;
@@ -39,13 +48,14 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod trace;
+pub mod traffic;
 mod unread;
 mod values;
 mod variant;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -55,21 +65,23 @@ use cairn_core::time::TimeRange;
 pub use calls::Call;
 pub use census::{Census, Count, Grain, Histogram, Latency, Operation, Stratum, Times};
 pub use document::{DOCUMENT_BYTES, Document};
-pub use entry::{Entries, Entry, EntryId, Instants};
+pub use entry::{Entry, EntryId};
 pub use fingerprint::number_files;
 pub use identity::NoTemplate;
 pub use metric::Metric;
 use original::Source;
 pub use original::{Gone, Original};
 pub use pointer::Pointer;
-use row::{Row, Stream};
+use row::Stream;
+pub use runs::{Entries, Instants};
 pub use sampling::Sampling;
+pub use segment::Activity;
 use services::Service;
 pub use services::ServiceId;
 pub use spread::Spread;
-use table::Table;
+
 pub use template::{Template, TemplateId};
-pub use trace::{Trace, Tree};
+pub use trace::Trace;
 use values::Found;
 pub use values::{Accuracy, Occurrences, Slot, Tally};
 
@@ -78,17 +90,19 @@ use cairn_core::facts::{Gap, Signal};
 /// The cache keeps all but the skipped fields, of which `saved` restores some.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
+    /// In time order.
     #[serde(skip)]
-    rows: Table<Row>,
-    /// The time of each row, since much needs nothing else.
+    segments: Vec<segment::Segment>,
+    /// Of each template.
     #[serde(skip)]
-    times: Table<i64>,
-    /// The rows that belong to a trace, by trace, then level by level.
+    runs: Vec<Vec<runs::Run>>,
+    /// Of each service, segment by segment.
     #[serde(skip)]
-    traced: Table<Row>,
-    rollups: arrange::Rollups,
-    trace_count: usize,
-    request_count: usize,
+    activities: Vec<Vec<Activity>>,
+    #[serde(skip)]
+    traffic: OnceLock<traffic::Traffic>,
+    #[serde(skip)]
+    shelf: segment::Shelf,
     #[serde(skip)]
     reading: saved::Reading,
     streams: Vec<Stream>,
@@ -128,7 +142,7 @@ pub struct Index {
 impl Index {
     /// The number of logs, spans and events.
     pub fn records(&self) -> usize {
-        self.rows.len()
+        self.segments.iter().map(|segment| segment.rows.len()).sum()
     }
 
     pub fn templates(&self) -> &[Template] {
@@ -153,12 +167,6 @@ impl Index {
         self.templates.iter().filter(move |template| {
             template.signal == signal && service.is_none_or(|service| service == template.service)
         })
-    }
-
-    /// A template's records in time order. `Entries::within` narrows them to a period.
-    pub fn entries(&self, id: TemplateId) -> Entries<'_> {
-        let rows = &self.template(id).rows;
-        Entries::new(self, rows.start as usize..rows.end as usize)
     }
 
     /// The finer templates of some records with their counts, commonest first.

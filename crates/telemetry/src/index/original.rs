@@ -7,8 +7,9 @@ use foldhash::{HashMap, HashSet};
 use regex::{Regex, RegexBuilder};
 
 use super::row::Row;
+use super::segment::Segment;
 use super::table::Table;
-use super::{Entries, Entry, Index, Pointer, Template};
+use super::{Entry, Index, Pointer, Template};
 use crate::read::{self, Dialect, Input};
 use crate::record::{Place, Record, Series, Sink};
 
@@ -99,8 +100,7 @@ impl Index {
             (row.line, row.item, row.bits & Row::CHECK)
                 == (pointer.line, pointer.item, pointer.check)
         };
-        let pages = self.rollups.lines.iter().enumerate();
-        let pages = pages.filter(|&(_, &(low, high))| (low..=high).contains(&pointer.line));
+        let pages = self.pages().filter(|&(_, (low, high))| (low..=high).contains(&pointer.line));
         let found = pages.flat_map(|(page, _)| self.page(page)).filter(|entry| same(entry.row()));
         found.min_by_key(|entry| entry.pointer().file != pointer.file)
     }
@@ -112,13 +112,13 @@ impl Index {
         let side = |is_after: bool| {
             let distance =
                 |to: u64| if is_after { to.checked_sub(here) } else { here.checked_sub(to) };
-            let pages = self.rollups.lines.iter().enumerate().filter_map(|(page, &(low, high))| {
+            let pages = self.pages().filter_map(|(page, (low, high))| {
                 let [first, last] = [position(low, 0), position(high, u32::MAX)].map(distance);
                 Some((first.or(last).and(first.min(last).or(Some(0)))?, page))
             });
             let (mut pages, mut nearest): (Vec<_>, Vec<(u64, Entry<'_>)>) =
                 (pages.collect(), vec![]);
-            pages.sort_unstable();
+            pages.sort_by_key(|&(least, _)| least);
             for (least, page) in pages {
                 if nearest.len() == count && nearest.last().is_none_or(|last| last.0 < least) {
                     break;
@@ -136,10 +136,22 @@ impl Index {
         (side(false), side(true))
     }
 
+    /// Each page of rows, with its lowest and highest line.
+    fn pages(&self) -> impl Iterator<Item = ((&Segment, usize), (u32, u32))> {
+        self.segments.iter().flat_map(|segment| {
+            let lines = segment.rollups.lines.iter().enumerate();
+            lines.map(move |(number, &lines)| ((segment, number), lines))
+        })
+    }
+
     /// The records in one page of rows, which may be of several templates.
-    fn page(&self, number: usize) -> Entries<'_> {
+    fn page<'a>(
+        &'a self,
+        (segment, number): (&'a Segment, usize),
+    ) -> impl Iterator<Item = Entry<'a>> {
         let start = number * Table::<Row>::PAGE;
-        Entries::new(self, start..self.rows.len().min(start + Table::<Row>::PAGE))
+        let rows = segment.rows.range(start..segment.rows.len().min(start + Table::<Row>::PAGE));
+        rows.zip(start..).map(move |(row, position)| Entry::new(self, segment, position, row))
     }
 
     /// Reads the records again, each file once.

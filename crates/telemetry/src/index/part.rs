@@ -1,11 +1,10 @@
 //! Takes the records of one chunk of a file. Parts are filled on all cores and merged in order.
 
-use std::hash::Hash;
 use std::ops::Range;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::numbering::Numbering;
 use super::row::{NONE, Row, UNTIMED};
 use super::values::{Found, Occurrences};
 use super::variant::{Key, Variant};
@@ -14,57 +13,14 @@ use crate::mine::{Scanner, Shapes};
 use crate::record::{
     Kind, Level, Namespace, Place, Record, Role, Series, Sink, Span, SpanId, TraceId,
 };
+use crate::scan::range_of;
 use cairn_core::facts::Signal;
+use cairn_core::text;
 
-/// Gives each distinct thing a number, counting up from 0.
-#[derive(Serialize, Deserialize)]
-#[serde(bound(deserialize = "T: Deserialize<'de> + Hash + Eq"))]
-pub struct Numbering<T>(HashMap<T, u32>);
-
-impl<T> Default for Numbering<T> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<T: Hash + Eq> Numbering<T> {
-    pub fn number(&mut self, thing: T) -> u32 {
-        let next = self.0.len() as u32;
-        *self.0.entry(thing).or_insert(next)
-    }
-
-    /// As `number`, but a thing that is new after `most` others is taken for its `stand_in`.
-    pub fn number_within(&mut self, most: usize, thing: T, stand_in: T) -> u32 {
-        let fits = self.0.len() < most || self.0.contains_key(&thing);
-        self.number(if fits { thing } else { stand_in })
-    }
-
-    pub fn things(&self) -> impl Iterator<Item = &T> {
-        self.0.keys()
-    }
-
-    /// The things in the order of their numbers.
-    pub fn into_vec(self) -> Vec<T> {
-        let mut things: Vec<_> = self.0.into_iter().collect();
-        things.sort_unstable_by_key(|&(_, number)| number);
-        things.into_iter().map(|(thing, _)| thing).collect()
-    }
-}
-
-impl Numbering<String> {
-    /// The empty name is number 0, and costs no look-up.
-    pub fn names() -> Self {
-        Self([(String::new(), 0)].into_iter().collect())
-    }
-
-    fn name(&mut self, name: &str) -> u32 {
-        if name.is_empty() {
-            0
-        } else {
-            self.0.get(name).copied().unwrap_or_else(|| self.number(name.to_owned()))
-        }
-    }
-}
+/// So much of a message is kept, since one copy of it costs less than one of each value.
+const COPIED_BYTES: usize = 256;
+/// About as many records as a part holds.
+const PART_RECORDS: usize = 8_192;
 
 /// A stream before its variant has a template.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,13 +59,19 @@ pub struct Values {
 
 impl Values {
     pub fn add(&mut self, record: &Record<'_>, scanner: &mut Scanner) {
-        scanner.values(record, |value| {
-            self.found.push(Found::new(value).map(|text| {
-                let start = self.text.len() as u32;
-                self.text.push_str(text);
-                start..self.text.len() as u32
-            }));
-        });
+        let (message, mut copy) = (text::prefix(record.message, COPIED_BYTES), None);
+        let mut keep = |text: &str| {
+            self.text.push_str(text);
+            self.text.len() - text.len()
+        };
+        let mut hold = |part: &str| {
+            let start = match range_of(part, message) {
+                Some(at) => *copy.get_or_insert_with(|| keep(message)) + at.start,
+                None => keep(part),
+            };
+            start as u32..(start + part.len()) as u32
+        };
+        scanner.values(record, |value| self.found.push(Found::new(value).map(&mut hold)));
         self.ends.push(self.found.len());
     }
 
@@ -128,6 +90,8 @@ pub struct Part {
     /// Services, as the numbers of their names and namespaces.
     pub services: Numbering<(u32, Namespace<u32>)>,
     pub keys: Numbering<Key>,
+    /// For each shape, what its last record was given. The next seldom differs.
+    recent: Vec<Recent>,
     pub variants: Vec<Variant>,
     pub streams: Numbering<StreamKey>,
     pub rows: Vec<Row>,
@@ -136,18 +100,30 @@ pub struct Part {
     pub problems: Problems,
 }
 
+#[derive(Default)]
+struct Recent {
+    service: Option<((u32, Namespace<u32>), u32)>,
+    variant: Option<(Key, u32)>,
+    stream: Option<(StreamKey, u32)>,
+}
+
 impl Default for Part {
     fn default() -> Self {
         Self {
             scanner: Scanner::default(),
-            values: Values::default(),
+            values: Values {
+                text: String::with_capacity(64 * PART_RECORDS),
+                found: Vec::with_capacity(4 * PART_RECORDS),
+                ends: Vec::with_capacity(PART_RECORDS),
+            },
             shapes: Shapes::default(),
             names: Numbering::names(),
             services: Numbering::default(),
             keys: Numbering::default(),
+            recent: Vec::new(),
             variants: Vec::new(),
             streams: Numbering::default(),
-            rows: Vec::new(),
+            rows: Vec::with_capacity(PART_RECORDS),
             series: Vec::new(),
             problems: Problems::default(),
         }
@@ -156,20 +132,22 @@ impl Default for Part {
 
 impl Part {
     /// Counts the record, keeps its values, and returns the number of its variant.
-    fn count(&mut self, record: &Record<'_>, seen: Occurrences) -> u32 {
+    fn count(&mut self, record: &Record<'_>, shape: u32, seen: Occurrences) -> u32 {
         let (signal, level) = match record.kind {
             Kind::Log => (Signal::Logs, record.level),
             Kind::Span(_) => (Signal::Traces, Level::Unknown),
             Kind::Event => (Signal::Events, record.level),
         };
-        let (shape, name) = (self.shapes.add(record), self.names.name(record.service));
+        let (name, recent) = (self.names.name(record.service), &mut self.recent[shape as usize]);
         // Without a service beside it, a namespace is that of something which the record mentions.
         let namespace = if name == 0 { Namespace::default() } else { record.namespace };
-        let service = self.services.number((name, namespace.map(|name| self.names.name(name))));
+        let service = (name, namespace.map(|name| self.names.name(name)));
+        let service = self.services.number_after(&mut recent.service, service);
         let error_type = self.names.name(error_type::of(record).unwrap_or_default());
         let outgoing =
             matches!(record.kind, Kind::Span(Span { role: Role::Client | Role::Producer, .. }));
-        let number = self.keys.number(Key { shape, service, error_type, signal, level, outgoing });
+        let key = Key { shape, service, error_type, signal, level, outgoing };
+        let number = self.keys.number_after(&mut recent.variant, key);
         match self.variants.get_mut(number as usize) {
             Some(variant) => variant.add(record, &seen),
             None => self.variants.push(Variant::new(record, seen)),
@@ -184,8 +162,12 @@ impl Sink for Part {
         let Place { line, item, offset, .. } = record.place;
         let (line, check) = (u32::try_from(line).unwrap_or(u32::MAX), Row::check(record.raw));
         let time = record.time.map_or(UNTIMED, |time| time.0);
-        let variant =
-            self.count(record, Occurrences::one(time, Pointer { file: 1, line, item, check }));
+        let shape = self.shapes.add(record);
+        if shape as usize == self.recent.len() {
+            self.recent.push(Recent::default());
+        }
+        let seen = Occurrences::one(time, Pointer { file: 1, line, item, check });
+        let variant = self.count(record, shape, seen);
 
         let (span, parent, own) = match record.kind {
             Kind::Span(span) => (span, short(span.parent), short(record.span)),
@@ -195,6 +177,7 @@ impl Sink for Part {
         let called =
             if matches!(span.role, Role::Server | Role::Consumer) { "" } else { span.peer };
         let (instance, address) = (self.names.name(record.instance), self.names.name(called));
+        let stream = StreamKey { variant, file: 0, instance, address, role: span.role };
         let TraceId(trace) = record.trace.unwrap_or(TraceId(0));
         self.rows.push(Row {
             time,
@@ -202,13 +185,7 @@ impl Sink for Part {
             line,
             item,
             bits: check | if record.level >= Level::Error { Row::FAILED } else { 0 },
-            stream: self.streams.number(StreamKey {
-                variant,
-                file: 0,
-                instance,
-                address,
-                role: span.role,
-            }),
+            stream: self.streams.number_after(&mut self.recent[shape as usize].stream, stream),
             trace: [(trace >> 64) as u64, trace as u64],
             position: 0,
             parent: if trace == 0 { NONE } else { parent },

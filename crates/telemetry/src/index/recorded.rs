@@ -1,13 +1,9 @@
 //! Finds the holes in an export, so that a gap in the data is not taken for silence.
 
-use std::collections::BTreeMap;
-
 use super::{Index, Metric};
 use cairn_core::facts::Signal;
-use cairn_core::time::TimeRange;
+use cairn_core::time::{Nanos, TimeRange};
 
-/// No shorter silence is a hole.
-const MINUTE: i64 = 60_000_000_000;
 /// A hole is this many times as long as the mean time between the other records.
 const LEAST_SPACINGS: f64 = 100.0;
 /// And at least this share of the rest of the time.
@@ -16,9 +12,11 @@ const MOST_HOLES: usize = 4;
 
 impl Index {
     pub(super) fn find_recorded(&mut self) {
-        for signal in [Signal::Logs, Signal::Traces] {
-            let (minutes, records) = self.minutes(signal);
-            self.recorded[signal as usize] = stretches(&minutes, records);
+        for (number, signal) in [Signal::Logs, Signal::Traces].into_iter().enumerate() {
+            let minutes = self.segments.iter().flat_map(|segment| &segment.rollups.minutes[number]);
+            let minutes = minutes.map(|&(from, to)| TimeRange { from: Nanos(from), to: Nanos(to) });
+            let timed = self.templates_of(signal, None).map(|it| self.entries(it.id).timed().len());
+            self.recorded[signal as usize] = stretches(&Vec::from_iter(minutes), timed.sum());
         }
         let events =
             self.templates_of(Signal::Events, None).filter_map(|t| self.entries(t.id).period());
@@ -28,26 +26,9 @@ impl Index {
         self.recorded[Signal::Metrics as usize] =
             metrics.reduce(TimeRange::join).into_iter().collect();
     }
-
-    /// The first and last time in each minute that has records, and the number of records.
-    fn minutes(&self, signal: Signal) -> (Vec<TimeRange>, usize) {
-        let (mut minutes, mut records) = (BTreeMap::<i64, TimeRange>::new(), 0);
-        for template in self.templates_of(signal, None) {
-            let mut times = self.entries(template.id).times().peekable();
-            records += times.len();
-            while let Some(first) = times.next() {
-                let (minute, mut period) = (first.0.div_euclid(MINUTE), TimeRange::at(first));
-                while let Some(time) = times.next_if(|time| time.0.div_euclid(MINUTE) == minute) {
-                    period.to = time;
-                }
-                let known = minutes.entry(minute).or_insert(period);
-                *known = known.join(period);
-            }
-        }
-        (minutes.into_values().collect(), records)
-    }
 }
 
+/// `minutes` run from the first to the last record in each. No shorter silence is a hole.
 fn stretches(minutes: &[TimeRange], records: usize) -> Vec<TimeRange> {
     let Some(whole) = minutes.iter().copied().reduce(TimeRange::join) else { return Vec::new() };
     let mut silences: Vec<TimeRange> =

@@ -5,9 +5,10 @@ use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
 
+use super::budget::Budget;
 use super::part::Values;
 use super::row::{Row, Stream};
-use super::values::{Budget, Found, Occurrences, Slots};
+use super::values::{Found, Occurrences, Slots};
 use super::{Index, Pointer, Slot, Template};
 use crate::mine::Scanner;
 use crate::record::{Place, Record, Series, Sink};

@@ -25,7 +25,7 @@ pub struct Row {
     /// The hash of the raw bytes in the low bits, and the flags above it.
     pub bits: u32,
     pub stream: u32,
-    /// Where it lies among the traced rows, if it is one.
+    /// Where it lies among the traced rows of its segment, if it is one.
     pub position: u32,
     /// Where the enclosing span lies. Until the traces are linked, a hash of that span's id.
     pub parent: u32,
@@ -46,6 +46,8 @@ impl Row {
     pub const ANSWERED: u32 = 1 << 27;
     /// Its parent does nothing but make this call, so the parent's outcome is the call's.
     pub const WRAPPED: u32 = 1 << 28;
+    /// It belongs to another segment, and is here only to complete its trace.
+    pub const GUEST: u32 = 1 << 29;
 
     /// Of a longer record, only so many bytes are hashed and read again.
     pub const LONGEST: usize = (1 << 24) - 1;
@@ -80,6 +82,11 @@ impl Row {
     }
 
     #[inline]
+    pub fn trace_hash(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(bytemuck::bytes_of(&self.trace))
+    }
+
+    #[inline]
     pub fn is(&self, flag: u32) -> bool {
         self.bits & flag != 0
     }
@@ -100,5 +107,4 @@ pub struct Stream {
     pub role: Role,
     /// The service at `address`.
     pub peer: Option<ServiceId>,
-    pub last_time: i64,
 }

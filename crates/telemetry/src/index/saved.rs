@@ -4,10 +4,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Index;
-use super::build::MEMORY_BYTES;
 use super::original::Source;
-use super::table::{Layout, Table};
-use crate::cache::{Address, Cache, Draft};
+use super::plan::SEGMENT_ROWS;
+use super::segment::{Segment, Shelf};
+use crate::cache::{Address, Cache};
 use crate::read::Input;
 use cairn_core::facts::Gap;
 
@@ -15,6 +15,7 @@ use cairn_core::facts::Gap;
 #[derive(Default)]
 pub(super) struct Reading {
     pub bytes: u64,
+    pub rows_arranged: usize,
     /// A file failed or shrank meanwhile, so another try may give another index.
     pub may_differ: bool,
     /// Rows that were set aside on disk could not be read back.
@@ -25,8 +26,8 @@ pub(super) struct Reading {
 struct Saved<I> {
     index: I,
     sources: Vec<SavedSource>,
-    /// Of the rows, the times and the traced rows.
-    tables: [Layout; 3],
+    /// The key and the streams of each. They are entries of their own.
+    segments: Vec<(u128, Vec<u32>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,32 +47,39 @@ impl Index {
         cache: &Cache,
         name: &impl Serialize,
     ) -> Self {
-        let address = cache.address_of_all(&inputs, &("index", name));
-        let saved = address.as_ref().and_then(|address| Self::load(cache, address, &inputs));
-        let mut index = saved.unwrap_or_else(|| {
-            let draft = address.as_ref().and_then(|_| cache.draft());
-            let store = draft.as_ref().map(|draft| draft.store.clone());
-            let store = store.unwrap_or_else(|| cache.scratch(MEMORY_BYTES));
-            let index = Self::from_inputs(inputs, cache, &store);
-            if let Some((address, draft)) = address.zip(draft).filter(|_| index.is_repeatable()) {
-                index.save(cache, &address, draft);
-            }
-            index
-        });
+        let mut index = Self::on(Shelf::new(cache, name), inputs, SEGMENT_ROWS, name);
         gaps.append(&mut index.gaps);
         (index.gaps, index.coverage) = (gaps, coverage);
         index.find_unread();
         index
     }
 
-    /// How many stored bytes of its inputs were parsed for it. The cache supplied the rest.
-    pub fn bytes_read(&self) -> u64 {
-        self.reading.bytes
+    pub(super) fn on(
+        shelf: Shelf,
+        inputs: Vec<Input>,
+        segment_rows: usize,
+        name: &impl Serialize,
+    ) -> Self {
+        let address = shelf.cache.address_of_all(&inputs, &("index", name));
+        let saved = address.as_ref().and_then(|address| Self::load(&shelf, address, &inputs));
+        saved.unwrap_or_else(|| {
+            let index = Self::from_inputs(inputs, shelf, segment_rows);
+            address.filter(|_| index.is_repeatable()).inspect(|address| index.save(address));
+            index
+        })
     }
 
-    /// Its file was changed while it was open, or the disk failed. Some records read as blank.
+    /// How many stored bytes of its inputs were parsed for it, and how many records were put into
+    /// segments. The cache supplied the rest.
+    pub fn work_done(&self) -> (u64, usize) {
+        (self.reading.bytes, self.reading.rows_arranged)
+    }
+
+    /// Its files were changed while it was open, or the disk failed. Some records read as blank.
     pub fn is_damaged(&self) -> bool {
-        self.reading.is_damaged || self.rows.is_damaged()
+        self.reading.is_damaged
+            || self.segments.iter().any(|segment| segment.rows.is_damaged())
+            || self.traffic.get().is_some_and(|traffic| traffic.is_damaged())
     }
 
     /// Whether the same inputs would give the same index again.
@@ -79,35 +87,30 @@ impl Index {
         !self.reading.may_differ && !self.is_damaged()
     }
 
-    fn save(&self, cache: &Cache, address: &Address, draft: Draft) {
+    fn save(&self, address: &Address) {
         let source = |&Source { ref dialect, is_whole, records, .. }: &Source| SavedSource {
             has_dialect: dialect.is_some(),
             is_whole,
             records,
         };
         let sources = self.sources.iter().map(source).collect();
-        if let [Some(rows), Some(times), Some(traced)] =
-            [self.rows.layout(), self.times.layout(), self.traced.layout()]
-        {
-            let saved = Saved { index: self, sources, tables: [rows, times, traced] };
-            cache.publish(draft, address, &saved);
-        }
+        let segments = self.segments.iter().map(|one| (one.key, one.streams.clone())).collect();
+        self.shelf.cache.put(address, &Saved { index: self, sources, segments });
     }
 
-    fn load(cache: &Cache, address: &Address, inputs: &[Input]) -> Option<Self> {
-        let (Saved::<Self> { index, sources, tables: [rows, times, traced] }, store) =
-            cache.open(address)?;
+    fn load(shelf: &Shelf, address: &Address, inputs: &[Input]) -> Option<Self> {
+        let Saved::<Self> { mut index, sources, segments } = shelf.cache.get(address)?;
         let source = |(input, saved): (&Input, SavedSource)| {
             let dialect = saved.has_dialect.then(|| input.dialect()).transpose().ok()?;
             let SavedSource { is_whole, records, .. } = saved;
             Some(Source { input: input.clone(), dialect, is_whole, records })
         };
-        Some(Self {
-            rows: Table::open(&store, rows)?,
-            times: Table::open(&store, times)?,
-            traced: Table::open(&store, traced)?,
-            sources: inputs.par_iter().zip(sources).map(source).collect::<Option<_>>()?,
-            ..index
-        })
+        let segment = |(position, (key, streams)): (usize, (u128, Vec<u32>))| {
+            Segment::load(shelf, position, key)?.with_streams(streams, &index.streams)
+        };
+        let segments = segments.into_par_iter().enumerate().map(segment).collect::<Option<_>>()?;
+        index.attach(segments);
+        index.sources = inputs.par_iter().zip(sources).map(source).collect::<Option<_>>()?;
+        Some(Self { shelf: shelf.clone(), ..index })
     }
 }

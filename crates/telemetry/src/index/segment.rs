@@ -1,113 +1,182 @@
-//! What one file adds to an index: its summary, and its rows in the order of the file.
+//! The records of one stretch of time: the unit in which an index is built, kept and used again.
 //!
-//! The cache keeps a segment as it stood at the last mark of its file. What follows the mark may
-//! hold a record that is not yet complete, so it is read again, with whatever has been appended.
+//! A segment numbers its streams by itself, and knows templates and services only as groups of
+//! streams. So it stays valid while other files grow, unless its streams are grouped anew.
 
-use std::sync::atomic::AtomicU64;
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::part::Part;
-use super::row::Row;
-use super::summary::Summary;
-use super::table::{Layout, Table, Writer};
-use crate::cache::{Address, Cache, Draft};
-use crate::read::{Dialect, Input, Mark, ReadError};
-use cairn_core::catalog::Fingerprint;
+use super::link::Links;
+use super::numbering::Numbering;
+use super::row::{Row, Stream};
+use super::table::{Layout, Table};
+use super::trace::Listing;
+use crate::cache::{Address, Cache, Draft, Store};
+use cairn_core::time::{Nanos, TimeRange};
 
-/// Saving a segment copies its rows, so it waits until the file has grown by this part of its size.
-const GROWTH_TO_SAVE: u64 = 32;
-const MEMORY_BYTES: usize = 8 << 20;
+/// Each segment that is being worked on takes about 40 MiB.
+pub const MOST_THREADS: usize = 4;
+/// What no cache keeps goes to a temporary file past this.
+const MEMORY_BYTES: usize = 48 << 20;
 
 pub struct Segment {
-    pub summary: Summary,
-    pub rows: Vec<Table<Row>>,
-    pub outcome: Result<Dialect, ReadError>,
-    /// The stored bytes that were parsed, and not taken from the cache.
-    pub bytes_read: u64,
+    /// It stands for the rows.
+    pub key: u128,
+    /// By template, then time.
+    pub rows: Table<Row>,
+    /// The time of each row, since much needs nothing else.
+    pub times: Table<i64>,
+    /// The rows that belong to a trace, with their guests: by trace, then level by level.
+    pub traced: Table<Row>,
+    /// By id, the traces whose first row is no guest.
+    pub directory: Table<Listing>,
+    pub rollups: Rollups,
+    /// The index's number for each of its streams.
+    pub streams: Vec<u32>,
+    /// The id of its first row. Those of the traced rows follow the others.
+    pub first_id: u32,
+}
+
+/// What is known of a segment without reading a row. A stream stands for its template or service.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Rollups {
+    /// The file of each stream among the segment's files, and the stream's number there.
+    pub origins: Vec<(u32, u32)>,
+    /// See [`grouping`].
+    pub grouping: u64,
+    pub templates: Vec<TemplateRollup>,
+    /// The logs and spans of each service that have a time.
+    pub services: Vec<(u32, Activity)>,
+    /// Of logs and of spans, the first and last time in each minute.
+    pub minutes: [Vec<(i64, i64)>; 2],
+    pub last_times: Vec<i64>,
+    /// The lowest and highest line in each page of rows.
+    pub lines: Vec<(u32, u32)>,
+    pub links: Links,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<S> {
-    fingerprint: Fingerprint,
-    /// The file's date, which may have completed its times.
-    written: i64,
-    day_and_zone: (i64, i32),
-    /// Without one it is of the whole file, which cannot be read from the middle.
-    mark: Option<Mark>,
-    summary: S,
-    rows: Layout,
+pub struct TemplateRollup {
+    pub stream: u32,
+    pub rows: Range<u32>,
+    pub failed: u32,
+    pub activity: Activity,
+}
+
+/// When some records were written.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Activity {
+    pub(super) first: i64,
+    pub(super) last: i64,
+    longest_gap: u64,
+}
+
+impl Activity {
+    pub(super) fn at(time: i64) -> Self {
+        Self { first: time, last: time, longest_gap: 0 }
+    }
+
+    /// `time` is no earlier than those before it.
+    #[inline]
+    pub(super) fn add(&mut self, time: i64) {
+        (self.longest_gap, self.last) = (self.longest_gap.max(time.abs_diff(self.last)), time);
+    }
+
+    pub fn period(&self) -> TimeRange {
+        TimeRange { from: Nanos(self.first), to: Nanos(self.last) }
+    }
+
+    /// The most seconds from one record to the next.
+    pub fn longest_gap(&self) -> f64 {
+        self.longest_gap as f64 / 1e9
+    }
+}
+
+/// A hash of all that arranging rows asks about their streams.
+pub fn grouping(streams: impl Iterator<Item = Stream>) -> u64 {
+    let (mut templates, mut services) = (Numbering::default(), Numbering::default());
+    let describe = |Stream { template, service, signal, role, address, .. }: Stream| {
+        let kind = (signal as u32) << 8 | (role as u32) << 1 | u32::from(address != 0);
+        [templates.number(template), services.number(service), kind]
+    };
+    xxh3_64(bytemuck::cast_slice(&streams.map(describe).collect::<Vec<_>>()))
+}
+
+/// Where the segments of one index are kept.
+#[derive(Clone)]
+pub struct Shelf {
+    pub cache: Cache,
+    /// None if the cache is off.
+    address: Option<Address>,
+    pub scratch: Arc<Store>,
+}
+
+impl Default for Shelf {
+    fn default() -> Self {
+        Self::new(&Cache::default(), &())
+    }
+}
+
+impl Shelf {
+    pub fn new(cache: &Cache, name: &impl Serialize) -> Self {
+        let address = Address::new(&("segments", name), &()).filter(|_| cache.is_on());
+        Self { cache: cache.clone(), address, scratch: cache.scratch(MEMORY_BYTES) }
+    }
+
+    /// A new entry replaces the one in its `place`.
+    pub fn address(&self, place: &impl Serialize, content: &impl Serialize) -> Option<Address> {
+        self.address.as_ref()?.derived(place, content)
+    }
+
+    /// Where to write pages, and the entry that they become part of, if there is to be one.
+    pub fn draft(&self) -> (Arc<Store>, Option<Draft>) {
+        let draft = self.cache.draft();
+        (draft.as_ref().map_or(&self.scratch, |draft| &draft.store).clone(), draft)
+    }
 }
 
 impl Segment {
-    pub fn read(input: &Input, cache: &Cache) -> Self {
-        let names = ("segment", &input.service, &input.instance, &input.namespace);
-        let address = input.file_path().and_then(|_| cache.address_of(input, &names));
-        let (mut summary, mut rows, mut start) = (Summary::default(), Vec::new(), None);
-        let mut is_worth_saving = true;
-        if let Some((saved, store)) = address.as_ref().and_then(|at| cache.open::<Saved<_>>(at))
-            && saved.is_start_of(input)
-            && let Some(table) = Table::open(&store, saved.rows)
+    /// The segment at `position`, if the cache has it. It has yet to be given its streams.
+    pub fn load(shelf: &Shelf, position: usize, key: u128) -> Option<Self> {
+        let ((rollups, [rows, times, traced, directory]), store): ((_, [Layout; 4]), _) =
+            shelf.cache.open(&shelf.address(&position, &key)?)?;
+        let (rows, times) = (Table::open(&store, rows)?, Table::open(&store, times)?);
+        let (traced, directory) = (Table::open(&store, traced)?, Table::open(&store, directory)?);
+        Some(Self {
+            key,
+            rows,
+            times,
+            traced,
+            directory,
+            rollups,
+            streams: Vec::new(),
+            first_id: 0,
+        })
+    }
+
+    /// Nothing unless the streams with these `numbers` are grouped as its own were.
+    pub fn with_streams(self, numbers: Vec<u32>, streams: &[Stream]) -> Option<Self> {
+        let now = grouping(numbers.iter().map(|&number| streams[number as usize]));
+        (now == self.rollups.grouping).then_some(Self { streams: numbers, ..self })
+    }
+
+    pub fn save(&self, shelf: &Shelf, position: usize, draft: Draft) {
+        if let Some(address) = shelf.address(&position, &self.key)
+            && let [Some(rows), Some(times), Some(traced), Some(directory)] = [
+                self.rows.layout(),
+                self.times.layout(),
+                self.traced.layout(),
+                self.directory.layout(),
+            ]
         {
-            (summary, rows, start) = (saved.summary, vec![table], saved.mark);
-            if start.is_none() {
-                return Self { summary, rows, outcome: input.dialect(), bytes_read: 0 };
-            }
-            let enough = saved.fingerprint.len + saved.fingerprint.len / GROWTH_TO_SAVE;
-            is_worth_saving = input.fingerprint().is_some_and(|now| now.len > enough);
+            shelf.cache.publish(
+                draft,
+                &address,
+                &(&self.rollups, [rows, times, traced, directory]),
+            );
         }
-
-        let mut entry =
-            address.filter(|_| is_worth_saving).and_then(|at| Some((at, cache.draft()?)));
-        let scratch = || Writer::new(cache.scratch(MEMORY_BYTES));
-        let mut writer =
-            entry.as_ref().map_or_else(scratch, |(_, draft)| Writer::new(draft.store.clone()));
-        if let Some(earlier) = rows.pop_if(|_| entry.is_some()) {
-            earlier.scan().for_each(|row| writer.push(row));
-            if earlier.is_damaged() {
-                return Self::read(input, &Cache::default());
-            }
-        }
-        let (mut mark, progress) = (start, AtomicU64::new(0));
-        let outcome = input.read_from(start, &progress, Part::default, |part, next| {
-            if let Some(entry) = entry.take_if(|_| mark.is_some() && next.is_none()) {
-                let settled = std::mem::replace(&mut writer, scratch()).finish();
-                save(cache, entry, input, mark, (&summary, &settled));
-                rows.push(settled);
-            }
-            mark = next;
-            summary.add_part(part, input, |row| writer.push(row));
-        });
-        let last = writer.finish();
-        if let Some(entry) = entry.filter(|_| outcome.is_ok()) {
-            save(cache, entry, input, mark, (&summary, &last));
-        }
-        rows.push(last);
-        Self { summary, rows, outcome, bytes_read: progress.into_inner() }
-    }
-}
-
-impl Saved<Summary> {
-    fn is_start_of(&self, input: &Input) -> bool {
-        let calendar = input.calendar();
-        let is_unchanged =
-            input.fingerprint() == Some(self.fingerprint) && calendar.written.0 == self.written;
-        calendar.day_and_zone() == self.day_and_zone
-            && (is_unchanged || self.mark.is_some() && input.starts_with(self.fingerprint))
-    }
-}
-
-fn save(
-    cache: &Cache,
-    (address, draft): (Address, Draft),
-    input: &Input,
-    mark: Option<Mark>,
-    (summary, rows): (&Summary, &Table<Row>),
-) {
-    let calendar = input.calendar();
-    let (written, day_and_zone) = (calendar.written.0, calendar.day_and_zone());
-    if let Some((fingerprint, rows)) = input.fingerprint().zip(rows.layout()) {
-        let saved = Saved { fingerprint, written, day_and_zone, mark, summary, rows };
-        cache.publish(draft, &address, &saved);
     }
 }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Index;
-use super::part::Numbering;
+use super::numbering::Numbering;
 use super::summary::clean;
 use crate::record::{Namespace, ServiceName};
 use cairn_core::entity::{Entity, EntityKind};

@@ -81,6 +81,14 @@ impl Spread {
         value.max(self.min).min(self.max).into()
     }
 
+    /// How many values exceed `limit`. Those in its own bin are taken not to.
+    pub fn count_above(&self, limit: f64) -> u64 {
+        let limit = bin(limit as f32);
+        let binned = (self.first_bin..).zip(&self.bins).filter(|&(bin, _)| bin > limit);
+        let exact = self.exact.iter().filter(|&&value| bin(value) > limit).count();
+        binned.map(|(_, &count)| u64::from(count)).sum::<u64>() + exact as u64
+    }
+
     /// About the memory that it holds. Not by capacities, which differ once it has been stored.
     pub fn bytes(&self) -> usize {
         6 * (self.exact.len() + self.bins.len())

@@ -6,11 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::metric::SeriesCollector;
-use super::part::{Numbering, Part, Problems, StreamKey};
+use super::numbering::Numbering;
+use super::part::{Part, Problems, StreamKey};
 use super::row::{NONE, Row};
 use super::services::Mentions;
-use super::values::{Budget, Occurrences};
+use super::values::Occurrences;
 use super::variant::{Key, Variant};
 use crate::mine::Miner;
 use crate::read::Input;
@@ -49,8 +51,8 @@ impl Default for Summary {
 }
 
 impl Summary {
-    /// Adds the next part of a file, and gives its rows to `keep`.
-    pub fn add_part(&mut self, part: Part, input: &Input, mut keep: impl FnMut(Row)) {
+    /// Adds the next part of a file, and gives its rows.
+    pub fn add_part(&mut self, mut part: Part, input: &Input) -> Vec<Row> {
         let shapes = self.miner.absorb(&part.shapes);
         let names: Vec<String> = part.names.into_vec().iter().map(|name| clean(name)).collect();
         let named = |number: u32, otherwise: &str| match number {
@@ -85,11 +87,10 @@ impl Summary {
             self.add_stream(StreamKey { variant: variants[key.variant as usize].0, ..key }, names)
         };
         let streams: Vec<u32> = streams.into_iter().map(stream).collect();
-        part.rows
-            .into_iter()
-            .for_each(|row| keep(Row { stream: streams[row.stream as usize], ..row }));
+        part.rows.iter_mut().for_each(|row| row.stream = streams[row.stream as usize]);
         part.series.into_iter().for_each(|series| self.metrics.add(series, 0));
         self.problems.add(part.problems);
+        part.rows
     }
 
     /// Adds the summary of the file at `position`, which pointers know by `number`. The result has

@@ -1,32 +1,37 @@
 //! An array that may be larger than memory: written once, in pages, and then only read.
 
+use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::packing::{pack, unpack};
 use crate::cache::Store;
 
 /// A look at one item reads this much.
-const PAGE_BYTES: usize = 8 << 10;
+const PAGE_BYTES: usize = 16 << 10;
 /// Pages are written this many at a time.
-const BATCH_PAGES: usize = 32;
-/// The pages of one table that stay in memory after they were read.
-const RECENT_PAGES: usize = 2048;
+const BATCH_PAGES: usize = 16;
+/// The pages that stay in memory after they were read: all of one segment, in either order.
+const RECENT_PAGES: usize = 1024;
 
-type Items<T> = Arc<Vec<T>>;
-/// A page that was read, and its number.
-type Recent<T> = Mutex<Option<(usize, Items<T>)>>;
+pub type Items<T> = Arc<Vec<T>>;
+/// A page that was read, and its number among those of all tables.
+type Recent = Mutex<Option<(usize, Arc<dyn Any + Send + Sync>)>>;
 
-/// Its items consist of up to 32 words of 32 bits.
+/// All tables share it, so that its memory does not grow with their number.
+static RECENT: [Recent; RECENT_PAGES] = [const { Mutex::new(None) }; RECENT_PAGES];
+
 pub struct Table<T> {
     len: usize,
     pages: Vec<Page<T>>,
     store: Arc<Store>,
-    recent: Vec<Recent<T>>,
+    /// The number of its first page among those of all tables.
+    first_page: usize,
 }
 
 enum Page<T> {
@@ -37,7 +42,7 @@ enum Page<T> {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Location {
     offset: u64,
-    words: u32,
+    bytes: u32,
     checksum: u64,
 }
 
@@ -48,22 +53,20 @@ pub struct Layout {
     pages: Vec<Location>,
 }
 
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self::new(0, Vec::new(), Arc::default())
-    }
-}
-
 impl<T> Table<T> {
     pub const PAGE: usize = PAGE_BYTES / size_of::<T>();
 
     fn new(len: usize, pages: Vec<Page<T>>, store: Arc<Store>) -> Self {
-        let recent = (0..pages.len().min(RECENT_PAGES)).map(|_| Mutex::default()).collect();
-        Self { len, pages, store, recent }
+        static PAGES: AtomicUsize = AtomicUsize::new(0);
+        Self { len, first_page: PAGES.fetch_add(pages.len(), Relaxed), pages, store }
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -81,16 +84,23 @@ impl<T> Table<T> {
             pages: self.pages.iter().map(location).collect::<Option<_>>()?,
         })
     }
+
+    /// The number of each page that holds some of `positions`, and where in it they lie.
+    fn pages_of(positions: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let Range { start, end } = positions;
+        let numbers = if start < end { start / Self::PAGE..end.div_ceil(Self::PAGE) } else { 0..0 };
+        numbers.map(move |number| {
+            let first = number * Self::PAGE;
+            (number, start.saturating_sub(first)..Self::PAGE.min(end - first))
+        })
+    }
 }
 
-impl<T: Pod> Table<T> {
+impl<T: Pod + Send + Sync> Table<T> {
     /// Nothing unless every page has its checksum.
     pub fn open(store: &Arc<Store>, Layout { len, pages }: Layout) -> Option<Self> {
-        let are_sound = |pages: &[Location]| {
-            let mut words = Vec::new();
-            pages.iter().all(|page| page.read(store, &mut words))
-        };
-        let is_sound = pages.par_chunks(RECENT_PAGES).all(are_sound);
+        let mut bytes = Vec::new();
+        let is_sound = pages.iter().all(|page| page.read(store, &mut bytes));
         is_sound
             .then(|| Self::new(len, pages.into_iter().map(Page::Stored).collect(), store.clone()))
     }
@@ -103,47 +113,64 @@ impl<T: Pod> Table<T> {
         }
     }
 
-    pub fn range(&self, positions: Range<usize>) -> Cursor<'_, T> {
-        Cursor { table: self, positions, page: None }
+    /// A few items, whose pages are likely to be read again.
+    pub fn range(&self, positions: Range<usize>) -> impl Iterator<Item = T> + use<'_, T> {
+        Self::pages_of(positions).flat_map(|(number, within)| items(self.page(number), within))
     }
 
-    /// Every item. Unlike [`Self::range`] it keeps no page that it has passed.
-    pub fn scan(&self) -> impl Iterator<Item = T> + use<'_, T> {
-        (0..self.pages.len()).flat_map(|number| Arc::unwrap_or_clone(self.load(number)))
+    /// Many items. Unlike [`Self::range`] it keeps no page that it has passed.
+    pub fn scan(&self, positions: Range<usize>) -> impl Iterator<Item = T> + use<'_, T> {
+        Self::pages_of(positions).flat_map(|(number, within)| items(self.load(number), within))
     }
 
     /// The first of `positions` whose item fails `test`. Those that pass come first.
     pub fn partition_point(&self, positions: Range<usize>, test: impl Fn(&T) -> bool) -> usize {
         let Range { mut start, mut end } = positions;
         while start < end {
-            let (middle, page) = (start.midpoint(end), start / Self::PAGE);
-            if page == (end - 1) / Self::PAGE {
-                let first = page * Self::PAGE;
-                return start + self.page(page)[start - first..end - first].partition_point(test);
+            let number = start.midpoint(end) / Self::PAGE;
+            let (page, first) = (self.page(number), number * Self::PAGE);
+            let (from, to) = (start.max(first), end.min(first + Self::PAGE));
+            match from + page[from - first..to - first].partition_point(&test) {
+                found if found == to => start = to,
+                found if found == from => end = from,
+                found => return found,
             }
-            if test(&self.get(middle)) { start = middle + 1 } else { end = middle }
         }
         start
     }
 
-    fn page(&self, number: usize) -> Items<T> {
+    /// Numbers that change whenever the items at `positions` do.
+    pub fn checksums(&self, positions: Range<usize>) -> impl Iterator<Item = u64> + use<'_, T> {
+        Self::pages_of(positions).map(|(number, within)| match &self.pages[number] {
+            Page::Stored(page) if !self.store.is_scratch() => {
+                page.checksum ^ (within.start << 16 | within.end) as u64
+            }
+            // Which pages of scratch stay in memory is a matter of chance.
+            _ => xxh3_64(bytemuck::cast_slice(&self.page(number)[within])),
+        })
+    }
+
+    pub fn page(&self, number: usize) -> Items<T> {
         if let Page::Memory(items) = &self.pages[number] {
             return items.clone();
         }
-        let recent = &self.recent[number % self.recent.len()];
-        match &mut *recent.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some((known, items)) if *known == number => items.clone(),
-            other => other.insert((number, self.load(number))).1.clone(),
-        }
+        let id = self.first_page + number;
+        let mut recent = RECENT[id % RECENT_PAGES].lock().unwrap_or_else(PoisonError::into_inner);
+        let known = recent.as_ref().filter(|(known, _)| *known == id);
+        known.and_then(|(_, items)| items.clone().downcast().ok()).unwrap_or_else(|| {
+            let items = self.load(number);
+            *recent = Some((id, items.clone()));
+            items
+        })
     }
 
     /// A page that has been damaged since the table was opened reads as zeros, and marks the store.
     fn load(&self, number: usize) -> Items<T> {
-        let (count, mut words) = (Self::PAGE.min(self.len - number * Self::PAGE), Vec::new());
+        let (count, mut bytes) = (Self::PAGE.min(self.len - number * Self::PAGE), Vec::new());
         match &self.pages[number] {
             Page::Memory(items) => items.clone(),
-            Page::Stored(page) if page.read(&self.store, &mut words) => {
-                unpack(&words, count).into()
+            Page::Stored(page) if page.read(&self.store, &mut bytes) => {
+                unpack(&bytes, count).into()
             }
             Page::Stored(_) => {
                 self.store.note_damage();
@@ -153,95 +180,24 @@ impl<T: Pod> Table<T> {
     }
 }
 
+fn items<T: Pod>(page: Items<T>, within: Range<usize>) -> impl Iterator<Item = T> {
+    within.map(move |position| page[position])
+}
+
 impl Location {
-    /// Whether the words are those that were written.
-    fn read(&self, store: &Store, words: &mut Vec<u32>) -> bool {
-        words.resize(self.words as usize, 0);
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
+    /// Whether the bytes are those that were written.
+    fn read(&self, store: &Store, bytes: &mut Vec<u8>) -> bool {
+        bytes.resize(self.bytes as usize, 0);
         store.read(self.offset, bytes).is_ok() && xxh3_64(bytes) == self.checksum
     }
 }
-
-/// Writes a bit for each word of an item that varies within the page, the first item, and the
-/// varying words of each. A log's row is less than half its size that way.
-fn pack<T: Pod>(items: &[T], packed: &mut Vec<u32>) {
-    let (words, width): (&[u32], _) = (bytemuck::cast_slice(items), size_of::<T>() / 4);
-    let (first, mut differences) = (&words[..width], [0; 32]);
-    for item in words.chunks_exact(width) {
-        (0..width).for_each(|n| differences[n] |= item[n] ^ first[n]);
-    }
-    let varying = (0..width).filter(|&n| differences[n] != 0);
-    packed.push(varying.clone().map(|n| 1 << n).sum());
-    packed.extend(first);
-    for n in varying {
-        packed.extend(words.chunks_exact(width).map(|item| item[n]));
-    }
-}
-
-fn unpack<T: Pod>(packed: &[u32], count: usize) -> Vec<T> {
-    let width = size_of::<T>() / 4;
-    let (first, columns) = packed[1..].split_at(width);
-    let mut items = vec![bytemuck::pod_read_unaligned::<T>(bytemuck::cast_slice(first)); count];
-    let words: &mut [u32] = bytemuck::cast_slice_mut(&mut items);
-    let varying = (0..width).filter(|n| packed[0] >> n & 1 == 1);
-    for (n, column) in varying.zip(columns.chunks_exact(count)) {
-        words.chunks_exact_mut(width).zip(column).for_each(|(item, &word)| item[n] = word);
-    }
-    items
-}
-
-/// Some items of a table, each with its position.
-#[derive(Clone)]
-pub struct Cursor<'a, T> {
-    table: &'a Table<T>,
-    pub positions: Range<usize>,
-    page: Option<(usize, Items<T>)>,
-}
-
-impl<T: Pod> Cursor<'_, T> {
-    #[inline]
-    fn at(&mut self, position: usize) -> (usize, T) {
-        let number = position / Table::<T>::PAGE;
-        let items = match &mut self.page {
-            Some((known, items)) if *known == number => items,
-            other => &mut other.insert((number, self.table.page(number))).1,
-        };
-        (position, items[position % Table::<T>::PAGE])
-    }
-}
-
-impl<T: Pod> Iterator for Cursor<'_, T> {
-    type Item = (usize, T);
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.positions.next().map(|position| self.at(position))
-    }
-
-    #[inline]
-    fn nth(&mut self, n: usize) -> Option<Self::Item> {
-        self.positions.nth(n).map(|position| self.at(position))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.positions.size_hint()
-    }
-}
-
-impl<T: Pod> DoubleEndedIterator for Cursor<'_, T> {
-    fn next_back(&mut self) -> Option<Self::Item> {
-        self.positions.next_back().map(|position| self.at(position))
-    }
-}
-
-impl<T: Pod> ExactSizeIterator for Cursor<'_, T> {}
 
 pub struct Writer<T> {
     store: Arc<Store>,
     len: usize,
     pages: Vec<Page<T>>,
     pending: Vec<T>,
-    packed: Vec<u32>,
+    packed: Vec<u8>,
 }
 
 impl<T: Pod> Writer<T> {
@@ -264,6 +220,7 @@ impl<T: Pod> Writer<T> {
 
     pub fn finish(mut self) -> Table<T> {
         self.flush();
+        self.pages.shrink_to_fit();
         Table::new(self.len, self.pages, self.store)
     }
 
@@ -281,12 +238,11 @@ impl<T: Pod> Writer<T> {
         let locate = |items: &[T]| {
             let start = self.packed.len();
             pack(items, &mut self.packed);
-            let (offset, words) = (4 * start as u64, &self.packed[start..]);
-            let checksum = xxh3_64(bytemuck::cast_slice(words));
-            Location { offset, words: words.len() as u32, checksum }
+            let bytes = &self.packed[start..];
+            Location { offset: start as u64, bytes: bytes.len() as u32, checksum: xxh3_64(bytes) }
         };
         let pages: Vec<_> = self.pending.chunks(Table::<T>::PAGE).map(locate).collect();
-        let Ok(start) = self.store.append(bytemuck::cast_slice(&self.packed)) else { return false };
+        let Ok(start) = self.store.append(&self.packed) else { return false };
         let placed =
             |page: Location| Page::Stored(Location { offset: start + page.offset, ..page });
         self.pages.extend(pages.into_iter().map(placed));
@@ -301,15 +257,15 @@ mod tests {
 
     #[test]
     fn items_read_the_same_from_memory_from_disk_and_where_the_disk_refuses_them() {
-        let items: Vec<[u32; 4]> = (0..40_001).map(|n| [7, n, n / 3_000, 0]).collect();
+        let items: Vec<[u32; 4]> = (0..40_001).map(|n| [7, n, n / 3_000, n << 13]).collect();
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::new(folder.path().to_owned(), 1);
-        for store in [cache.scratch(0), cache.scratch(300_000), Store::read_only().into()] {
+        for store in [cache.scratch(0), cache.scratch(530_000), Store::read_only().into()] {
             let mut writer = Writer::new(store);
             items.iter().for_each(|&item| writer.push(item));
             let table = writer.finish();
-            assert!(table.scan().eq(items.iter().copied()));
-            assert!(table.range(500..39_000).rev().all(|(at, item)| item == items[at]));
+            assert!(table.scan(0..table.len()).eq(items.iter().copied()));
+            assert!(table.range(500..39_000).eq(items[500..39_000].iter().copied()));
             assert_eq!(table.partition_point(10..40_001, |item| item[1] < 33_333), 33_333);
             assert!(!table.is_damaged());
         }

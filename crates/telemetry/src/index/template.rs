@@ -1,8 +1,6 @@
 //! A template as the index knows it: one statement or one operation of one service.
 
 use std::fmt;
-use std::ops::Range;
-
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -68,7 +66,7 @@ pub struct Template {
     pub(super) message: Option<Box<str>>,
     /// When each of `error_types` was seen, and how often.
     pub(super) errors_seen: Vec<Occurrences>,
-    pub(super) rows: Range<u32>,
+    pub(super) count: u32,
 }
 
 /// The broad template, which several templates and services may share.
@@ -87,7 +85,7 @@ impl Template {
 
     /// The number of its records.
     pub fn count(&self) -> u64 {
-        self.rows.len() as u64
+        self.count.into()
     }
 
     /// Its text, with placeholders only where the records differ in something.

@@ -1,30 +1,55 @@
 //! The spans and log entries that share a trace id.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
+
+use bytemuck::{Pod, Zeroable};
 
 use super::calls::Call;
 use super::row::{NONE, Row};
+use super::segment::Segment;
 use super::{Entry, Index};
 use crate::record::TraceId;
 
 /// Most traces lie within this many rows of any of their own.
 const USUAL_REACH: usize = 32;
 
+/// Where a trace starts among the traced rows of a segment.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub struct Listing {
+    pub trace: [u64; 2],
+    pub position: u32,
+}
+
+impl Listing {
+    pub fn id(&self) -> TraceId {
+        let [high, low] = self.trace;
+        TraceId(u128::from(high) << 64 | u128::from(low))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Trace<'a> {
     index: &'a Index,
+    /// One of those that hold it. Each has all of it, unless it was too large for that.
+    segment: &'a Segment,
     id: TraceId,
     /// The position of one of its rows.
     member: usize,
 }
 
 impl<'a> Trace<'a> {
-    pub(super) fn of(index: &'a Index, member: &Row) -> Self {
-        Self { index, id: member.trace_id(), member: member.position as usize }
+    pub(super) fn of(index: &'a Index, segment: &'a Segment, member: &Row) -> Self {
+        Self { index, segment, id: member.trace_id(), member: member.position as usize }
     }
 
     pub fn id(self) -> TraceId {
         self.id
+    }
+
+    /// Otherwise it was too large to link whole, and this is one piece of it.
+    pub fn is_whole(self) -> bool {
+        self.index.traces_within(self.id..=self.id).nth(1).is_none()
     }
 
     /// The id as its source writes it: 32 hex digits, or 16 for a short one.
@@ -34,8 +59,12 @@ impl<'a> Trace<'a> {
     }
 
     /// Every span and log entry, in no useful order.
-    pub fn entries(self) -> impl ExactSizeIterator<Item = Entry<'a>> + use<'a> {
-        self.index.traced_entries(self.rows())
+    pub fn entries(self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.entries_at(self.rows())
+    }
+
+    fn entries_at(self, rows: Range<usize>) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.segment.traced.range(rows).map(move |row| Entry::traced(self.index, self.segment, row))
     }
 
     /// The spans and log entries that lie in no known span, in time order.
@@ -44,20 +73,21 @@ impl<'a> Trace<'a> {
     }
 
     pub(super) fn under(self, parent: u32) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let (table, rows) = (&self.index.traced, self.rows());
+        let (table, rows) = (&self.segment.traced, self.rows());
         let start = table.partition_point(rows.clone(), |row| rank(row.parent) < rank(parent));
         let end = table.partition_point(start..rows.end, |row| row.parent == parent);
-        self.index.traced_entries(start..end)
+        self.entries_at(start..end)
     }
 
     fn rows(self) -> Range<usize> {
-        let (table, mut reach) = (&self.index.traced, USUAL_REACH);
+        let (table, mut reach) = (&self.segment.traced, USUAL_REACH);
         let is_outside = |position: usize| table.get(position).trace_id() != self.id;
         loop {
             let (from, to) =
                 (self.member.saturating_sub(reach), table.len().min(self.member + reach));
             if (from == 0 || is_outside(from)) && (to == table.len() || is_outside(to)) {
-                let start = table.partition_point(from..to, |row| row.trace_id() < self.id);
+                let start =
+                    table.partition_point(from..self.member, |row| row.trace_id() != self.id);
                 return start..table.partition_point(start..to, |row| row.trace_id() == self.id);
             }
             reach *= 8;
@@ -109,47 +139,47 @@ impl<'a> Tree<'a> {
 }
 
 impl Index {
-    /// In the order of their ids.
-    pub fn traces(&self) -> impl ExactSizeIterator<Item = Trace<'_>> {
-        let mut rows = self.traced.range(0..self.traced.len());
-        let mut last = Trace { index: self, id: TraceId(0), member: 0 };
-        (0..self.trace_count).map(move |_| {
-            if let Some((_, row)) = rows.find(|(_, row)| row.trace_id() != last.id) {
-                last = Trace::of(self, &row);
-            }
-            last
+    pub fn traces(&self) -> impl Iterator<Item = Trace<'_>> {
+        self.traces_within(TraceId(0)..=TraceId(u128::MAX))
+    }
+
+    /// Segment by segment, and within each in the order of their ids.
+    pub fn traces_within(&self, ids: RangeInclusive<TraceId>) -> impl Iterator<Item = Trace<'_>> {
+        let (least, most) = ids.into_inner();
+        self.segments.iter().flat_map(move |segment| {
+            let (directory, end) = (&segment.directory, segment.directory.len());
+            let start = directory.partition_point(0..end, |listing| listing.id() < least);
+            let found = directory.range(start..end).take_while(move |listing| listing.id() <= most);
+            found.map(move |listing| Trace {
+                index: self,
+                segment,
+                id: listing.id(),
+                member: listing.position as usize,
+            })
         })
     }
 
     pub fn trace(&self, id: TraceId) -> Option<Trace<'_>> {
-        let all = 0..self.traced.len();
-        let start = self.traced.partition_point(all.clone(), |row| row.trace_id() < id);
-        let first = all.contains(&start).then(|| self.traced.get(start))?;
-        (first.trace_id() == id).then(|| Trace::of(self, &first))
+        self.traces_within(id..=id).next()
     }
 
-    /// Visits every trace. On a large index this is many times faster than following parents and
+    /// Visits every trace of a segment. This is many times faster than following parents and
     /// children from one record to the next.
-    pub fn for_each_trace<'a>(&'a self, mut visit: impl FnMut(&Tree<'a>)) {
+    pub(super) fn for_each_trace<'a>(
+        &'a self,
+        segment: &'a Segment,
+        mut visit: impl FnMut(&Tree<'a>),
+    ) {
         let mut tree = Tree::default();
-        for (position, row) in self.traced.scan().enumerate() {
+        segment.traced.scan(0..segment.traced.len()).filter(Row::is_traced).for_each(|row| {
             if tree.entries.last().is_some_and(|last| last.row().trace != row.trace) {
                 visit(&tree);
                 tree.entries.clear();
             }
-            tree.entries.push(Entry::traced(self, (position, row)));
-        }
+            tree.entries.push(Entry::traced(self, segment, row));
+        });
         if !tree.entries.is_empty() {
             visit(&tree);
         }
-    }
-
-    /// One for each trace, and one for each call in it that another service answered.
-    pub fn requests(&self) -> usize {
-        self.request_count
-    }
-
-    fn traced_entries(&self, rows: Range<usize>) -> impl ExactSizeIterator<Item = Entry<'_>> {
-        self.traced.range(rows).map(move |row| Entry::traced(self, row))
     }
 }

@@ -19,9 +19,12 @@ impl Index {
             return;
         }
         let mut last_times = BTreeMap::new();
-        for Stream { service, file, last_time, .. } in self.streams.iter().copied() {
-            let last = last_times.entry((service, file)).or_insert(last_time);
-            *last = last_time.max(*last);
+        for segment in &self.segments {
+            for (&number, &time) in segment.streams.iter().zip(&segment.rollups.last_times) {
+                let Stream { service, file, .. } = self.streams[number as usize];
+                let last = last_times.entry((service, file)).or_insert(time);
+                *last = time.max(*last);
+            }
         }
         let files_read: BTreeSet<u32> = last_times.keys().map(|&(_, file)| file).collect();
         // A file of which nothing could be read is known only by the service in its name.

@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::budget::Budget;
+use super::quantity::quantity;
 use super::row::UNTIMED;
 use super::{Entries, Pointer, Spread};
 use crate::mine::{Scanner, Value, ValueKind};
@@ -19,8 +21,6 @@ use cairn_core::time::{Nanos, TimeRange};
 
 const MOST_SLOTS: usize = 64;
 const VALUE_BYTES: usize = 120;
-/// Enough for the hosts, routes or versions of a large fleet.
-const DISTINCT_VALUES: usize = 1_024;
 /// So many error words are counted even in a slot that has overflowed.
 const ALARMING_VALUES: usize = 8;
 
@@ -71,10 +71,12 @@ pub struct Found<T> {
 }
 
 impl<'a> Found<&'a str> {
+    #[inline]
     pub fn new(Value { name, nth, kind, text, is_field }: Value<'a>) -> Self {
         let number = quantity(text, kind).map(|number| number as f32);
         let (name, text) = (text::prefix(name, VALUE_BYTES), text::prefix(text, VALUE_BYTES));
-        let (form, hash) = (Form::of(text), xxh3_64(text.as_bytes()) as u32);
+        let form = if number.is_some() { Form::Id } else { Form::of(text) };
+        let hash = xxh3_64(text.as_bytes()) as u32;
         Self { name, text, nth, kind, is_field, form, hash, number }
     }
 
@@ -122,6 +124,7 @@ pub enum Accuracy {
 
 impl<T> Found<T> {
     /// The same value with its name and text held in another way.
+    #[inline]
     pub fn map<U>(self, mut hold: impl FnMut(T) -> U) -> Found<U> {
         let Self { name, text, nth, kind, is_field, form, hash, number } = self;
         Found { name: hold(name), text: hold(text), nth, kind, is_field, form, hash, number }
@@ -157,6 +160,8 @@ pub struct Slot {
     pub total: u64,
     /// Commonest first. While they are being counted, in the order of their hashes.
     pub tallies: Vec<Tally>,
+    /// A bit for the hash of each tally. Most numbers and ids have none, and need no search.
+    hashes: u64,
     /// For each form, its number of tallies, and whether it has values that are in none.
     distinct: [u32; 3],
     overflowed: [bool; 3],
@@ -177,6 +182,7 @@ impl Slot {
             kind,
             total,
             tallies,
+            hashes: 0,
             distinct,
             overflowed,
             accuracy,
@@ -257,7 +263,7 @@ impl Slot {
             }
             let before = self.numbers.bytes();
             self.numbers.add(number);
-            budget.used = (budget.used + self.numbers.bytes()).saturating_sub(before);
+            budget.resize(before, self.numbers.bytes());
         }
     }
 
@@ -267,11 +273,15 @@ impl Slot {
         seen: &Occurrences,
         budget: &mut Budget,
     ) {
-        let order = |tally: &Tally| tally.hash.cmp(&hash).then_with(|| (*tally.value).cmp(value));
-        let position = match self.tallies.binary_search_by(order) {
-            Ok(known) => return self.tallies[known].seen.add(seen),
-            Err(position) => position,
-        };
+        let bit = 1 << (hash % u64::BITS);
+        if self.hashes & bit == 0 && form != Form::Word && self.overflowed[form as usize] {
+            return;
+        }
+        let position = self.tallies.partition_point(|tally| tally.hash < hash);
+        let mut alike = self.tallies[position..].iter_mut().take_while(|tally| tally.hash == hash);
+        if let Some(known) = alike.find(|tally| *tally.value == *value) {
+            return known.seen.add(seen);
+        }
         let (distinct, bytes) = (self.distinct[form as usize] as usize, tally_bytes(value));
         let is_news = self.total > 100 * self.tallies.len() as u64;
         let fits = match self.overflowed[form as usize] {
@@ -284,6 +294,7 @@ impl Slot {
         };
         if fits {
             self.distinct[form as usize] += 1;
+            self.hashes |= bit;
             self.tallies.reserve_exact(1);
             self.tallies.insert(position, Tally { value: value.into(), seen: *seen, form, hash });
         } else if !std::mem::replace(&mut self.overflowed[form as usize], true) {
@@ -301,15 +312,16 @@ impl Slot {
                 _ if common < kept => common += 1,
                 _ if alarming < ALARMING_VALUES && is_alarming(&tally.value) => alarming += 1,
                 _ => {
-                    budget.lent = budget.lent.saturating_sub(tally_bytes(&tally.value));
+                    budget.give_back(tally_bytes(&tally.value));
                     return false;
                 }
             }
             true
         });
         self.distinct[form as usize] = (common + alarming) as u32;
-        self.tallies.sort_by(|a, b| (a.hash, &a.value).cmp(&(b.hash, &b.value)));
+        self.tallies.sort_by_key(|tally| tally.hash);
         self.tallies.shrink_to_fit();
+        self.hashes = self.tallies.iter().fold(0, |all, tally| all | 1 << (tally.hash % u64::BITS));
     }
 
     fn sort_by_count(&mut self) {
@@ -422,94 +434,5 @@ impl Slots {
     pub fn finish(mut self) -> Vec<Slot> {
         self.slots.iter_mut().for_each(Slot::sort_by_count);
         self.slots
-    }
-}
-
-/// The memory that values may take. Its last third is reserved for warnings and errors, and for
-/// a new value in a slot that has long had the same few.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Budget {
-    used: usize,
-    limit: usize,
-    /// What slots hold beyond the values that they keep for good. It has a limit of its own.
-    lent: usize,
-    distinct_values: usize,
-    /// The record that is being counted is a warning or worse.
-    pub severe: bool,
-}
-
-impl Budget {
-    pub fn new(limit: usize) -> Self {
-        Self { used: 0, limit, lent: 0, distinct_values: DISTINCT_VALUES, severe: false }
-    }
-
-    pub fn unbounded() -> Self {
-        Self::new(usize::MAX / 2)
-    }
-
-    /// The same with room for so many values in one slot.
-    pub fn keeping(self, distinct_values: usize) -> Self {
-        Self { distinct_values, ..self }
-    }
-
-    fn borrow(&mut self, distinct: usize, bytes: usize) -> bool {
-        let fits = distinct < self.distinct_values && self.lent + bytes <= self.limit / 3;
-        self.lent += if fits { bytes } else { 0 };
-        fits
-    }
-
-    /// Takes room for a whole slot, if there is enough.
-    fn admit(&mut self, (kept, lent): (usize, usize)) -> bool {
-        let fits = self.lent + lent <= self.limit / 3 && self.take(kept, false);
-        self.lent += if fits { lent } else { 0 };
-        fits
-    }
-
-    pub fn take(&mut self, bytes: usize, urgent: bool) -> bool {
-        let limit = if urgent || self.severe { self.limit } else { self.limit / 3 * 2 };
-        let fits = self.used + bytes <= limit;
-        self.used += if fits { bytes } else { 0 };
-        fits
-    }
-}
-
-/// The number in a value, in milliseconds or bytes if it has such a unit.
-fn quantity(value: &str, kind: ValueKind) -> Option<f64> {
-    if !matches!(kind, ValueKind::Number | ValueKind::Duration | ValueKind::Size) {
-        return None;
-    }
-    let digits = value.bytes().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-')).count();
-    let (number, unit) = value.split_at(digits);
-    let scale = match (kind, unit.trim_start()) {
-        (_, "" | "%") | (ValueKind::Duration, "ms" | "msec" | "millis" | "milliseconds") => 1.0,
-        (ValueKind::Duration, "ns") => 1e-6,
-        (ValueKind::Duration, "us" | "µs" | "μs") => 1e-3,
-        (ValueKind::Duration, "s" | "sec" | "secs" | "second" | "seconds") => 1e3,
-        (ValueKind::Duration, "m" | "min" | "minutes") => 6e4,
-        (ValueKind::Duration, _) => {
-            value.parse::<jiff::SignedDuration>().ok()?.as_secs_f64() * 1e3
-                / number.parse::<f64>().ok()?
-        }
-        (ValueKind::Size, unit) => {
-            let power = "bkmgt".find(unit.chars().next()?.to_ascii_lowercase())?;
-            if unit.contains('i') { 1024_f64 } else { 1000_f64 }.powi(power as i32)
-        }
-        _ => return None,
-    };
-    Some(number.parse::<f64>().ok()? * scale).filter(|number| number.abs() < f32::MAX.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn units_are_made_comparable() {
-        let millis =
-            ["250ms", "1.5s", "1m30s", "800µs"].map(|value| quantity(value, ValueKind::Duration));
-        assert_eq!(millis, [250.0, 1500.0, 90_000.0, 0.8].map(Some));
-        let bytes = ["512B", "2 KiB", "3MB"].map(|value| quantity(value, ValueKind::Size));
-        assert_eq!(bytes, [512.0, 2048.0, 3e6].map(Some));
-        assert_eq!(quantity("0.15.Test", ValueKind::Number), None);
     }
 }

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::budget::Budget;
 use super::error_type;
-use super::values::{Budget, Occurrences, Slots};
+use super::values::{Occurrences, Slots};
 use crate::record::{Level, Record};
 use cairn_core::facts::Signal;
 

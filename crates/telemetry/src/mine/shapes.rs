@@ -12,6 +12,7 @@ use super::mask::{self, MAX_MESSAGE_BYTES};
 use super::token::{self, Class, Mode, Token};
 use super::value_kind::{self, ValueKind};
 use crate::record::{Kind, Level, Record};
+use crate::scan;
 use cairn_core::text;
 
 /// Bounds the shapes in each pool (routine logs, errors, spans). Past the first limit, literal
@@ -82,6 +83,8 @@ impl Category {
 #[derive(Default)]
 pub struct Shapes {
     numbers: HashMap<u64, u32>,
+    /// The same by a hash that is quicker, but ignores only which digits a message has.
+    repeated: HashMap<u64, u32>,
     seen: Vec<PartShape>,
     /// The message of the first record of each shape.
     examples: String,
@@ -108,15 +111,18 @@ impl Shapes {
             message = &self.field_names;
         }
         let category = Category::of(record);
-        let hash = mask::hash(message.as_bytes(), category.seed());
-        let number = *self.numbers.entry(hash).or_insert_with(|| {
-            let start = self.examples.len();
-            self.examples.push_str(text::prefix(message, MAX_MESSAGE_BYTES));
-            let caller = record.fields.iter().find(|(name, _)| name == "caller");
-            let caller = caller.map_or(0, |(_, place)| hash_of(place));
-            let (level, example) = (record.level, start..self.examples.len());
-            self.seen.push(PartShape { hash, category, level, caller, example, count: 0 });
-            self.seen.len() as u32 - 1
+        let quick = scan::hash_without_digits(message.as_bytes(), category.seed());
+        let number = *self.repeated.entry(quick).or_insert_with(|| {
+            let hash = mask::hash(message.as_bytes(), category.seed());
+            *self.numbers.entry(hash).or_insert_with(|| {
+                let start = self.examples.len();
+                self.examples.push_str(text::prefix(message, MAX_MESSAGE_BYTES));
+                let caller = record.fields.iter().find(|(name, _)| name == "caller");
+                let caller = caller.map_or(0, |(_, place)| hash_of(place));
+                let (level, example) = (record.level, start..self.examples.len());
+                self.seen.push(PartShape { hash, category, level, caller, example, count: 0 });
+                self.seen.len() as u32 - 1
+            })
         });
         self.seen[number as usize].count += 1;
         number

@@ -214,6 +214,9 @@ impl<'a> Lexer<'a> {
         if whole.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             return self.word(end);
         }
+        if whole.bytes().all(|byte| byte.is_ascii_digit()) {
+            return self.number(whole, end);
+        }
         if is_location(whole) {
             // A query string belongs to its path.
             let in_query = |b: &&u8| !self.is_break(**b) || matches!(b, b'=' | b';');

@@ -58,7 +58,8 @@ impl ValueKind {
 
     /// The kind of a value that stands alone, as that of a field does.
     pub(super) fn of_field(name: &str, text: &str) -> Self {
-        match kind(text) {
+        let is_digits = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        match if is_digits { Some(Self::Number) } else { kind(text) } {
             Some(Self::Number) if is_status(name, text) => Self::Status,
             Some(kind) if !text.contains(' ') => kind,
             _ => Self::Text,
@@ -70,7 +71,8 @@ impl ValueKind {
 pub fn first_token(atom: &str) -> &str {
     let bytes = atom.as_bytes();
     let leading = bytes.iter().take_while(|byte| matches!(byte, b':' | b'.' | b'!' | b'?')).count();
-    if leading > 0 && !matches!(atom, "::1") && !atom.starts_with("::ffff:") && !is_location(atom) {
+    let is_ipv6 = matches!(bytes, [b':', b':', b'0'..=b'9']) || atom.starts_with("::ffff:");
+    if leading > 0 && !is_ipv6 && !is_location(atom) {
         return &atom[..leading];
     }
     if atom.starts_with("HTTP/") {
@@ -177,12 +179,13 @@ fn is_address(atom: &str, masked: bool) -> bool {
         || (port.is_empty() && named && (labels >= 3 || (labels == 2 && host.contains('@'))))
 }
 
+/// Any three digits count, so that the codes of one statement share a slot.
 pub fn is_status(name: &str, number: &str) -> bool {
     let ends = |ending: &str| {
         let tail = name.len().checked_sub(ending.len()).and_then(|from| name.get(from..));
         tail.is_some_and(|tail| tail.eq_ignore_ascii_case(ending))
     };
-    matches!(number.as_bytes(), [b'1'..=b'5', _, _])
+    matches!(number.as_bytes(), [b'0'..=b'9', _, _])
         && ["status", "code", "http", "http/"].into_iter().any(ends)
 }
 

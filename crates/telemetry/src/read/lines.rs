@@ -9,7 +9,7 @@ use super::dates::{Dating, DayStart, Midnights};
 use super::prefix::Learned;
 use super::stack::{Candidate, Expect};
 use super::structured::{self, JsonLines, is_fence};
-use super::text::{Layout, multiline};
+use super::text::{Forms, Layout, multiline};
 use super::wrapped::{self, INTERLEAVED_LINES, Unwrapper, Wrapping};
 use super::{decode, lookalikes, preamble};
 use crate::record::{Field, Place, Record, Series, Sink};
@@ -94,6 +94,7 @@ impl Lines {
             text,
             start,
             layout: &layout,
+            forms: Forms::default(),
             open: None,
             fields: Vec::new(),
             unwrapper: Unwrapper::new(text, start.offset, self.layout, self.wrapping, sink),
@@ -185,6 +186,7 @@ struct Reader<'a, 's> {
     text: &'a str,
     start: Place,
     layout: &'a Layout,
+    forms: Forms,
     open: Option<Open<'a>>,
     fields: Vec<Field<'a>>,
     unwrapper: Unwrapper<'a, 's>,
@@ -218,7 +220,7 @@ impl Reader<'_, '_> {
         }
         self.fields.clear();
         let mut record = Record { place, raw, ..Record::default() };
-        let syslog = self.layout.parse(head, &mut record, &mut self.fields);
+        let syslog = self.forms.parse(self.layout, head, &mut record, &mut self.fields);
         if raw.len() > head.len() {
             multiline::complete(raw, &mut record, &mut self.fields);
         } else if let Some(body) = syslog

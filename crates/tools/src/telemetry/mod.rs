@@ -172,6 +172,8 @@ impl Telemetry {
         options: Options,
     ) -> Self {
         let secrets = credentials::mask_index(&mut index, scans).into();
+        // Worked out now, so that no view waits for it.
+        index.traffic();
         let list = || Ok::<_, Infallible>(view::inventory(&index, &cluster));
         let Ok(inventory) = drawn.get_or_draw(Some("inventory"), &(), list).map(Arc::new);
         let files = Arc::default();

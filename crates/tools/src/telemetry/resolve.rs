@@ -178,21 +178,25 @@ pub fn trace<'a>(index: &'a Index, name: &str) -> Result<Trace<'a>, ToolError> {
     }
     let starts_with = |length: usize| {
         let start = digits.get(..length).and_then(|start| u128::from_str_radix(start, 16).ok());
-        index.traces().filter(move |trace| {
-            let id = trace.id().0;
-            let width = if id >> 64 == 0 { 16_usize } else { 32 };
-            start.is_some() && width.checked_sub(length).map(|rest| id >> (4 * rest)) == start
-        })
+        let with_digits = move |width: usize| {
+            let (start, open_bits) = start.zip(width.checked_sub(length).map(|rest| 4 * rest))?;
+            let least = start << open_bits;
+            // An id whose high half is zero is written with 16 digits.
+            let ids = TraceId(if width == 32 { least.max(1 << 64) } else { least });
+            Some(index.traces_within(ids..=TraceId(least | ((1 << open_bits) - 1))))
+        };
+        [32, 16].into_iter().filter_map(with_digits).flatten()
     };
-    let found: Vec<Trace<'a>> = starts_with(digits.len()).take(2).collect();
-    match found[..] {
-        [only] if digits.len() >= LEAST_TRACE_DIGITS => Ok(only),
+    let mut found = starts_with(digits.len());
+    // A trace that is linked in pieces comes once for each.
+    match found.next().filter(|first| found.all(|other| other.id() == first.id())) {
+        Some(only) if digits.len() >= LEAST_TRACE_DIGITS => Ok(only),
         _ => {
             let near = (1..=digits.len().min(8))
                 .rev()
                 .map(|length| starts_with(length).take(3).map(Trace::name).collect::<Vec<_>>());
-            let advice = match index.traces().len() {
-                0 => "the sources hold no trace ids",
+            let advice = match index.traces().next() {
+                None => "the sources hold no trace ids",
                 _ => "span_patterns and service_edges give ids",
             };
             Err(unknown(

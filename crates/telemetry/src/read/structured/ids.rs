@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::record::{SpanId, TraceId};
+use crate::scan;
 
 pub fn trace_id(text: &str) -> Option<TraceId> {
     // Google Cloud writes `projects/shop/traces/<id>`.
@@ -19,16 +20,24 @@ pub fn span_id(text: &str) -> Option<SpanId> {
 /// Nothing for an id of zeros. An id in no known spelling is hashed, and so still joins its like.
 fn number(text: &str) -> Option<u128> {
     // Datadog writes 64 bits in decimal.
-    let decimal = || text.parse::<u64>().ok().filter(|_| text.len() > 16 && text.len() <= 20);
+    let decimal = || (17..=20).contains(&text.len()).then(|| text.parse::<u64>().ok())?;
     let id = match text {
         "" | "-" => 0,
         _ => (decimal().map(u128::from))
-            .or_else(|| u128::from_str_radix(text.trim_start_matches("0x"), 16).ok())
+            .or_else(|| hexadecimal(text.strip_prefix("0x").unwrap_or(text)))
             .or_else(|| base64(text))
             .or_else(|| u128::from_str_radix(&text.replace('-', ""), 16).ok())
             .unwrap_or_else(|| xxh3_128(text.as_bytes())),
     };
     (id != 0).then_some(id)
+}
+
+/// The digits and letters of an id come at random, so a branch on each would be slow.
+fn hexadecimal(text: &str) -> Option<u128> {
+    let digit = |byte: u8| u128::from((byte & 0xf) + 9 * (byte >> 6));
+    let is_hex = scan::until(text.as_bytes(), |lanes| !lanes.hex_digits()) == text.len();
+    (is_hex && (1..=32).contains(&text.len()))
+        .then(|| text.bytes().fold(0, |id, byte| id << 4 | digit(byte)))
 }
 
 /// Tempo writes ids as protobuf's JSON writes all bytes.

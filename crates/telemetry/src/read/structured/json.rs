@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::memchr3;
+use crate::scan;
 
 /// Real telemetry nests about 15 deep.
 pub const MAX_DEPTH: usize = 128;
@@ -170,8 +170,8 @@ fn text_end(bytes: &[u8], start: usize) -> Result<(Type, usize), Fault> {
     let (mut at, mut kind) = (start + 1, Type::Text);
     loop {
         let rest = bytes.get(at..).ok_or(Fault::Cut)?;
-        at += memchr3(b'"', b'\\', b'\n', rest).ok_or(Fault::Cut)?;
-        match bytes[at] {
+        at += scan::until(rest, |lanes| lanes.is(b'"') | lanes.is(b'\\') | lanes.is(b'\n'));
+        match bytes.get(at).ok_or(Fault::Cut)? {
             b'"' => return Ok((kind, at + 1)),
             b'\\' if bytes.get(at + 1) != Some(&b'\n') => (at, kind) = (at + 2, Type::EscapedText),
             _ => return Err(Fault::Malformed),

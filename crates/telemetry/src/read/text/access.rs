@@ -33,6 +33,7 @@ impl<'a> Header<'a, '_> {
 
     fn request(&mut self, lead: &'a str, text: &'a str) -> bool {
         let Some((_, rest)) = quoted(text) else { return false };
+        self.has_read_a_number = true;
         let (status, mut rest) = words::split(rest.trim_ascii_start());
         self.record.level = match status.parse::<u16>() {
             Ok(0 | 500..600) => Level::Error,

@@ -148,7 +148,7 @@ impl<'a> Header<'a, '_> {
                     return;
                 }
                 if is_thread && (gap > 0 || after.starts_with(':')) {
-                    ids::in_bracket(inside, self.record);
+                    self.has_read_a_number |= ids::in_bracket(inside, self.record);
                     self.claim(rest, after);
                     self.field("thread", inside);
                 } else if gap > 0 && inside.contains('.') && !inside.contains(' ') {

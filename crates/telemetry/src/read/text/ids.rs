@@ -65,15 +65,12 @@ pub fn skip<'a>(word: &str, after: &'a str) -> Option<&'a str> {
     (closed || name.starts_with("_flags=") || name.starts_with("_sampled=")).then_some(after)
 }
 
-/// Spring's `[service,trace,span]` and `[trace-span]`.
-pub fn in_bracket(inside: &str, record: &mut Record<'_>) {
-    let Some(end) =
-        inside.len().checked_sub(17).filter(|&end| matches!(inside.as_bytes()[end], b',' | b'-'))
-    else {
-        return;
-    };
-    if let Some(trace) = inside[..end].rsplit(',').next().filter(|trace| is_id(trace)) {
-        (record.trace, record.span) =
-            (TraceId::from_hex(trace), SpanId::from_hex(&inside[end + 1..]));
-    }
+/// Takes Spring's `[service,trace,span]` or `[trace-span]`, and tells whether it was that.
+pub fn in_bracket(inside: &str, record: &mut Record<'_>) -> bool {
+    let end = inside.len().checked_sub(17);
+    let end = end.filter(|&end| matches!(inside.as_bytes()[end], b',' | b'-'));
+    let trace = end.and_then(|end| inside[..end].rsplit(',').next()).filter(|trace| is_id(trace));
+    let Some((trace, end)) = trace.zip(end) else { return false };
+    (record.trace, record.span) = (TraceId::from_hex(trace), SpanId::from_hex(&inside[end + 1..]));
+    true
 }

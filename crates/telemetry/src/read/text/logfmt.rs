@@ -1,6 +1,6 @@
 //! Lines that are a row of `key=value` pairs.
 
-use super::{Header, Layout, words};
+use super::{Header, Layout, Times, words};
 use crate::read::structured::level;
 use crate::record::add_field;
 use crate::scan;
@@ -23,17 +23,29 @@ impl Header<'_, '_> {
             let time = || {
                 layout.stamp(value).map(|stamp| stamp.time).or_else(|| layout.calendar.parse(value))
             };
+            let is_level = matches!(
+                key,
+                "level"
+                    | "lvl"
+                    | "severity"
+                    | "at"
+                    | "loglevel"
+                    | "log_level"
+                    | "log.level"
+                    | "levelname"
+            );
+            self.has_read_a_number |= is_level && value.contains(char::is_numeric);
             match key {
                 "time" | "ts" | "t" | "timestamp" | "@timestamp" | "datetime"
                     if record.time.is_none()
                         && value.len() >= 8
                         && let Some(time) = time() =>
                 {
-                    record.time = Some(time)
+                    (record.time, self.times) =
+                        (Some(time), Some(Times { first: value, finer: None }));
                 }
-                "level" | "lvl" | "severity" | "at" | "loglevel" | "log_level" | "log.level"
-                | "levelname"
-                    if let Some(level) = level::of(key, value)
+                _ if is_level
+                    && let Some(level) = level::of(key, value)
                         .filter(|_| key != "at" || !words::is_number(value)) =>
                 {
                     record.level = level

@@ -5,6 +5,7 @@
 
 mod access;
 mod columns;
+mod forms;
 mod ids;
 mod logfmt;
 pub(super) mod multiline;
@@ -13,10 +14,13 @@ mod words;
 
 use std::borrow::Cow;
 
+pub(super) use forms::Forms;
+
 use super::{stack, structured};
 use crate::record::{Field, Kind, Level, Record};
 use crate::scan::{self, Lanes};
 use crate::time::{Calendar, Stamp, Style};
+use cairn_core::time::Nanos;
 
 /// How many columns may stand before the time in any line, and in a file known to have them.
 const LEAD_COLUMNS: usize = 4;
@@ -45,6 +49,13 @@ pub struct SyslogBody<'a> {
     pub text: &'a str,
     /// How many of the record's fields came from syslog's own header.
     pub header_fields: usize,
+}
+
+/// The text from which a line's time was read.
+#[derive(Clone, Copy)]
+struct Times<'a> {
+    first: &'a str,
+    finer: Option<&'a str>,
 }
 
 impl Layout {
@@ -101,9 +112,19 @@ impl Layout {
         record: &mut Record<'a>,
         fields: &mut Vec<Field<'a>>,
     ) -> Option<SyslogBody<'a>> {
-        let mut header = Header { record, rest: line, fields, syslog_body: None };
+        self.take_apart(line, record, fields).0
+    }
+
+    /// It gives the times only if no other digit of the line had a bearing on how it was read.
+    fn take_apart<'a>(
+        &self,
+        line: &'a str,
+        record: &mut Record<'a>,
+        fields: &mut Vec<Field<'a>>,
+    ) -> (Option<SyslogBody<'a>>, Option<Times<'a>>) {
+        let mut header = Header::new(line, record, fields);
         header.read(self);
-        let syslog_body = header.syslog_body;
+        let found = (header.syslog_body, header.times.filter(|_| !header.has_read_a_number));
         record.message = header.rest.trim_ascii();
         if self.may_have_trace_ids {
             ids::find(line, record);
@@ -111,7 +132,7 @@ impl Layout {
         if record.level == Level::Unknown {
             record.level = implied_level(record.message);
         }
-        syslog_body
+        found
     }
 
     pub(super) fn level(&self, line: &str) -> Level {
@@ -150,8 +171,7 @@ impl Layout {
 
     pub(super) fn has_header(&self, line: &str) -> bool {
         let mut record = Record::default();
-        Header { record: &mut record, rest: line, fields: &mut Vec::new(), syslog_body: None }
-            .read(self);
+        Header::new(line, &mut record, &mut Vec::new()).read(self);
         record.time.is_some() || record.level != Level::Unknown
     }
 
@@ -228,6 +248,12 @@ fn implied_level(message: &str) -> Level {
     stack::level(message)
 }
 
+/// `time`, which takes the fraction of `finer` if it has none.
+fn with_fraction_of(time: Nanos, finer: Nanos) -> Nanos {
+    const SECOND: i64 = 1_000_000_000;
+    if time.0 % SECOND == 0 { Nanos(time.0 + finer.0.rem_euclid(SECOND)) } else { time }
+}
+
 /// A line while its header is being taken off.
 struct Header<'a, 'f> {
     record: &'f mut Record<'a>,
@@ -235,9 +261,30 @@ struct Header<'a, 'f> {
     rest: &'a str,
     fields: &'f mut Vec<Field<'a>>,
     syslog_body: Option<SyslogBody<'a>>,
+    times: Option<Times<'a>>,
+    /// The value of a number besides `times`, such as a priority, a status or an id, had a bearing.
+    has_read_a_number: bool,
 }
 
-impl<'a> Header<'a, '_> {
+impl<'a, 'f> Header<'a, 'f> {
+    fn new(line: &'a str, record: &'f mut Record<'a>, fields: &'f mut Vec<Field<'a>>) -> Self {
+        Self {
+            record,
+            rest: line,
+            fields,
+            syslog_body: None,
+            times: None,
+            has_read_a_number: false,
+        }
+    }
+
+    /// Takes the time with which `text` starts.
+    #[inline]
+    fn time(&mut self, text: &'a str, stamp: Stamp) {
+        self.record.time = Some(stamp.time);
+        self.times = Some(Times { first: &text[..stamp.len], finer: None });
+    }
+
     fn read(&mut self, layout: &Layout) {
         self.rest = self.rest.trim_ascii_start();
         if self.priority(layout) || self.glog(layout) || self.dotnet() || self.logfmt(layout) {
@@ -250,7 +297,7 @@ impl<'a> Header<'a, '_> {
             }
             return;
         };
-        self.record.time = Some(stamp.time);
+        self.time(&self.rest[start..], stamp);
         if start > 1 && words::opens_sentence(self.rest) {
             return;
         }
@@ -298,9 +345,9 @@ impl<'a> Header<'a, '_> {
             if let Some(stamp) = layout.stamp(rest).filter(|stamp| stamp.style != Style::Epoch) {
                 self.field("context", self.rest[..self.rest.len() - rest.len()].trim_ascii());
                 self.rest = &rest[stamp.len..];
-                if let Some(time) = self.record.time.as_mut().filter(|t| t.0 % 1_000_000_000 == 0) {
-                    time.0 += stamp.time.0.rem_euclid(1_000_000_000);
-                }
+                self.record.time = self.record.time.map(|time| with_fraction_of(time, stamp.time));
+                self.times =
+                    self.times.map(|times| Times { finer: Some(&rest[..stamp.len]), ..times });
                 return stamp.style;
             }
             let (word, after) = words::split(rest);
@@ -309,6 +356,7 @@ impl<'a> Header<'a, '_> {
             }
             rest = after;
         }
+        self.has_read_a_number = true;
         Style::Epoch
     }
 
@@ -321,7 +369,8 @@ impl<'a> Header<'a, '_> {
         let Some((origin, message)) = self.rest[1 + stamp.len..].split_once(']') else {
             return false;
         };
-        (self.record.time, self.record.level, self.rest) = (Some(stamp.time), level, message);
+        self.time(&self.rest[1..], stamp);
+        (self.record.level, self.rest) = (level, message);
         self.field("caller", origin.rsplit(' ').next().unwrap_or_default());
         true
     }

@@ -17,6 +17,7 @@ impl<'a> Header<'a, '_> {
     }
 
     fn prioritized(&mut self, layout: &Layout) -> bool {
+        self.has_read_a_number = true;
         let Some((priority, rest)) = scan::around(&self.rest[1..], b'>') else { return false };
         let Ok(priority @ ..192) = priority.parse::<u8>() else { return false };
         (self.record.level, self.rest) = (Level::from_syslog(priority % 8), rest);
@@ -71,6 +72,7 @@ impl<'a> Header<'a, '_> {
             self.leading_level();
         } else {
             // The kubelet logs to the journal in glog's format, whose time has no zone.
+            self.has_read_a_number |= matches!(self.rest.as_bytes(), [_, b'0'..=b'9', ..]);
             let time = self.record.time;
             self.glog(layout);
             self.record.time = time;
