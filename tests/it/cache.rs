@@ -81,3 +81,21 @@ fn the_cache_keeps_within_its_size_and_at_zero_is_emptied() {
     sandbox.write("home/config.toml", "[cache]\nmax_mib = 0\n");
     assert_eq!((sandbox.stdout(&PATTERNS), entries(&sandbox)), (view, vec![]));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn more_large_files_than_may_be_open_are_all_read_and_kept() {
+    let sandbox = Sandbox::new();
+    for pod in 0..70 {
+        let line = |n: usize| {
+            format!("2025-03-04T14:00:00Z INFO pod {pod} paid {n} {}\n", "x".repeat(2_700))
+        };
+        sandbox.write(&format!("data/shop-{pod}.log"), (0..100).map(line).collect::<String>());
+    }
+    let mut command = sandbox.command(&["run", "How many logs are there?", "--from", "data"]);
+    let output = command.env("CAPPED_FILES", "64").output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains("7,000"), "{said}");
+    // Each file has its fingerprint, its credentials and its rows.
+    assert!(entries(&sandbox).len() > 3 * 70);
+}

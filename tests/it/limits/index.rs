@@ -213,6 +213,28 @@ fn a_trace_past_a_million_records_is_linked_in_pieces_and_is_a_gap() {
     assert_has(&overview((1 << 20) + 1), &["1,048,577 spans", "Gap: traces: 1 trace too long"]);
 }
 
+#[test]
+#[ignore = "slow: a million spans"]
+fn a_brief_slowdown_among_a_million_spans_with_a_long_tail_is_shown() {
+    let span = |n: usize| {
+        let operation = ["pay", "list"][n % 2];
+        let is_slow = operation == "pay" && (900_000..930_000).contains(&n);
+        let millis = if is_slow {
+            900
+        } else if n % 50 < 2 {
+            60
+        } else {
+            9
+        };
+        format!("{},{:x},1,till,{operation},{millis}", 1_714_978_800_000_000 + 10_000 * n, n + 1)
+    };
+    let header = "start_time,trace_id,span_id,service,name,duration_ms\n".to_owned();
+    let view = holding(header + &lines((0..1_100_000).map(span))).view("span_patterns", json!({}));
+    let is_slow =
+        |operation| view.lines().any(|line| line.contains(operation) && line.contains("SLOW"));
+    assert_eq!(["pay", "list"].map(is_slow), [true, false], "{view}");
+}
+
 /// Limit: Findings of one analyzer that `changes` weighs against each other
 #[test]
 fn past_100_findings_the_worst_is_still_among_those_weighed() {

@@ -16,7 +16,7 @@ pub fn pack<T: Pod>(items: &[T], packed: &mut Vec<u8>) {
     }
     let sizes = differences.map(|bits| match bits {
         0 => 0_u8,
-        ..=0xff => 1,
+        1..=0xff => 1,
         0x100..=0xffff => 2,
         _ => 4,
     });
