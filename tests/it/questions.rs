@@ -100,3 +100,23 @@ fn the_verdict_is_still_explained_when_the_files_are_gone() {
     std::fs::remove_dir_all(sandbox.path().join("logs")).unwrap();
     assert_eq!(sandbox.json(&["resume", "last", "why?", "--json"])["answer"], cause);
 }
+
+#[test]
+fn asking_again_gives_a_verdict_on_the_files_as_they_are_now() {
+    let line = |n: usize| {
+        let is_failing = n >= 600 && n % 2 == 0;
+        let text =
+            if is_failing { "ERROR write failed: no space left on device" } else { "INFO paid" };
+        format!("2025-03-04T14:{:02}:{:02}Z {text}\n", n / 60, n % 60)
+    };
+    for again in ["again", "what is wrong"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("logs/till.log", (0..600).map(line).collect::<String>());
+        assert_eq!(ask(&sandbox, "What is wrong?", &[])["verdict"]["confidence"], "undetermined");
+        sandbox.write("logs/till.log", (0..900).map(line).collect::<String>());
+        let outcome = sandbox.json(&["resume", "last", again, "--json"]);
+        assert_eq!(outcome["verdict"]["suspects"][0]["service"], "till", "{outcome:#}");
+        let why = sandbox.json(&["resume", "last", "why?", "--json"]);
+        assert!(why["answer"].as_str().unwrap().contains("no space left"), "{why:#}");
+    }
+}

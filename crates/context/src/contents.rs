@@ -22,14 +22,15 @@ pub struct Contents {
     pub verdict: Option<Verdict>,
     /// The evidence in view that the operator added.
     pub provided: Vec<Arc<ToolResult>>,
-    /// The operator has added evidence since the last verdict.
-    pub has_new_evidence: bool,
+    /// Since the last verdict, the operator has added evidence or asked for another.
+    pub needs_new_verdict: bool,
     /// How often a verdict was sent back since the operator last spoke.
     pub refusals: usize,
     pub steps_left: u32,
     pub context_tokens: usize,
     pub plan: Vec<PlanStep>,
-    /// The calls of `note`. Each stands in its step, or in the digest.
+    /// The calls of `note` since the operator last asked for another verdict. Each stands in its
+    /// step, or in the digest.
     pub notes: Vec<Call>,
     /// The calls of the last step that failed, or whose result is in view.
     pub latest: Vec<Exchange>,
@@ -48,14 +49,22 @@ impl Contents {
             context_tokens: state.settings.context_tokens,
             verdict: state.verdict.clone().filter(|_| state.concluded),
             plan: state.plan.clone(),
-            notes: note_calls(state),
             latest: latest(state),
             results: results_in_view(state),
             ..Self::default()
         };
         let (mut is_answered, mut concluded) = (false, false);
+        let (mut last_step, mut outdated_through) = (0, 0);
         for item in &state.history {
             match item {
+                Item::Said { by: Speaker::Operator, text }
+                    if concluded && asks_again(state, text) =>
+                {
+                    contents.question.clone_from(&state.task.question);
+                    contents.hints.clear();
+                    (contents.needs_new_verdict, is_answered, concluded) = (true, false, false);
+                    outdated_through = last_step;
+                }
                 Item::Said { by: Speaker::Operator, text } if is_answered || concluded => {
                     contents.question.clone_from(text);
                     contents.hints.clear();
@@ -66,25 +75,32 @@ impl Contents {
                     let mut answers = step.answers.iter().flatten();
                     let concludes = answers.any(|one| matches!(one, Answer::Concluded(_)));
                     concluded |= concludes;
-                    contents.has_new_evidence &= !concludes;
-                    is_answered = step.turn.calls.is_empty();
+                    contents.needs_new_verdict &= !concludes;
+                    (is_answered, last_step) = (step.turn.calls.is_empty(), step.number);
                 }
                 Item::Provided { by: Speaker::Operator, result } => {
-                    (contents.has_new_evidence, is_answered, concluded) = (true, false, false);
+                    (contents.needs_new_verdict, is_answered, concluded) = (true, false, false);
                     let in_view = state.result(*result).filter(|one| state.is_in_window(one));
                     contents.provided.extend(in_view.map(|one| Arc::clone(&one.result)));
                 }
                 Item::Noted(_) | Item::Provided { .. } => {}
             }
         }
-        contents
+        Self { notes: note_calls(state, outdated_through), ..contents }
     }
 }
 
+/// It says `again`, or repeats the first question. A bare `why?` asks about the verdict.
+fn asks_again(state: &State, said: &str) -> bool {
+    let bare = |text: &str| text.trim().trim_end_matches(['?', '.', '!']).to_lowercase();
+    let said = bare(said);
+    said == "again" || said != "why" && said == bare(&state.task.question)
+}
+
 /// A note that could not be saved is not in the digest, so it leaves with its step.
-fn note_calls(state: &State) -> Vec<Call> {
+fn note_calls(state: &State, outdated_through: u32) -> Vec<Call> {
     let through = state.compacted_through();
-    let notes = state.steps().flat_map(|step| {
+    let notes = state.steps().filter(|step| step.number > outdated_through).flat_map(|step| {
         step.exchanges().filter(move |(call, answer)| {
             call.name == "note"
                 && (step.number > through || matches!(answer, Some(Answer::Noted(_))))

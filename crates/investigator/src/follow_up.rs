@@ -9,7 +9,7 @@ use cairn_core::text;
 use cairn_session::{Call, ResultId, ToolResult, Verdict};
 
 const NEEDS_A_MODEL: &str = "That question needs a model: name one with --model. I follow fixed \
-    rules, and can answer `why?`, `why not SERVICE?`, `show SERVICE`, `show r7`, `what next?`, \
+    rules, and can answer `why?`, `why not SERVICE?`, `show SERVICE`, `show r7`, `what next?`, `again`, \
     `is there any X?`, `how many X?`, `since when X?` and `what changed before TIME?`.";
 const HIGHLIGHTS: usize = 3;
 const RECALLED_LINES: usize = 12;

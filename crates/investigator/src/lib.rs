@@ -50,7 +50,7 @@ fn decide(window: &Window) -> Turn {
     if !memory.offers("conclude") {
         return restate(window, memory);
     }
-    if memory.contents.has_new_evidence {
+    if memory.contents.needs_new_verdict {
         return investigate(memory);
     }
     let plain =
