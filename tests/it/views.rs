@@ -311,3 +311,16 @@ fn an_unreadable_file_is_a_gap_and_nothing_readable_is_an_error() {
     );
     assert!(tool(&sandbox, "log_patterns", json!({}), &[]).contains("Not read in full: core.bin"));
 }
+
+#[test]
+fn a_service_that_stopped_logging_is_not_called_steady_without_its_end() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/web.log", log(600, 1_000, |n| format!("INFO served page {n}")));
+    sandbox.write("data/worker.log", log(300, 1_000, |n| format!("INFO handled job {n}")));
+    let view = tool(&sandbox, "log_patterns", json!({}), &[]);
+    assert!(view.contains("page <number> | steady\n"), "{view}");
+    assert!(
+        view.contains("job <number> | steady until its service's last log at 14:04:59"),
+        "{view}"
+    );
+}

@@ -20,6 +20,8 @@ pub struct Baseline {
     timeline: Timeline,
     /// Where one of its files breaks off. Fewer records after that are no change.
     cut: Option<Nanos>,
+    /// Its last record, if those of other services go on for long after it.
+    silent_after: Option<Nanos>,
 }
 
 impl Baseline {
@@ -28,7 +30,10 @@ impl Baseline {
         let recorded = scope.index.recorded(template.signal).iter();
         let coverage = Coverage::joining(recorded.filter_map(|r| r.intersection(extent)).collect());
         let cut = scope.index.unread(template.service).map(|unread| unread.from).min();
-        Self { timeline: Timeline { coverage, ..scope.timeline() }, cut }
+        let all = Coverage::joining(scope.index.recorded(template.signal).to_vec());
+        let is_early = |last: &Nanos| all.elapsed(*last) < STEADY_SHARE * all.seconds();
+        let silent_after = Some(extent.to).filter(is_early).filter(|_| cut.is_none());
+        Self { timeline: Timeline { coverage, ..scope.timeline() }, cut, silent_after }
     }
 
     /// Whether so many independent `trials` would hardly all have come after `first` by chance. A
@@ -58,6 +63,8 @@ pub struct Activity {
     recurring: bool,
     /// It is written throughout.
     pub steady: bool,
+    /// After this, its service wrote nothing. It may have died, or its export may end there.
+    pub silent_after: Option<Nanos>,
 }
 
 /// A lasting change of rate.
@@ -121,6 +128,7 @@ impl Activity {
             bursts,
             recurring,
             steady: moments >= STEADY_MOMENTS && covered >= STEADY_SHARE,
+            silent_after: baseline.silent_after,
         }
     }
 

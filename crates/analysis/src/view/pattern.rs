@@ -150,7 +150,12 @@ impl<'a> Pattern<'a> {
                 seconds @ ..1.0 => {
                     format!("in {} at {}", text::duration(seconds), clock.milli(extent.from))
                 }
-                _ if self.activity.steady => "steady".to_owned(),
+                _ if self.activity.steady => match self.activity.silent_after {
+                    Some(last) => {
+                        format!("steady until its service's last log at {}", clock.second(last))
+                    }
+                    None => "steady".to_owned(),
+                },
                 _ => clock.period(extent),
             }));
         }

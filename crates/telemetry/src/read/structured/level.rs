@@ -1,6 +1,8 @@
 //! The level in a field: a word, a letter, or a number on the scale that the field's name implies.
 
 use super::names::Folded;
+use super::names::{Meaning, meaning};
+use super::span::is_server_error;
 use crate::record::Level::{self, Debug, Error, Fatal, Info, Warn};
 
 /// The lowest number of each level on a scale, and the highest number of all.
@@ -66,4 +68,14 @@ fn from_name(name: &str) -> Option<Level> {
             Level::from_word(rest.unwrap_or(name).trim_end_matches(|c: char| !c.is_alphabetic()))
         }),
     }
+}
+
+/// Whether a key names the status of an HTTP response.
+pub fn is_status(key: &str) -> bool {
+    matches!(meaning(key), Some((Meaning::Status, _)))
+}
+
+/// The level of a record that states none but has this status.
+pub fn of_status(status: &str) -> Level {
+    if is_server_error(status) { Level::Error } else { Level::Unknown }
 }

@@ -160,7 +160,7 @@ mod tests {
     use crate::time::Calendar;
 
     /// Each with whether its form can be learnt.
-    const LINES: [(&str, bool); 15] = [
+    const LINES: [(&str, bool); 16] = [
         ("2024-03-25 14:22:01,123 4711 INFO [pool-2] shop.Till: paid 12", true),
         ("Mar 25 14:22:01 web-1 kubelet[81]: E0325 14:22:01.000000 81 pod.go:12] lost", false),
         ("Mar 25 14:22:01 web-1 sshd[81]: lost 2", true),
@@ -175,6 +175,7 @@ mod tests {
         ("2024-03-25 14:22:01 INFO [shop,0000000000000001,0000000000000002] a.Till : paid", false),
         ("2024-02-30 14:22:01 2024-03-25 14:22:01 INFO paid", false),
         ("0001-01-01T00:00:00Z ERROR lost", false),
+        ("ts=2024-03-25T14:22:01Z status=200 msg=served", false),
         ("ERROR lost 3", false),
     ];
 

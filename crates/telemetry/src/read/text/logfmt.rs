@@ -2,7 +2,7 @@
 
 use super::{Header, Layout, Times, words};
 use crate::read::structured::level;
-use crate::record::add_field;
+use crate::record::{Level, add_field};
 use crate::scan;
 
 impl Header<'_, '_> {
@@ -19,6 +19,7 @@ impl Header<'_, '_> {
     fn pairs(&mut self, layout: &Layout) -> bool {
         let (known, mut record) = (self.fields.len(), self.record.clone());
         let (mut rest, mut unclaimed, mut message) = (self.rest, None, None);
+        let mut status = None;
         while let Some((key, value, after)) = pair(rest) {
             let time = || {
                 layout.stamp(value).map(|stamp| stamp.time).or_else(|| layout.calendar.parse(value))
@@ -58,12 +59,20 @@ impl Header<'_, '_> {
                         record.namespace.name = value;
                     }
                     unclaimed.get_or_insert(rest);
+                    status = status
+                        .or(Some(value).filter(|code| code.len() == 3 && level::is_status(key)));
                     add_field(self.fields, (key.into(), value.into()));
                 }
             }
             rest = after;
         }
 
+        if let Some(status) =
+            status.filter(|_| record.level == Level::Unknown && record.time.is_some())
+        {
+            self.has_read_a_number = true;
+            record.level = level::of_status(status);
+        }
         let whole = rest.bytes().all(|byte| byte <= b' ');
         let has_header = record.time != self.record.time || record.level != self.record.level;
         if let Some(message) = message.filter(|_| whole) {

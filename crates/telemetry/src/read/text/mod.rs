@@ -248,6 +248,19 @@ fn implied_level(message: &str) -> Level {
     stack::level(message)
 }
 
+/// What follows `0000-00-00 00:00:00`, Go's `0001-01-01T00:00:00Z` or the like.
+fn after_impossible_time(line: &str) -> Option<&str> {
+    const FORM: &[u8] = b"0000-00-00 00:00:00";
+    let line = line.strip_prefix('[').unwrap_or(line);
+    let fits = |(&byte, &form): (&u8, &u8)| match form {
+        b'0' => byte.is_ascii_digit(),
+        b' ' => matches!(byte, b' ' | b'T'),
+        _ => byte == form,
+    };
+    let has_form = line.as_bytes().get(..FORM.len())?.iter().zip(FORM).all(fits);
+    has_form.then(|| scan::split(&line[FORM.len()..], Lanes::blanks).1)
+}
+
 /// `time`, which takes the fraction of `finer` if it has none.
 fn with_fraction_of(time: Nanos, finer: Nanos) -> Nanos {
     const SECOND: i64 = 1_000_000_000;
@@ -291,7 +304,10 @@ impl<'a, 'f> Header<'a, 'f> {
             return;
         }
         let Some((start, stamp)) = layout.find_time(self.rest) else {
-            if self.leading_level() {
+            if let Some(rest) = after_impossible_time(self.rest) {
+                self.rest = rest;
+                self.columns();
+            } else if self.leading_level() {
                 self.origin();
                 self.logfmt(layout);
             }

@@ -90,6 +90,20 @@ fn the_first_words_of_a_message_are_not_taken_for_a_header() {
 }
 
 #[test]
+fn an_impossible_time_costs_a_line_nothing_else() {
+    for time in ["0000-00-00 00:00:00", "0001-01-01T00:00:00Z", "[2026-02-30 14:00:00.123]"] {
+        assert_eq!(parts(&format!("{time} ERROR disk failed")), "|Error||disk failed");
+    }
+}
+
+#[test]
+fn pairs_without_a_level_are_an_error_if_their_status_is() {
+    let level = |pairs: &str| read(&format!("ts=2024-03-25T14:22:01Z {pairs} msg=served")).0.level;
+    let levels = ["status=503", "status=200", "status=503 level=info", "bytes=503"].map(level);
+    assert_eq!(levels, [Level::Error, Level::Unknown, Level::Info, Level::Unknown]);
+}
+
+#[test]
 fn an_access_line_is_its_request_and_status() {
     let line = r#"10.0.0.1 - - [25/Mar/2024:14:22:01 +0000] "GET /a HTTP/1.1" 502 13 "-" "curl/8""#;
     assert_eq!(parts(line), r#"T|Error||"GET /a HTTP/1.1" 502"#);
