@@ -104,7 +104,7 @@ fn the_verdict_is_still_explained_when_the_files_are_gone() {
 #[test]
 fn asking_again_gives_a_verdict_on_the_files_as_they_are_now() {
     let line = |n: usize| {
-        let is_failing = n >= 600 && n % 2 == 0;
+        let is_failing = n >= 600 && n.is_multiple_of(2);
         let text =
             if is_failing { "ERROR write failed: no space left on device" } else { "INFO paid" };
         format!("2025-03-04T14:{:02}:{:02}Z {text}\n", n / 60, n % 60)
