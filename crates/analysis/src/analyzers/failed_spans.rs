@@ -77,10 +77,6 @@ fn judge<L>(
     Some((Episode::throughout(trials.len(), hits, Some(peers).filter(|_| !is_the_rule))?, basis))
 }
 
-fn share<L>(trials: &Trials<'_, L>, fails: impl Fn(&L) -> bool) -> Proportion {
-    Proportion { hits: trials.count(fails), trials: trials.len() }
-}
-
 fn sum(a: Proportion, b: Proportion) -> Proportion {
     Proportion { hits: a.hits + b.hits, trials: a.trials + b.trials }
 }
@@ -97,12 +93,12 @@ fn requests<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
         // A request may also be filed under its last statement.
         let own = requests.trials().filter(|route| route.operation == endpoint);
         let total = &mut totals[index.template(endpoint).service.position()];
-        *total = sum(*total, share(&own, fails));
+        *total = sum(*total, own.share(fails));
     }
     let found = evidence.traffic.requests.par_iter().filter_map(|(&endpoint, requests)| {
         let (requests, total) =
             (requests.trials(), totals[index.template(endpoint).service.position()]);
-        let peers = others(total, share(&requests, fails));
+        let peers = others(total, requests.share(fails));
         let (episode, basis) = judge(evidence, &requests, fails, peers)?;
         let example = failed_span(index.entry(episode.hits.first()?.record))?;
         Some(Failures { of: Subject::Requests(endpoint), episode, basis, example })
@@ -127,12 +123,12 @@ fn failed_span(first: Entry<'_>) -> Option<Entry<'_>> {
 fn unanswered_calls<'a>(evidence: &Evidence<'a>) -> Vec<Failures<'a>> {
     let (edges, failed) = (&evidence.traffic.hops, |hop: &Hop| hop.failed);
     let total =
-        edges.values().map(|hops| share(&hops.trials(), failed)).fold(Proportion::default(), sum);
+        edges.values().map(|hops| hops.trials().share(failed)).fold(Proportion::default(), sum);
     let found = edges.par_iter().filter_map(|(&edge @ (caller, callee), hops)| {
         let (hops, is_not_relayed) =
             (hops.trials(), |hop: &Hop| hop.failed && hop.answer != Answer::Failure);
         let (episode, basis) =
-            judge(evidence, &hops, is_not_relayed, others(total, share(&hops, failed)))?;
+            judge(evidence, &hops, is_not_relayed, others(total, hops.share(failed)))?;
         let of =
             Subject::Calls { caller: evidence.entity(caller), callee: evidence.entity(callee) };
         let example = evidence.hop(edge, episode.hits.first()?).span;

@@ -14,7 +14,6 @@ use cairn_core::time::{Interval, Nanos, TimeRange};
 use cairn_telemetry::index::traffic::{Carrier, History, Step, Trials};
 use cairn_telemetry::index::{Entry, Template, TemplateId, Times};
 use cairn_telemetry::record::Level;
-
 use rayon::prelude::*;
 
 use super::{Observation, Role};

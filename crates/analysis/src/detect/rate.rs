@@ -135,7 +135,7 @@ impl<'t> Pauses<'t> {
         Self { timeline, events: 0, last: None, longest: 0.0, found: Vec::new() }
     }
 
-    pub fn add(&mut self, time: Nanos) {
+    fn add(&mut self, time: Nanos) {
         let elapsed = self.timeline.coverage.elapsed(time);
         if let Some((from, before)) = self.last.replace((time, elapsed)) {
             let (seconds, range) = (elapsed - before, TimeRange { from, to: time });

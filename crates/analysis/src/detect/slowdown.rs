@@ -1,6 +1,7 @@
 //! A run of durations that are longer than before.
 
 use cairn_core::finding::Proportion;
+use cairn_telemetry::index::Spread;
 use cairn_telemetry::index::traffic::{Timing, Trials};
 
 use super::{Episode, Tested, Timeline, proportion};
@@ -63,7 +64,8 @@ pub fn is_evenly_slow<L>(trials: &Trials<'_, L>, timing: Timing) -> bool {
     if spreads.len() < MANY_SEGMENTS {
         return false;
     }
-    let (spreads, all) = (Vec::from_iter(spreads), trials.spread(timing));
+    let (spreads, mut all) = (Vec::from_iter(spreads), Spread::default());
+    spreads.iter().for_each(|own| all.merge(own));
     ladder(lowest_limit(all.quantile(0.1)), all.max()).all(|limit| {
         let share = all.count_above(limit) as f64 / all.count() as f64;
         spreads.iter().all(|own| {
@@ -136,8 +138,7 @@ impl CallStats {
     }
 
     pub fn among<L>(calls: &Trials<'_, L>, failed: impl Fn(&L) -> bool) -> Self {
-        let failed = Proportion { hits: calls.count(failed), trials: calls.len() };
-        Self { failed, median_millis: calls.median(Timing::Whole) }
+        Self { failed: calls.share(failed), median_millis: calls.median(Timing::Whole) }
     }
 
     /// Whether these calls fail or are slow enough for their caller to feel it.

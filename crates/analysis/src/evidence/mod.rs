@@ -6,7 +6,6 @@ mod gravity;
 pub mod hosts;
 mod question;
 pub mod samples;
-
 pub mod vocabulary;
 
 use cairn_core::entity::Entity;

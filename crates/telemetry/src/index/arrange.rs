@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::link::{Linker, Links};
 use super::numbering::Numbering;
 use super::plan::{Plan, Spools};
@@ -28,16 +26,15 @@ impl Arranger<'_> {
     /// The segment at `position`, and whether it had to be made.
     pub fn segment(&self, position: usize, plan: &Plan) -> (Segment, bool) {
         let key = if self.shelf.cache.is_on() { self.spools.key(plan) } else { 0 };
-        let files = self.spools.files(plan);
         let still_holds = |segment: Segment| {
-            let numbers = self.numbers_of(&files, &segment.rollups.origins)?;
+            let numbers = self.numbers_of(&plan.files, &segment.rollups.origins)?;
             segment.with_streams(numbers, self.streams)
         };
         if let Some(segment) = Segment::load(self.shelf, position, key).and_then(still_holds) {
             return (segment, false);
         }
         let (store, draft) = self.shelf.draft();
-        let segment = self.arrange(plan, &files, key, &store);
+        let segment = self.arrange(plan, key, &store);
         if let Some(draft) = draft.filter(|_| !self.spools.is_damaged()) {
             segment.save(self.shelf, position, draft);
         }
@@ -51,7 +48,7 @@ impl Arranger<'_> {
         origins.iter().map(|origin| number(origin).copied()).collect()
     }
 
-    fn arrange(&self, plan: &Plan, files: &[u32], key: u128, store: &Arc<Store>) -> Segment {
+    fn arrange(&self, plan: &Plan, key: u128, store: &Arc<Store>) -> Segment {
         let (mut origins, mut known) = (Vec::new(), vec![Vec::new(); self.numbers.len()]);
         let mut rows = self.spools.gather(plan, |file, stream| {
             let known = &mut known[file as usize];
@@ -60,11 +57,11 @@ impl Arranger<'_> {
             }
             if known[stream as usize] == NONE {
                 known[stream as usize] = origins.len() as u32;
-                origins.push((files.partition_point(|&other| other < file) as u32, stream));
+                origins.push((plan.place_of(file) as u32, stream));
             }
             known[stream as usize]
         });
-        let numbers = self.numbers_of(files, &origins).unwrap_or_default();
+        let numbers = self.numbers_of(&plan.files, &origins).unwrap_or_default();
         let streams: Vec<_> = numbers.iter().map(|&number| self.streams[number as usize]).collect();
         let (traced, directory, links) = link(&mut rows, &streams, store);
         rows.truncate(rows.partition_point(|row| !row.is(Row::GUEST)));
@@ -93,12 +90,12 @@ fn link(
     streams: &[Stream],
     store: &Arc<Store>,
 ) -> (Table<Row>, Table<Listing>, Links) {
-    let (mut numbers, mut members) = (HashMap::<[u64; 2], u32>::default(), Vec::new());
+    let (mut numbers, mut members) = (Numbering::default(), Vec::new());
     let mut start = 0;
     for run in rows.chunk_by(|a, b| a.trace == b.trace) {
-        let (next, end) = (numbers.len() as u32, start + run.len() as u32);
+        let end = start + run.len() as u32;
         if run[0].is_traced() {
-            let number = *numbers.entry(run[0].trace).or_insert(next);
+            let number = numbers.number(run[0].trace);
             members.extend((start..end).map(|position| (number, position)));
         }
         start = end;

@@ -79,7 +79,6 @@ pub use segment::Activity;
 use services::Service;
 pub use services::ServiceId;
 pub use spread::Spread;
-
 pub use template::{Template, TemplateId};
 pub use trace::Trace;
 use values::Found;

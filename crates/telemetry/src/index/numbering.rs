@@ -37,6 +37,10 @@ impl<T: Hash + Eq> Numbering<T> {
         self.number(if fits { thing } else { stand_in })
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn things(&self) -> impl Iterator<Item = &T> {
         self.0.keys()
     }

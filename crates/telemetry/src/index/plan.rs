@@ -40,8 +40,17 @@ pub struct Plan {
     /// The hashes of the traces that have guests, and the rows among which those lie.
     crossing: HashSet<u64>,
     elsewhere: Vec<Stretch>,
+    /// The positions of the files from which it takes rows. The segment knows a file by its place
+    /// in this list, which stays the same when other files come and go.
+    pub files: Vec<u32>,
     /// How many traces start in it for whose guests there is no room.
     pub cut: u64,
+}
+
+impl Plan {
+    pub fn place_of(&self, file: u32) -> usize {
+        self.files.partition_point(|&other| other < file)
+    }
 }
 
 /// Where in one spool the rows of another segment begin, and that segment.
@@ -98,7 +107,12 @@ impl Spools {
             }
         }
         plans.retain(|plan| !plan.own.is_empty());
-        plans.iter_mut().for_each(|plan| plan.elsewhere = without(&mut plan.elsewhere, &plan.own));
+        for plan in &mut plans {
+            plan.elsewhere = without(&mut plan.elsewhere, &plan.own);
+            let stretches = plan.own.iter().chain(&plan.elsewhere);
+            let files: BTreeSet<_> = stretches.map(|(number, _)| self.all[*number].0).collect();
+            plan.files = Vec::from_iter(files);
+        }
         plans
     }
 
@@ -183,21 +197,14 @@ impl Spools {
         all.into_iter().collect()
     }
 
-    /// The positions of the files from which a segment takes rows. It knows a file by its place in
-    /// this list, which stays the same when other files come and go.
-    pub fn files(&self, plan: &Plan) -> Vec<u32> {
-        let stretches = plan.own.iter().chain(&plan.elsewhere);
-        Vec::from_iter(stretches.map(|(number, _)| self.all[*number].0).collect::<BTreeSet<_>>())
-    }
-
     /// The same for the same rows, and otherwise not.
     pub fn key(&self, plan: &Plan) -> u128 {
-        let (mut hasher, files) = (Xxh3::new(), self.files(plan));
+        let mut hasher = Xxh3::new();
         for stretches in [&plan.own, &plan.elsewhere] {
             hasher.update(&stretches.len().to_le_bytes());
             for (number, rows) in stretches {
                 let (file, spool) = &self.all[*number];
-                hasher.update(&files.partition_point(|other| other < file).to_le_bytes());
+                hasher.update(&plan.place_of(*file).to_le_bytes());
                 spool
                     .rows
                     .checksums(rows.clone())
@@ -211,14 +218,14 @@ impl Spools {
     /// A segment's own rows in the order of the files, and then its guests. `stream` is given each
     /// row's file and its stream there, and says which stream the row is to have.
     pub fn gather(&self, plan: &Plan, mut stream: impl FnMut(u32, u32) -> u32) -> Vec<Row> {
-        let mut all = Vec::with_capacity(plan.own.iter().map(|(_, rows)| rows.len()).sum());
         let mut guests = Vec::new();
         for (number, rows) in &plan.elsewhere {
             let (file, spool) = &self.all[*number];
             let is_guest = |row: &Row| row.is_traced() && plan.crossing.contains(&row.trace_hash());
             guests.extend(spool.rows.scan(rows.clone()).filter(is_guest).map(|row| (*file, row)));
         }
-        all.reserve_exact(all.capacity() + guests.len());
+        let own_rows: usize = plan.own.iter().map(|(_, rows)| rows.len()).sum();
+        let mut all = Vec::with_capacity(own_rows + guests.len());
         for (number, rows) in &plan.own {
             let (file, spool) = &self.all[*number];
             let own = |row: Row| all.push(Row { stream: stream(*file, row.stream), ..row });

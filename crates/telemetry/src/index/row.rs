@@ -78,7 +78,7 @@ impl Row {
 
     #[inline]
     pub fn trace_id(&self) -> TraceId {
-        TraceId(u128::from(self.trace[0]) << 64 | u128::from(self.trace[1]))
+        trace_id(self.trace)
     }
 
     #[inline]
@@ -90,6 +90,11 @@ impl Row {
     pub fn is(&self, flag: u32) -> bool {
         self.bits & flag != 0
     }
+}
+
+#[inline]
+pub fn trace_id([high, low]: [u64; 2]) -> TraceId {
+    TraceId(u128::from(high) << 64 | u128::from(low))
 }
 
 /// Records of one shape from one instance in one file.

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use bytemuck::{Pod, Zeroable};
 
 use super::calls::Call;
-use super::row::{NONE, Row};
+use super::row::{NONE, Row, trace_id};
 use super::segment::Segment;
 use super::{Entry, Index};
 use crate::record::TraceId;
@@ -23,8 +23,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn id(&self) -> TraceId {
-        let [high, low] = self.trace;
-        TraceId(u128::from(high) << 64 | u128::from(low))
+        trace_id(self.trace)
     }
 }
 

@@ -58,8 +58,7 @@ impl ValueKind {
 
     /// The kind of a value that stands alone, as that of a field does.
     pub(super) fn of_field(name: &str, text: &str) -> Self {
-        let is_digits = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        match if is_digits { Some(Self::Number) } else { kind(text) } {
+        match kind(text) {
             Some(Self::Number) if is_status(name, text) => Self::Status,
             Some(kind) if !text.contains(' ') => kind,
             _ => Self::Text,

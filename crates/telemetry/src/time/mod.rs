@@ -14,7 +14,7 @@ use cairn_core::time::Nanos;
 
 pub use spelling::{Zone, ZoneName};
 
-const SECOND: i64 = 1_000_000_000;
+pub(crate) const SECOND: i64 = 1_000_000_000;
 const DAY_SECONDS: i64 = 86_400;
 pub(crate) const DAY: i64 = DAY_SECONDS * SECOND;
 /// The day, long before any log, on which a time of day waits for its date.

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::Cache;
-use crate::index::row::UNTIMED;
 use crate::index::table::{Table, Writer};
 use crate::index::{Entry, Spread};
 
@@ -35,7 +34,7 @@ impl Stored {
     pub fn of(record: &Entry<'_>, first_id: u32, millis: [f64; 2]) -> Self {
         let [high, low] = record.row().trace;
         Self {
-            time: record.time().map_or(UNTIMED, |time| time.0),
+            time: record.row().time,
             record: record.id().0 - first_id,
             trace: ((high ^ low).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32,
             class: 0,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::history::{Block, Class, History, Run, Stored};
 use crate::index::{EntryId, Spread};
+use cairn_core::finding::Proportion;
 use cairn_core::time::{Nanos, TimeRange};
 
 /// The quantiles of up to so many trials are exact. Those of more come from a [`Spread`].
@@ -86,11 +87,15 @@ impl<'a, L> Part<'a, L> {
 
     /// Its trials with their classes, numbered from `start`.
     fn trials(&self, start: usize) -> impl Iterator<Item = (usize, Trial)> {
-        self.read().enumerate().map(move |(passed, (_, stored))| {
-            let Stored { time, record, trace, class, millis } = stored;
-            let (record, position) = (EntryId(self.block.first_id + record), start + passed);
-            (class as usize, Trial { time: Nanos(time), position, record, trace, millis })
-        })
+        let all = self.read().enumerate();
+        all.map(move |(passed, (_, stored))| self.trial(stored, start + passed))
+    }
+
+    #[inline]
+    fn trial(&self, stored: Stored, position: usize) -> (usize, Trial) {
+        let Stored { time, record, trace, class, millis } = stored;
+        let record = EntryId(self.block.first_id + record);
+        (class as usize, Trial { time: Nanos(time), position, record, trace, millis })
     }
 
     fn add_to(&self, spread: &mut Spread, timing: Timing) {
@@ -171,7 +176,8 @@ impl<'a, L> Trials<'a, L> {
     pub fn filter_each(&self, keeps: impl Fn(&Trial) -> bool) -> Self {
         Self::of(self.numbered().map(|(start, part)| {
             let mut kept = part.clone();
-            for ((row, _), (class, trial)) in part.read().zip(part.trials(start)) {
+            for ((row, stored), position) in part.read().zip(start..) {
+                let (class, trial) = part.trial(stored, position);
                 if !keeps(&trial) {
                     kept.counts[class] = kept.counts[class].saturating_sub(1);
                     kept.except.push(row);
@@ -203,6 +209,10 @@ impl<'a, L> Trials<'a, L> {
 
     pub fn count(&self, counts: impl Fn(&L) -> bool) -> usize {
         self.labels().filter(|(label, _)| counts(label)).map(|(_, count)| count).sum()
+    }
+
+    pub fn share(&self, counts: impl Fn(&L) -> bool) -> Proportion {
+        Proportion { hits: self.count(counts), trials: self.len() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&'a L, Trial)> {

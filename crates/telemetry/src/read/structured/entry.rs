@@ -10,7 +10,7 @@ use super::level;
 use super::names::{self, Folded, Meaning, Rank};
 use super::origin::{Best, Origin};
 use super::out::Out;
-use super::span::{self, Draft};
+use super::span::Draft;
 use crate::read::text::within;
 use crate::record::{Field, Kind, Level, Record, SpanId, TraceId, add_field};
 use crate::time::Calendar;
@@ -123,8 +123,7 @@ impl<'a> Entry<'a> {
             Meaning::Trace => trace_id(&value).and_then(|id| self.trace.offer(rank, id)).and(None),
             Meaning::Span => span_id(&value).and_then(|id| self.span.offer(rank, id)).and(None),
             Meaning::Status => {
-                let failed = span::is_server_error(&value).then_some(Level::Error);
-                if let Some(level) = failed.or_else(|| Level::from_word(&value)) {
+                if let Some(level) = level::of_status(&value).or_else(|| Level::from_word(&value)) {
                     self.level.offer(rank.saturating_add(NUMERIC_LEVEL), level);
                 }
                 Some((key, value))

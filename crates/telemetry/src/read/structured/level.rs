@@ -1,7 +1,6 @@
 //! The level in a field: a word, a letter, or a number on the scale that the field's name implies.
 
-use super::names::Folded;
-use super::names::{Meaning, meaning};
+use super::names::{Folded, Meaning, meaning};
 use super::span::is_server_error;
 use crate::record::Level::{self, Debug, Error, Fatal, Info, Warn};
 
@@ -76,6 +75,6 @@ pub fn is_status(key: &str) -> bool {
 }
 
 /// The level of a record that states none but has this status.
-pub fn of_status(status: &str) -> Level {
-    if is_server_error(status) { Level::Error } else { Level::Unknown }
+pub fn of_status(status: &str) -> Option<Level> {
+    is_server_error(status).then_some(Error)
 }

@@ -71,7 +71,7 @@ impl Header<'_, '_> {
             status.filter(|_| record.level == Level::Unknown && record.time.is_some())
         {
             self.has_read_a_number = true;
-            record.level = level::of_status(status);
+            record.level = level::of_status(status).unwrap_or_default();
         }
         let whole = rest.bytes().all(|byte| byte <= b' ');
         let has_header = record.time != self.record.time || record.level != self.record.level;

@@ -19,7 +19,7 @@ pub(super) use forms::Forms;
 use super::{stack, structured};
 use crate::record::{Field, Kind, Level, Record};
 use crate::scan::{self, Lanes};
-use crate::time::{Calendar, Stamp, Style};
+use crate::time::{Calendar, SECOND, Stamp, Style};
 use cairn_core::time::Nanos;
 
 /// How many columns may stand before the time in any line, and in a file known to have them.
@@ -263,7 +263,6 @@ fn after_impossible_time(line: &str) -> Option<&str> {
 
 /// `time`, which takes the fraction of `finer` if it has none.
 fn with_fraction_of(time: Nanos, finer: Nanos) -> Nanos {
-    const SECOND: i64 = 1_000_000_000;
     if time.0 % SECOND == 0 { Nanos(time.0 + finer.0.rem_euclid(SECOND)) } else { time }
 }
 
